@@ -1,0 +1,47 @@
+package frames
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Code is the machine-readable part of an error.
+type Code string
+
+const (
+	// CodeNotPaired and CodeUnauthorized are for credentials only: some
+	// clients erase their token on either.
+	CodeNotPaired    Code = "NOT_PAIRED"
+	CodeUnauthorized Code = "UNAUTHORIZED"
+	// CodeTLSRequired refuses a plaintext connection.
+	CodeTLSRequired Code = "TLS_REQUIRED"
+	// CodeInvalidRequest means that sending the same again cannot work.
+	CodeInvalidRequest Code = "INVALID_REQUEST"
+	// CodeForbidden means that the caller is known, and not allowed.
+	CodeForbidden Code = "FORBIDDEN"
+	// CodeUnavailable means that it may work later.
+	CodeUnavailable Code = "UNAVAILABLE"
+)
+
+// Error is a failure that is meant for the peer to read.
+type Error struct {
+	Code    Code           `json:"code"`
+	Message string         `json:"message"`
+	Details map[string]any `json:"details,omitempty"`
+}
+
+// Errorf returns an Error with a formatted message.
+func Errorf(code Code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// AsError returns the Error in err's chain, or else err's text under the
+// code UNAVAILABLE.
+func AsError(err error) *Error {
+	if wire, ok := errors.AsType[*Error](err); ok {
+		return wire
+	}
+	return &Error{Code: CodeUnavailable, Message: err.Error()}
+}

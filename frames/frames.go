@@ -1,0 +1,92 @@
+// Package frames is the wire format of the Bridge protocol: one JSON object a
+// line. It reads whatever real clients send, and writes only what the
+// strictest of them accept.
+//
+// A [Reader] splits a stream into lines, [Frame.Decode] parses one, and
+// [Frame.Append] encodes one.
+package frames
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+)
+
+// DefaultPort is the TCP port on which clients expect a gateway.
+const DefaultPort = 18790
+
+// MaxLineToNode is the longest line that every client can read.
+const MaxLineToNode = 8<<20 - 1
+
+// Type says what a frame is, and so which of its fields count.
+type Type string
+
+// The frame types, each with its sender and its fields.
+const (
+	TypeHello       Type = "hello"        // node: Declaration, Token
+	TypePairRequest Type = "pair-request" // node: Declaration, Invite
+	TypeHelloOK     Type = "hello-ok"     // gateway: Welcome
+	TypePairOK      Type = "pair-ok"      // gateway: Token
+	TypeError       Type = "error"        // gateway: Code, Message
+	TypePing        Type = "ping"         // both: ID
+	TypePong        Type = "pong"         // both: ID
+	TypeRequest     Type = "req"          // node: ID, Method, Params
+	TypeResponse    Type = "res"          // gateway: ID, OK, Payload or Error
+	TypeEvent       Type = "event"        // both: Event, Payload
+	TypeInvoke      Type = "invoke"       // gateway: ID, Command, Params
+	TypeInvokeRes   Type = "invoke-res"   // node: ID, OK, Payload or Error
+)
+
+// Frame is any line of the protocol. One struct for all types lets a line be
+// parsed in a single pass, wherever its "type" stands.
+type Frame struct {
+	Type Type `json:"type"`
+	ID   ID   `json:"id"`
+
+	Declaration
+	Welcome
+	Token  string `json:"token"`
+	Invite string `json:"invite"`
+
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+
+	Method  string  `json:"method"`
+	Command string  `json:"command"`
+	Event   string  `json:"event"`
+	Params  Payload `json:"-"`
+	Payload Payload `json:"-"`
+	OK      bool    `json:"ok"`
+	Error   *Error  `json:"error"`
+}
+
+// ID matches an answer to its question. A number is read as its text.
+type ID string
+
+// Declaration is what a node says of itself. None of it is verified.
+type Declaration struct {
+	NodeID          string          `json:"nodeId"`
+	DisplayName     string          `json:"displayName,omitempty"`
+	Platform        string          `json:"platform,omitempty"`
+	Version         string          `json:"version,omitempty"`
+	CoreVersion     string          `json:"coreVersion,omitempty"`
+	UIVersion       string          `json:"uiVersion,omitempty"`
+	DeviceFamily    string          `json:"deviceFamily,omitempty"`
+	ModelIdentifier string          `json:"modelIdentifier,omitempty"`
+	Caps            []string        `json:"caps,omitempty"`
+	Commands        []string        `json:"commands,omitempty"`
+	Permissions     map[string]bool `json:"permissions,omitempty"`
+}
+
+// Welcome is what the gateway says of itself in hello-ok.
+type Welcome struct {
+	ServerName string `json:"serverName"`
+	// TailnetDNS is the gateway's MagicDNS name, by which a node that leaves
+	// the LAN can still reach it.
+	TailnetDNS string `json:"tailnetDns,omitempty"`
+}
+
+// Fingerprint returns the pin of a DER certificate, as clients compute it.
+func Fingerprint(certificate []byte) string {
+	sum := sha256.Sum256(certificate)
+	return hex.EncodeToString(sum[:])
+}

@@ -1,0 +1,35 @@
+package pairing
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Why a node is not let in.
+var (
+	ErrNoNodeID      = errors.New("nodeId required")
+	ErrNotPaired     = errors.New("it is not paired")
+	ErrTokenMissing  = errors.New("it is paired but sent no token")
+	ErrTokenUnknown  = errors.New("its token is unknown")
+	ErrTokenDead     = errors.New("its token was revoked or replaced")
+	ErrTLSRequired   = errors.New("it paired over TLS and came back in plaintext")
+	ErrHeld          = errors.New("it was rejected before")
+	ErrInviteUnknown = errors.New("the invite is unknown, has expired or was already used")
+)
+
+// Why a request ends without a token.
+var (
+	ErrRejected   = errors.New("pairing rejected")
+	ErrExpired    = errors.New("pairing expired")
+	ErrCrowdedOut = errors.New("too many pairing requests")
+)
+
+// InvalidError is a mistake in what the operator asked for. Any other error of
+// a change comes from the Store.
+type InvalidError struct{ Reason string }
+
+func (e *InvalidError) Error() string { return e.Reason }
+
+func invalid(format string, args ...any) error {
+	return &InvalidError{fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,167 @@
+// Package pairing decides who may connect and what they may be asked.
+//
+// A [Registry] holds the paired nodes, the requests that wait for the
+// operator, and the blocks that keep refused nodes from asking again. It knows
+// no sockets and no SQL: connections appear as an [Applicant], and the
+// database as a [Store].
+package pairing
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+)
+
+// GuardCommand can lift a node's own guard on running programs. No approval
+// includes it: only a grant by name does.
+const GuardCommand = "system.execApprovals.set"
+
+// Node is a paired node. A Node that a Registry hands out never changes, and
+// must not be changed. Its JSON is a stored format.
+type Node struct {
+	Declaration `json:"declared"`
+	Token       TokenHash `json:"-"`
+	// Alias is the name that the operator set. Unlike DisplayName, the node
+	// cannot choose it.
+	Alias   string   `json:"alias,omitempty"`
+	Granted []string `json:"granted,omitempty"`
+	// Declined are commands that the operator has said no to, so that
+	// declaring them does not ask again.
+	Declined []string `json:"declined,omitempty"`
+	Scopes   Scopes   `json:"scopes,omitempty"`
+	// TLSOnly refuses the node on connections that are not encrypted.
+	TLSOnly bool `json:"tlsOnly,omitzero"`
+	// Ask is the node's open request for further commands.
+	Ask *Ask `json:"ask,omitempty"`
+
+	CreatedAt  time.Time `json:"createdAt"`
+	ApprovedAt time.Time `json:"approvedAt"`
+	LastSeen   time.Time `json:"lastSeen,omitzero"`
+	LastOrigin Origin    `json:"lastOrigin,omitzero"`
+}
+
+// Ask is a paired node's request for commands that it was not granted.
+type Ask struct {
+	ID       string    `json:"id"`
+	Commands []string  `json:"commands"`
+	At       time.Time `json:"at"`
+}
+
+// Name returns what to call the node in front of a person.
+func (n *Node) Name() string { return cmp.Or(n.Alias, n.Declaration.Name()) }
+
+// Declaration is what a node claims about itself.
+type Declaration struct {
+	NodeID          string          `json:"nodeId"`
+	DisplayName     string          `json:"displayName,omitempty"`
+	Platform        string          `json:"platform,omitempty"`
+	Version         string          `json:"version,omitempty"`
+	CoreVersion     string          `json:"coreVersion,omitempty"`
+	UIVersion       string          `json:"uiVersion,omitempty"`
+	DeviceFamily    string          `json:"deviceFamily,omitempty"`
+	ModelIdentifier string          `json:"modelIdentifier,omitempty"`
+	Caps            []string        `json:"caps"`
+	Commands        []string        `json:"commands"`
+	Permissions     map[string]bool `json:"permissions,omitempty"`
+}
+
+// Name returns the display name, or else the id.
+func (d Declaration) Name() string { return cmp.Or(d.DisplayName, d.NodeID) }
+
+// normal gives equal declarations one spelling.
+func (d Declaration) normal() Declaration {
+	d.NodeID, d.DisplayName = strings.TrimSpace(d.NodeID), strings.TrimSpace(d.DisplayName)
+	d.Caps, d.Commands = union(d.Caps), union(d.Commands)
+	if len(d.Permissions) == 0 {
+		d.Permissions = nil
+	}
+	return d
+}
+
+func (d Declaration) equal(other Declaration) bool { return reflect.DeepEqual(d, other) }
+
+// updated lays a newer declaration over d. What the newer one omits stays.
+func (d Declaration) updated(newer Declaration) Declaration {
+	d.DisplayName = cmp.Or(newer.DisplayName, d.DisplayName)
+	d.Platform = cmp.Or(newer.Platform, d.Platform)
+	d.Version = cmp.Or(newer.Version, d.Version)
+	d.CoreVersion = cmp.Or(newer.CoreVersion, d.CoreVersion)
+	d.UIVersion = cmp.Or(newer.UIVersion, d.UIVersion)
+	d.DeviceFamily = cmp.Or(newer.DeviceFamily, d.DeviceFamily)
+	d.ModelIdentifier = cmp.Or(newer.ModelIdentifier, d.ModelIdentifier)
+	if len(newer.Caps) > 0 {
+		d.Caps = newer.Caps
+	}
+	if len(newer.Commands) > 0 {
+		d.Commands = newer.Commands
+	}
+	if len(newer.Permissions) > 0 && !maps.Equal(d.Permissions, newer.Permissions) {
+		d.Permissions = newer.Permissions
+	}
+	return d
+}
+
+// Origin is what the gateway itself knows about a connection.
+type Origin struct {
+	Addr    netip.Addr `json:"addr"`
+	TLS     bool       `json:"tls,omitzero"`
+	Tailnet bool       `json:"tailnet,omitzero"`
+}
+
+// Encrypted reports whether nobody on the way can read the connection.
+func (o Origin) Encrypted() bool { return o.TLS || o.Tailnet || o.Addr.IsLoopback() }
+
+// Source returns the unit by which strangers are counted: an IPv4 address, or
+// an IPv6 /64, since one machine can use all of that.
+func (o Origin) Source() netip.Prefix {
+	source, _ := o.Addr.Prefix(min(o.Addr.BitLen(), 64)) // Fails only for lengths out of range.
+	return source
+}
+
+// TokenHash is all that the gateway keeps of a token.
+type TokenHash [sha256.Size]byte
+
+// HashToken hashes a token as a node presents it.
+func HashToken(token string) TokenHash { return sha256.Sum256([]byte(strings.TrimSpace(token))) }
+
+func (h TokenHash) matches(other TokenHash) bool {
+	return subtle.ConstantTimeCompare(h[:], other[:]) == 1
+}
+
+// newSecret returns 128 random bits.
+func newSecret() string { return randomHex(16) }
+
+func randomHex(size int) string {
+	random := make([]byte, size)
+	rand.Read(random)
+	return hex.EncodeToString(random)
+}
+
+// union returns the sorted set of the lists' names, trimmed and without blanks.
+func union[S ~[]E, E ~string](lists ...S) S {
+	set := slices.Concat(lists...)
+	for i, name := range set {
+		set[i] = E(strings.TrimSpace(string(name)))
+	}
+	slices.Sort(set)
+	return without(slices.Compact(set), "")
+}
+
+// without returns a copy of set that lacks the names, or nil if none is left.
+func without[S ~[]E, E ~string](set S, names ...E) S {
+	var rest S
+	for _, name := range set {
+		if !slices.Contains(names, name) {
+			rest = append(rest, name)
+		}
+	}
+	return rest
+}

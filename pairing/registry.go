@@ -1,0 +1,202 @@
+package pairing
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Store keeps a Registry's state.
+type Store interface {
+	// LoadPairing returns all that is stored, as one Change.
+	LoadPairing() (Change, error)
+	// SavePairing makes all of a Change durable, or none of it.
+	SavePairing(Change) error
+}
+
+// Change is one transaction.
+type Change struct {
+	Nodes        []*Node
+	DeleteNodes  []string
+	Blocks       []Block
+	DeleteBlocks []Block
+	// Adoptions, unless nil, replace the stored requests of KindAdopt. Other
+	// requests come from nodes that will ask again.
+	Adoptions []Request
+}
+
+// Registry is the pairing state of one gateway, safe for concurrent use. An
+// operator's change is stored before it takes effect. What a hello changes is
+// stored later, by Sweep, so that reconnecting never waits for the disk.
+type Registry struct {
+	store  Store
+	notify func(Request)
+
+	// writing orders the writes to the store. It is taken before mu.
+	writing sync.Mutex
+
+	// mu is never held during a write or a callback.
+	mu        sync.RWMutex
+	nodes     map[string]*Node
+	unsaved   map[string]struct{} // nodes that are newer here than in the store
+	requests  []*request          // oldest first
+	adoptions bool                // the stored adoptions are out of date
+	answered  []outcome           // the latest requests that ended
+	blocks    map[blockKey]*Block
+	invites   map[TokenHash]Invite
+}
+
+// Open loads a Registry from store. It calls notify for each new request.
+func Open(store Store, notify func(Request)) (*Registry, error) {
+	stored, err := store.LoadPairing()
+	if err != nil {
+		return nil, err
+	}
+	r := &Registry{
+		store: store, notify: notify,
+		nodes:   make(map[string]*Node, len(stored.Nodes)),
+		unsaved: map[string]struct{}{},
+		blocks:  map[blockKey]*Block{},
+		invites: map[TokenHash]Invite{},
+	}
+	r.apply(stored)
+	for _, adoption := range stored.Adoptions {
+		r.requests = append(r.requests, &request{Request: adoption})
+	}
+	return r, nil
+}
+
+// Node returns the paired node with exactly that id, or nil.
+func (r *Registry) Node(id string) *Node {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.nodes[id]
+}
+
+// Nodes returns all paired nodes, in no order.
+func (r *Registry) Nodes() []*Node {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.AppendSeq(make([]*Node, 0, len(r.nodes)), maps.Values(r.nodes))
+}
+
+// Seen notes that a node was there just now.
+func (r *Registry) Seen(id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if old := r.nodes[id]; old != nil {
+		node := *old
+		node.LastSeen = time.Now()
+		r.nodes[id], r.unsaved[id] = &node, struct{}{}
+	}
+}
+
+// Sweep ends what has expired and stores what is unsaved. Call it every second
+// or so, and once more at the end. After an error it may be called again.
+func (r *Registry) Sweep() error {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	r.expire()
+
+	var change Change
+	r.mu.Lock()
+	unsaved := r.unsaved
+	if len(unsaved) > 0 {
+		r.unsaved = map[string]struct{}{}
+	}
+	for id := range unsaved {
+		if node := r.nodes[id]; node != nil {
+			change.Nodes = append(change.Nodes, node)
+		}
+	}
+	if r.adoptions {
+		change.Adoptions, r.adoptions = r.adoptionsBut(nil), false
+	}
+	r.mu.Unlock()
+
+	if change.Nodes == nil && change.Adoptions == nil {
+		return nil
+	}
+	err := r.store.SavePairing(change)
+	if err != nil {
+		r.mu.Lock()
+		for _, node := range change.Nodes {
+			r.unsaved[node.NodeID] = struct{}{}
+		}
+		r.adoptions = true
+		r.mu.Unlock()
+	}
+	return err
+}
+
+// commit stores a change and then applies it. The caller holds writing.
+func (r *Registry) commit(change Change) error {
+	if err := r.store.SavePairing(change); err != nil {
+		return fmt.Errorf("nothing was changed: %w", err)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.apply(change)
+	return nil
+}
+
+func (r *Registry) apply(change Change) {
+	for _, node := range change.Nodes {
+		id := node.NodeID
+		// The node may have said hello while the change was being written.
+		if live := r.nodes[id]; live != nil && live.Token == node.Token && !live.LastSeen.Equal(node.LastSeen) {
+			merged := *node
+			merged.Declaration, merged.LastSeen, merged.LastOrigin = live.Declaration, live.LastSeen, live.LastOrigin
+			merged.Ask = live.Ask
+			merged.refreshAsk()
+			node, r.unsaved[id] = &merged, struct{}{}
+		}
+		r.nodes[id] = node
+	}
+	for _, id := range change.DeleteNodes {
+		delete(r.nodes, id)
+	}
+	for _, block := range change.DeleteBlocks {
+		delete(r.blocks, block.key())
+	}
+	for _, block := range change.Blocks {
+		r.blocks[block.key()] = &block
+	}
+}
+
+// edit commits a change to a copy of one node.
+func (r *Registry) edit(id string, change func(*Node)) (*Node, error) {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	return r.editLocked(id, change)
+}
+
+func (r *Registry) editLocked(id string, change func(*Node)) (*Node, error) {
+	old := r.Node(id)
+	if old == nil {
+		return nil, invalid("no node %q is paired", id)
+	}
+	node := *old
+	change(&node)
+	node.refreshAsk()
+	return &node, r.commit(Change{Nodes: []*Node{&node}})
+}
+
+// Rename sets a node's Alias. A blank one brings back the node's own name.
+func (r *Registry) Rename(id, alias string) (*Node, error) {
+	return r.edit(id, func(node *Node) { node.Alias = strings.TrimSpace(alias) })
+}
+
+// Revoke unpairs a node, whose token then raises no request until Unblock.
+func (r *Registry) Revoke(id string) (*Node, error) {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	node := r.Node(id)
+	if node == nil {
+		return nil, invalid("no node %q is paired", id)
+	}
+	return node, r.commit(Change{DeleteNodes: []string{id}, Blocks: []Block{deadToken(node)}})
+}

@@ -1,0 +1,193 @@
+package pairing
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+)
+
+const (
+	// RequestTime is how long a request lasts from its last retry, and how
+	// long an approved one waits to be collected.
+	RequestTime = 5 * time.Minute
+	// AdoptionTime is longer, because some clients exit when their token is
+	// refused and are started again by hand.
+	AdoptionTime = 24 * time.Hour
+
+	maxRequests          = 256
+	maxRequestsPerSource = 16
+	maxOutcomes          = 256
+)
+
+// Kind says what approving a request does.
+type Kind string
+
+// The kinds of request.
+const (
+	KindPair     Kind = "pair"     // gives an unknown node a token
+	KindReplace  Kind = "replace"  // gives a paired id a new token and kills the old one
+	KindAdopt    Kind = "adopt"    // accepts the token that a node already holds
+	KindCommands Kind = "commands" // grants a paired node further commands
+)
+
+// Request is something that waits for the operator's yes. Its JSON is a stored
+// format.
+type Request struct {
+	ID   string `json:"id"`
+	Kind Kind   `json:"kind"`
+	// Declaration holds the commands that an approval grants, and perhaps
+	// GuardCommand, which it does not.
+	Declaration `json:"declared"`
+	Origin      Origin    `json:"origin"`
+	At          time.Time `json:"at"`
+	Expires     time.Time `json:"expires,omitzero"`
+	// Presented is the unknown token that came with the request, if any.
+	Presented TokenHash `json:"presented"`
+
+	// Contested is set when another request names the same node id.
+	Contested bool `json:"-"`
+	// Replaces is the paired node whose token an approval would kill.
+	Replaces *Node `json:"-"`
+}
+
+type request struct {
+	Request
+	waiter *Applicant // the open connection that asked, if any
+	// retryAfter is when the connection of a retry must have been opened.
+	retryAfter time.Time
+	// token is set once the request is approved with nobody there to take it.
+	token string
+}
+
+// outcome explains an id that can no longer be approved.
+type outcome struct {
+	id, what string
+	at       time.Time
+}
+
+func newRequestID() string { return randomHex(4) }
+
+// Pending returns what waits for the operator, newest first.
+func (r *Registry) Pending() []Request {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	var pending []Request
+	for _, q := range r.requests {
+		if q.open() {
+			pending = append(pending, r.view(q))
+		}
+	}
+	for _, node := range r.nodes {
+		if node.Ask != nil {
+			pending = append(pending, node.request())
+		}
+	}
+	slices.SortStableFunc(pending, func(a, b Request) int { return b.At.Compare(a.At) })
+	return pending
+}
+
+func (q *request) open() bool { return q.token == "" && time.Now().Before(q.Expires) }
+
+// view completes a request with what depends on the rest of the Registry.
+func (r *Registry) view(q *request) Request {
+	view := q.Request
+	if view.Replaces = r.nodes[q.NodeID]; view.Replaces != nil && q.Kind == KindPair {
+		view.Kind = KindReplace
+	}
+	view.Contested = slices.ContainsFunc(r.requests, func(other *request) bool {
+		return other != q && other.NodeID == q.NodeID && other.open()
+	})
+	return view
+}
+
+func (n *Node) request() Request {
+	request := Request{ID: n.Ask.ID, Kind: KindCommands, Declaration: n.Declaration, Origin: n.LastOrigin, At: n.Ask.At}
+	request.DisplayName, request.Commands = n.Name(), n.Ask.Commands
+	return request
+}
+
+// file adds a request, and returns the function that tells of it once mu is
+// released.
+func (r *Registry) file(q *request, lifetime time.Duration) (announce func()) {
+	q.ID, q.At = newRequestID(), time.Now()
+	q.Expires = q.At.Add(lifetime)
+	var evicted *Applicant
+	if victim := r.crowdedOut(q.Origin.Source()); victim != nil {
+		evicted = r.end(victim, "was crowded out by newer requests")
+	}
+	r.requests = append(r.requests, q)
+	r.adoptions = r.adoptions || q.Kind == KindAdopt
+	view := r.view(q)
+	return func() {
+		evicted.refuse(ErrCrowdedOut)
+		r.notify(view)
+	}
+}
+
+// crowdedOut returns the request that must go before source may add one. It
+// belongs to the busiest source. Within that, one broken client loses its own
+// requests before its neighbours lose theirs.
+func (r *Registry) crowdedOut(source netip.Prefix) (victim *request) {
+	bySource, byID := map[netip.Prefix]int{}, map[string]int{}
+	for _, q := range r.requests {
+		bySource[q.Origin.Source()]++
+		byID[q.NodeID]++
+	}
+	sourceFull := bySource[source] >= maxRequestsPerSource
+	if !sourceFull && len(r.requests) < maxRequests {
+		return nil
+	}
+	var worst []int
+	for _, q := range r.requests {
+		rank := []int{bySource[q.Origin.Source()], byID[q.NodeID], 0}
+		if q.waiter == nil && q.token == "" {
+			rank[2] = 1
+		}
+		if (!sourceFull || q.Origin.Source() == source) && slices.Compare(rank, worst) > 0 {
+			victim, worst = q, rank
+		}
+	}
+	return victim
+}
+
+// end removes a request, and returns who was waiting on it, if anyone.
+func (r *Registry) end(q *request, what string) *Applicant {
+	r.requests = slices.DeleteFunc(r.requests, func(other *request) bool { return other == q })
+	r.adoptions = r.adoptions || q.Kind == KindAdopt
+	if q.token == "" {
+		r.remember(q.ID, what)
+	}
+	waiter := q.waiter
+	q.waiter = nil
+	return waiter
+}
+
+func (r *Registry) remember(id, what string) {
+	r.answered = append(r.answered[max(0, len(r.answered)-maxOutcomes+1):], outcome{id, what, time.Now()})
+}
+
+func (r *Registry) expire() {
+	var waiters []*Applicant
+	now := time.Now()
+	r.mu.Lock()
+	for _, q := range slices.Clone(r.requests) {
+		if !now.Before(q.Expires) {
+			waiters = append(waiters, r.end(q, "expired"))
+		}
+	}
+	r.mu.Unlock()
+	for _, waiter := range waiters {
+		waiter.refuse(ErrExpired)
+	}
+}
+
+// adoptionsBut returns the requests to store, never nil.
+func (r *Registry) adoptionsBut(answered *request) []Request {
+	adoptions := []Request{}
+	for _, q := range r.requests {
+		if q.Kind == KindAdopt && q != answered {
+			adoptions = append(adoptions, q.Request)
+		}
+	}
+	return adoptions
+}

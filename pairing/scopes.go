@@ -1,0 +1,42 @@
+package pairing
+
+import "slices"
+
+// Scope is a kind of thing that a node or a control client may do. No scope
+// includes another.
+type Scope string
+
+// The scopes.
+const (
+	ScopeRead    Scope = "read"    // list and watch
+	ScopeWrite   Scope = "write"   // chat
+	ScopeExecute Scope = "execute" // invoke granted node commands
+	ScopeAdmin   Scope = "admin"   // pair, trust and configure
+	ScopeTalk    Scope = "talk"    // a node may read the speech service's key
+)
+
+// Scopes is a set of scopes.
+type Scopes []Scope
+
+// Has reports whether scope is in the set.
+func (s Scopes) Has(scope Scope) bool { return slices.Contains(s, scope) }
+
+// NodeScopes returns the scopes that a node can have.
+func NodeScopes() Scopes { return Scopes{ScopeRead, ScopeWrite, ScopeExecute, ScopeAdmin, ScopeTalk} }
+
+// Within returns an error that names a scope of s that is not known.
+func (s Scopes) Within(known Scopes) error {
+	if unknown := without(s, known...); unknown != nil {
+		return invalid("there is no scope %q: use %v", unknown[0], known)
+	}
+	return nil
+}
+
+// startingScopes returns a new node's scopes. A choice that names read or
+// write is taken as it is; any other adds to those two.
+func startingScopes(chosen Scopes) (Scopes, error) {
+	if !chosen.Has(ScopeRead) && !chosen.Has(ScopeWrite) {
+		chosen = union(chosen, Scopes{ScopeRead, ScopeWrite})
+	}
+	return union(chosen), chosen.Within(NodeScopes())
+}
