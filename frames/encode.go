@@ -137,3 +137,6 @@ func asciiPrefix(text []byte) int {
 	}
 	return n
 }
+
+// AppendQuoted appends text as a JSON string, in ASCII.
+func AppendQuoted(dst, text []byte) []byte { return appendString(dst, text) }

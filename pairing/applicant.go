@@ -121,10 +121,7 @@ func (r *Registry) Ask(a *Applicant, claim Declaration) error {
 		a.request.Expires = time.Now().Add(RequestTime)
 		return nil
 	}
-	if q := a.request; (a.waiting() || q != nil && q.Kind == KindAdopt) && slices.Contains(r.requests, q) {
-		r.end(q, "gave way to a newer request of the same connection")
-	}
-	a.request = nil
+	r.withdraw(a)
 
 	q := r.earlier(KindPair, a, claim, func(q *request) bool {
 		return q.waiter == nil && q.Origin == a.Origin && a.Opened.After(q.retryAfter)
@@ -146,6 +143,14 @@ func (r *Registry) Ask(a *Applicant, claim Declaration) error {
 		announce = r.file(a.request, RequestTime)
 	}
 	return nil
+}
+
+// withdraw ends a's last request, in favour of a newer one.
+func (r *Registry) withdraw(a *Applicant) {
+	if q := a.request; (a.waiting() || q != nil && q.Kind == KindAdopt) && slices.Contains(r.requests, q) {
+		r.end(q, "gave way to a newer request of the same connection")
+	}
+	a.request = nil
 }
 
 // Leave ends a's wait. Its request stays, for a retry to take over.

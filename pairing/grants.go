@@ -39,7 +39,7 @@ func (r *Registry) Ungrant(id string, grant Grant) (*Node, error) {
 }
 
 // Add pairs a node that has not asked, and returns its token.
-func (r *Registry) Add(claim Declaration, scopes Scopes) (*Node, string, error) {
+func (r *Registry) Add(claim Declaration, alias string, scopes Scopes) (*Node, string, error) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	claim = claim.normal()
@@ -54,6 +54,7 @@ func (r *Registry) Add(claim Declaration, scopes Scopes) (*Node, string, error) 
 	if err != nil {
 		return nil, "", err
 	}
+	node.Alias = strings.TrimSpace(alias)
 	if err := r.commit(Change{Nodes: []*Node{node}}); err != nil {
 		return nil, "", err
 	}
@@ -69,6 +70,9 @@ func newNode(claim Declaration, origin Origin, token TokenHash, choice Choice) (
 	node := &Node{
 		Declaration: claim, Token: token, Scopes: scopes,
 		TLSOnly: origin.TLS, LastOrigin: origin, CreatedAt: now, ApprovedAt: now,
+	}
+	if origin.Addr.IsValid() {
+		node.LastSeen = now
 	}
 	node.answer(claim.Commands, choice)
 	return node, nil

@@ -33,7 +33,7 @@ func (r *Registry) Invite(choice Choice, lifetime time.Duration) (secret string,
 
 // Redeem pairs a node by an invite's secret, and returns its token. An invite
 // never takes over a paired id: that is an InvalidError, and the invite stays.
-func (r *Registry) Redeem(secret string, claim Declaration, origin Origin) (*Node, string, error) {
+func (r *Registry) Redeem(a *Applicant, secret string, claim Declaration) (*Node, string, error) {
 	claim = claim.normal()
 	if claim.NodeID == "" {
 		return nil, "", ErrNoNodeID
@@ -51,7 +51,7 @@ func (r *Registry) Redeem(secret string, claim Declaration, origin Origin) (*Nod
 		return nil, "", invalid("an invite cannot replace a paired node: revoke that first")
 	}
 	token := newSecret()
-	node, err := newNode(claim, origin, HashToken(token), invite.Choice)
+	node, err := newNode(claim, a.Origin, HashToken(token), invite.Choice)
 	if err == nil {
 		err = r.commit(Change{Nodes: []*Node{node}})
 	}
@@ -61,6 +61,7 @@ func (r *Registry) Redeem(secret string, claim Declaration, origin Origin) (*Nod
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.invites, HashToken(secret))
+	r.withdraw(a)
 	return node, token, nil
 }
 

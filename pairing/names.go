@@ -6,8 +6,9 @@ import (
 	"unicode"
 )
 
-// minPrefix keeps a slip of the finger from naming a node.
-const minPrefix = 3
+// IsPrefix reports whether query is enough of an id's start to name it. One or
+// two characters may be a slip of the finger.
+func IsPrefix(query, id string) bool { return len(query) >= 3 && strings.HasPrefix(id, query) }
 
 // Find returns the node that a person means by an id, a name or the start of
 // an id. An exact id wins; any other match must be the only one.
@@ -23,7 +24,7 @@ func (r *Registry) Find(query string) (*Node, error) {
 	var ids []string
 	name := slug(query)
 	for _, node := range r.Nodes() {
-		if len(query) >= minPrefix && strings.HasPrefix(node.NodeID, query) || node.Name() == query || name != "" && slug(node.Name()) == name {
+		if IsPrefix(query, node.NodeID) || node.Name() == query || name != "" && slug(node.Name()) == name {
 			match, ids = node, append(ids, node.NodeID)
 		}
 	}

@@ -119,6 +119,20 @@ type Origin struct {
 // Encrypted reports whether nobody on the way can read the connection.
 func (o Origin) Encrypted() bool { return o.TLS || o.Tailnet || o.Addr.IsLoopback() }
 
+// Transport names what protects the connection, for people.
+func (o Origin) Transport() string {
+	switch {
+	case o.TLS && o.Tailnet:
+		return "tailnet, TLS"
+	case o.TLS:
+		return "TLS"
+	case o.Tailnet:
+		return "tailnet"
+	default:
+		return "plaintext"
+	}
+}
+
 // Source returns the unit by which strangers are counted: an IPv4 address, or
 // an IPv6 /64, since one machine can use all of that.
 func (o Origin) Source() netip.Prefix {

@@ -1,6 +1,7 @@
 package pairing
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +9,8 @@ import (
 	"sync"
 	"time"
 )
+
+const sweepInterval = 2 * time.Second
 
 // Store keeps a Registry's state.
 type Store interface {
@@ -30,7 +33,7 @@ type Change struct {
 
 // Registry is the pairing state of one gateway, safe for concurrent use. An
 // operator's change is stored before it takes effect. What a hello changes is
-// stored later, by Sweep, so that reconnecting never waits for the disk.
+// stored later, by Run, so that reconnecting never waits for the disk.
 type Registry struct {
 	store  Store
 	notify func(Request)
@@ -94,9 +97,26 @@ func (r *Registry) Seen(id string) {
 	}
 }
 
-// Sweep ends what has expired and stores what is unsaved. Call it every second
-// or so, and once more at the end. After an error it may be called again.
-func (r *Registry) Sweep() error {
+// Run ends requests that expire and stores what hellos change, until ctx ends.
+// It calls failed when storing begins to fail, and keeps trying.
+func (r *Registry) Run(ctx context.Context, failed func(error)) {
+	tick := time.NewTicker(sweepInterval)
+	defer tick.Stop()
+	for failing, last := false, false; !last; {
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+			last = true
+		}
+		err := r.sweep()
+		if err != nil && !failing {
+			failed(err)
+		}
+		failing = err != nil
+	}
+}
+
+func (r *Registry) sweep() error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	r.expire()

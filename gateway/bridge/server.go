@@ -1,0 +1,174 @@
+// Package bridge serves the Bridge protocol: it accepts connections, takes them
+// through the handshake, and passes their frames to a [Handler].
+//
+// A connection has one goroutine, which reads. It answers what is cheap itself
+// and writes all answers to one read in one go. Three others exist only while
+// they have work: a writer (outbox.go), a worker for slow requests (tasks.go),
+// and one sweep for the deadlines of all connections (sweep.go).
+package bridge
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/audit"
+	"github.com/nodegate/nodegate/gateway/fleet"
+	"github.com/nodegate/nodegate/pairing"
+)
+
+// Task is the part of a request or event that may wait. The tasks of one
+// connection run in order.
+type Task = func(context.Context) (frames.Payload, error)
+
+// Handler is what a node talks to once it is in. Its methods must not wait,
+// nor retain a Payload.
+type Handler interface {
+	// Greet follows each hello-ok.
+	Greet(*fleet.Link)
+	// Request returns an answer, or the Task that makes one.
+	Request(link *fleet.Link, method string, params frames.Payload) (frames.Payload, Task, error)
+	// Event takes an event, and may return a Task to finish it.
+	Event(link *fleet.Link, name string, payload frames.Payload) Task
+	// Gone follows the link's last Request or Event.
+	Gone(*fleet.Link)
+}
+
+// Listener is a net.Listener that knows its connections' route.
+type Listener interface {
+	net.Listener
+	ThroughTailnet(net.Conn) bool
+}
+
+// Options are a Server's settings and collaborators.
+type Options struct {
+	// TLS is nil for plaintext only. Unless TLSOnly is set, both share the port.
+	TLS     *tls.Config
+	TLSOnly bool
+	// Welcome fills a hello-ok for a node that reached us at local.
+	Welcome func(node *pairing.Node, local net.Addr) frames.Welcome
+
+	Registry *pairing.Registry
+	Fleet    *fleet.Fleet
+	Handler  Handler
+	Trail    *audit.Trail
+}
+
+// Server is the bridge.
+type Server struct {
+	Options
+	epoch  time.Time
+	lobby  lobby
+	memory budget
+	// running counts every goroutine that the Server has started.
+	running     sync.WaitGroup
+	tasks       context.Context //nolint:containedctx // Tasks outlive their connection.
+	cancelTasks context.CancelFunc
+
+	mu      sync.Mutex
+	conns   map[*conn]struct{}
+	stopped bool
+}
+
+// New returns a Server. It needs Run, and Serve for each listener.
+func New(options Options) *Server {
+	s := &Server{Options: options, epoch: time.Now(), conns: map[*conn]struct{}{}, lobby: newLobby(), memory: newBudget()}
+	s.tasks, s.cancelTasks = context.WithCancel(context.Background())
+	return s
+}
+
+// Run watches over the connections. When ctx ends it closes them all, and
+// returns once nothing of them is running.
+func (s *Server) Run(ctx context.Context) {
+	tick := time.NewTicker(sweepInterval)
+	defer tick.Stop()
+	for ctx.Err() == nil {
+		select {
+		case <-tick.C:
+			s.sweep()
+		case <-ctx.Done():
+		}
+	}
+	s.mu.Lock()
+	s.stopped = true
+	s.mu.Unlock()
+	s.cancelTasks()
+	for _, c := range s.snapshot() {
+		c.Close(endShutdown)
+	}
+	s.running.Wait()
+}
+
+// Serve accepts connections until the listener is closed.
+func (s *Server) Serve(listener Listener) {
+	for {
+		socket, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil { // Most likely there are no file descriptors left.
+			s.refuse(netip.Addr{}, "", "accept", "cannot accept connections: %v", err)
+			if !s.lobby.evict() {
+				time.Sleep(retryInterval)
+			}
+			continue
+		}
+		c := newConn(s, socket, listener.ThroughTailnet(socket))
+		s.lobby.enter(c)
+		if !s.track(c) {
+			s.lobby.leave(c)
+			_ = socket.Close()
+			return
+		}
+		go c.start()
+	}
+}
+
+func (s *Server) track(c *conn) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.stopped {
+		s.conns[c] = struct{}{}
+		s.running.Add(1)
+	}
+	return !s.stopped
+}
+
+func (s *Server) untrack(c *conn) {
+	s.mu.Lock()
+	delete(s.conns, c)
+	s.mu.Unlock()
+	s.running.Done()
+}
+
+func (s *Server) snapshot() []*conn {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.AppendSeq(make([]*conn, 0, len(s.conns)), maps.Keys(s.conns))
+}
+
+// now is a clock that never jumps, in a form that fits an atomic.
+func (s *Server) now() int64 { return int64(time.Since(s.epoch)) + 1 }
+
+// refuse tells the operator why someone was not served.
+func (s *Server) refuse(from netip.Addr, nodeID, reason, format string, args ...any) {
+	event := audit.Event{Kind: audit.KindRefused, NodeID: nodeID, Reason: reason, Message: fmt.Sprintf(format, args...)}
+	if from.IsValid() {
+		event.Address = from.String()
+		event.Message = fmt.Sprintf("refused %s: %s", from, event.Message)
+	}
+	s.Trail.Record(event)
+}
+
+// RefusedSource notes a connection that the binds turned away.
+func (s *Server) RefusedSource(from netip.Addr) {
+	s.refuse(from, "", "not-lan", `it is not on a local network; to serve the internet, set bridge.bind to "any"`)
+}

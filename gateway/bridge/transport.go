@@ -1,0 +1,72 @@
+package bridge
+
+import (
+	"bytes"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"regexp"
+
+	"github.com/nodegate/nodegate/frames"
+)
+
+const tlsHandshakeRecord = 0x16
+
+// chooseTransport reads the first bytes, and starts TLS if they ask for it.
+func (c *conn) chooseTransport() error {
+	if err := c.reader.Fill(); err != nil {
+		return err
+	}
+	first := c.reader.Buffered()
+	switch wantsTLS := bytes.HasPrefix(first, []byte{tlsHandshakeRecord}); {
+	case wantsTLS && c.server.TLS == nil:
+		c.refuse("", "tls-off", "it began TLS, but bridge.tls.enabled is false")
+		c.Close(endExplained)
+	case wantsTLS:
+		stream := tls.Server(&replayed{Conn: c.socket, unread: bytes.Clone(first)}, c.server.TLS)
+		c.reader.Reset(stream)
+		if err := stream.Handshake(); err != nil {
+			if c.ending.Load() == nil {
+				c.refuse("", "tls-failed", "the TLS handshake failed (%v); if it has pinned another certificate, restore that one", err)
+			}
+			c.Close(endExplained)
+			return err
+		}
+		c.stream, c.origin.TLS = stream, true
+	case c.server.TLSOnly && isHTTP(first):
+		c.refuseHTTP()
+	case c.server.TLSOnly:
+		c.refuse("", "tls-only", "it spoke plaintext, but bridge.tls.enabled is true")
+		c.dismiss(endExplained, frames.CodeTLSRequired, "this gateway accepts only TLS")
+	}
+	c.stranger.Load().applicant.Origin = c.origin
+	return nil
+}
+
+// replayed is a connection whose first bytes have been looked at.
+type replayed struct {
+	net.Conn
+	unread []byte
+}
+
+func (r *replayed) Read(p []byte) (int, error) {
+	if r.unread == nil {
+		return r.Conn.Read(p)
+	}
+	n := copy(p, r.unread)
+	if r.unread = r.unread[n:]; len(r.unread) == 0 {
+		r.unread = nil
+	}
+	return n, nil
+}
+
+var isHTTP = regexp.MustCompile(`^[A-Z]{3,7} \S+ HTTP/`).Match
+
+// refuseHTTP answers in HTTP, so that a browser shows the reason. Closing also
+// keeps a web page from smuggling frames in a request's body.
+func (c *conn) refuseHTTP() {
+	const text = "This port speaks the Bridge protocol (JSON lines), not HTTP or WebSocket.\n"
+	c.refuse("", "http", "it sent an HTTP request, but this port speaks JSON lines (today's OpenClaw apps use WebSocket and cannot connect)")
+	c.sayLast(endExplained, fmt.Appendf(nil,
+		"HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Type: text/plain\r\nContent-Length: %d\r\n\r\n%s", len(text), text))
+}

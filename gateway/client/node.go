@@ -1,0 +1,200 @@
+// Package client is the Go library for nodes. A [Node] pairs, pins the
+// gateway's certificate, reconnects by itself, and runs what it is asked to.
+package client
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nodegate/nodegate/frames"
+)
+
+const (
+	firstRetry = 200 * time.Millisecond
+	lastRetry  = 8 * time.Second
+)
+
+// ErrOffline is the error of a Call or Emit while the node is not connected.
+var ErrOffline = errors.New("not connected to the gateway")
+
+// Credentials are what a node must keep to get in again.
+type Credentials struct {
+	Token string `json:"token,omitempty"`
+	// Fingerprint pins the gateway's certificate. If it is empty, the first
+	// gateway that lets the node in is pinned.
+	Fingerprint string `json:"fingerprint,omitempty"`
+	// Address is where the gateway is, or was last found: host:port.
+	Address string `json:"address,omitempty"`
+	// TailnetDNS is the gateway's MagicDNS name, if it has told one.
+	TailnetDNS string `json:"tailnetDns,omitempty"`
+}
+
+// Handler runs a command. Params and the result are JSON, and may be empty.
+// Handlers run side by side, and ctx ends with the connection. A
+// [frames.Error] reaches the caller with its code.
+type Handler func(ctx context.Context, command string, params []byte) (result []byte, err error)
+
+// Config describes a node. Only Declaration.NodeID and Address are required.
+type Config struct {
+	Declaration frames.Declaration
+	Credentials
+	// Plaintext connects without TLS. A node never falls back to it by itself.
+	Plaintext bool
+	// Invite is the secret of a join URL. It pairs without an approval.
+	Invite string
+	// Locate yields further addresses to try when Address fails. They are used
+	// only with a Fingerprint, so that the token goes to nobody else.
+	Locate func(context.Context, Credentials) iter.Seq[string]
+
+	// Save stores changed Credentials. If it fails, Run does.
+	Save    func(Credentials) error
+	Handle  Handler
+	OnEvent func(name string, payload []byte)
+	OnState func(State)
+}
+
+// Phase is how far a node has come.
+type Phase int
+
+// The phases.
+const (
+	Offline Phase = iota
+	AwaitingApproval
+	Online
+)
+
+// State is a change in the connection, to show to a person.
+type State struct {
+	Phase   Phase
+	Address string
+	// Fingerprint is that of the certificate that the gateway presented.
+	Fingerprint string
+	ServerName  string // when Online
+	Err         error  // when Offline
+}
+
+// Node is one node, safe for concurrent use.
+type Node struct {
+	config Config // Its Credentials and Invite belong to Run.
+
+	mu          sync.Mutex
+	declaration frames.Declaration
+	session     *session // nil unless online
+}
+
+// New returns a Node, which does nothing until Run.
+func New(config Config) *Node { return &Node{config: config, declaration: config.Declaration} }
+
+// permanent marks a failure that trying again cannot mend.
+type permanent struct{ error }
+
+func (p permanent) Unwrap() error { return p.error }
+
+// Run keeps the node connected, and returns nil once ctx has ended and every
+// Handler has returned. It fails only where trying again is of no use: a refused
+// invite, a wrong certificate before pairing, or a failed Save.
+func (n *Node) Run(ctx context.Context) error {
+	for retry := firstRetry; ; retry = min(2*retry, lastRetry) {
+		s, err := n.connect(ctx)
+		if err == nil {
+			began := time.Now()
+			if err = n.serve(ctx, s); s.welcomed && time.Since(began) > lastRetry {
+				retry = firstRetry
+			}
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+		if _, final := errors.AsType[permanent](err); final {
+			return err
+		}
+		n.report(State{Phase: Offline, Address: n.config.Address, Err: err})
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(retry/2 + rand.N(retry/2)): //nolint:gosec // It only spreads out a storm.
+		}
+	}
+}
+
+// connect returns the first of the gateway's addresses that works.
+func (n *Node) connect(ctx context.Context) (*session, error) {
+	tried := []string{n.config.Address}
+	s, err := dial(ctx, n.config.Address, n.config.Fingerprint, n.config.Plaintext)
+	if err != nil && n.config.Locate != nil && n.config.Fingerprint != "" && !n.config.Plaintext {
+		for address := range n.config.Locate(ctx, n.config.Credentials) {
+			if slices.Contains(tried, address) {
+				continue
+			}
+			tried = append(tried, address)
+			found, otherErr := dial(ctx, address, n.config.Fingerprint, false)
+			if otherErr == nil {
+				return found, nil
+			}
+			if errors.Is(otherErr, ErrWrongCertificate) {
+				err = otherErr
+			}
+		}
+	}
+	if errors.Is(err, ErrWrongCertificate) && n.config.Token == "" {
+		return nil, permanent{err}
+	}
+	return s, err
+}
+
+func (n *Node) report(state State) {
+	if n.config.OnState != nil {
+		n.config.OnState(state)
+	}
+}
+
+func (n *Node) save(credentials Credentials) error {
+	changed := credentials != n.config.Credentials
+	if n.config.Credentials = credentials; changed && n.config.Save != nil {
+		if err := n.config.Save(credentials); err != nil {
+			return permanent{err}
+		}
+	}
+	return nil
+}
+
+// Declare changes what the node says of itself, except its id. New commands
+// wait for the operator's approval.
+func (n *Node) Declare(declaration frames.Declaration) {
+	n.mu.Lock()
+	declaration.NodeID = n.declaration.NodeID
+	n.declaration = declaration
+	s := n.session
+	n.mu.Unlock()
+	if s != nil {
+		_ = s.send(&frames.Frame{Type: frames.TypeHello, Declaration: declaration, Token: s.token}) // Or the next connection says it.
+	}
+}
+
+func (n *Node) current() (frames.Declaration, *session) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.declaration, n.session
+}
+
+// Emit sends an event with a JSON payload. The gateway does not acknowledge it.
+func (n *Node) Emit(name string, payload []byte) error {
+	if _, s := n.current(); s != nil {
+		return s.send(&frames.Frame{Type: frames.TypeEvent, Event: name, Payload: frames.PayloadOf(payload)})
+	}
+	return ErrOffline
+}
+
+// Call calls a method of the gateway. Params and the result are JSON. A refusal
+// is a [frames.Error].
+func (n *Node) Call(ctx context.Context, method string, params []byte) ([]byte, error) {
+	if _, s := n.current(); s != nil {
+		return s.call(ctx, method, params)
+	}
+	return nil, ErrOffline
+}

@@ -1,0 +1,165 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/nodegate/nodegate/frames"
+)
+
+const (
+	dialTime     = 5 * time.Second
+	pingInterval = 30 * time.Second
+	// silenceTime is how long a gateway may say nothing: two pings and a bit.
+	silenceTime = 75 * time.Second
+	// approvalTime outlasts a request at the gateway.
+	approvalTime = 6 * time.Minute
+	writeChunk   = 256 << 10
+)
+
+// ErrWrongCertificate means that whoever answered is not the pinned gateway.
+// Nothing was sent to it.
+var ErrWrongCertificate = errors.New("the certificate is not the pinned one")
+
+// session is one connection.
+type session struct {
+	net.Conn
+	address     string
+	fingerprint string
+	done        chan struct{}
+
+	// Set by the reading goroutine before the session is shared.
+	token    string
+	welcomed bool
+
+	writing sync.Mutex
+
+	mu     sync.Mutex
+	lastID int
+	calls  map[frames.ID]chan<- response
+}
+
+type response struct {
+	result []byte
+	err    error
+}
+
+func dial(ctx context.Context, address, pin string, plaintext bool) (*session, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTime)
+	defer cancel()
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{Conn: socket, address: address, done: make(chan struct{}), calls: map[frames.ID]chan<- response{}}
+	if plaintext {
+		return s, nil
+	}
+	stream := tls.Client(socket, &tls.Config{
+		InsecureSkipVerify: true, //nolint:gosec // The pin takes the place of a chain.
+		VerifyConnection: func(state tls.ConnectionState) error {
+			s.fingerprint = frames.Fingerprint(state.PeerCertificates[0].Raw)
+			if pin != "" && pin != s.fingerprint {
+				return fmt.Errorf("%w: %s has %s, not %s", ErrWrongCertificate, address, s.fingerprint, pin)
+			}
+			return nil
+		},
+	})
+	if err := stream.HandshakeContext(ctx); err != nil {
+		_ = socket.Close()
+		if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+			err = fmt.Errorf("%s hung up on TLS: if that gateway has TLS switched off, connect in plaintext", address)
+		}
+		return nil, err
+	}
+	s.Conn = stream
+	return s, nil
+}
+
+// ParseFingerprint accepts a pin in either case, with or without colons.
+func ParseFingerprint(text string) (string, error) {
+	pin := strings.NewReplacer("sha256", "", ":", "", " ", "", "-", "").Replace(strings.ToLower(strings.TrimSpace(text)))
+	if len(pin) != 64 || strings.Trim(pin, "0123456789abcdef") != "" {
+		return "", fmt.Errorf("%q is not a fingerprint, which has 64 hex digits", text)
+	}
+	return pin, nil
+}
+
+// send writes a frame whole. If it cannot, the connection ends.
+func (s *session) send(f *frames.Frame) error {
+	line := f.Line()
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	for chunk := range slices.Chunk(line, writeChunk) {
+		if len(line) > writeChunk { // No pong can come while our ping is stuck behind this.
+			_ = s.SetReadDeadline(time.Now().Add(approvalTime))
+		}
+		if _, err := s.Write(chunk); err != nil {
+			return errors.Join(err, s.Close())
+		}
+	}
+	return nil
+}
+
+func (s *session) call(ctx context.Context, method string, params []byte) ([]byte, error) {
+	answer := make(chan response, 1)
+	s.mu.Lock()
+	s.lastID++
+	id := frames.ID(strconv.Itoa(s.lastID))
+	s.calls[id] = answer
+	s.mu.Unlock()
+	defer s.settle(id, response{})
+
+	if err := s.send(&frames.Frame{Type: frames.TypeRequest, ID: id, Method: method, Params: frames.PayloadOf(params)}); err != nil {
+		return nil, err
+	}
+	select {
+	case r := <-answer:
+		return r.result, r.err
+	case <-s.done:
+		return nil, ErrOffline
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (s *session) answered(f *frames.Frame) {
+	if f.OK {
+		s.settle(f.ID, response{result: f.Payload.Take()})
+	} else {
+		s.settle(f.ID, response{err: cmp.Or(f.Error, frames.Errorf(frames.CodeUnavailable, "the gateway gave no reason"))})
+	}
+}
+
+func (s *session) settle(id frames.ID, r response) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if answer := s.calls[id]; answer != nil {
+		delete(s.calls, id)
+		answer <- r
+	}
+}
+
+func (s *session) keepAlive(ctx context.Context) {
+	tick := time.NewTicker(pingInterval)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+			_ = s.send(&frames.Frame{Type: frames.TypePing, ID: "keepalive"}) // The reader reports a failure.
+		}
+	}
+}

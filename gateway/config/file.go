@@ -1,0 +1,90 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/go-json-experiment/json"
+	"github.com/titanous/json5"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/nodegate/nodegate/frames"
+)
+
+// DecodeText turns the bytes of a text file into UTF-8. It honours a byte
+// order mark, and takes anything else for UTF-8.
+func DecodeText(file []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), file)
+	if err != nil {
+		return nil, fmt.Errorf("line %d: the text is not UTF-8; save the file as UTF-8", lineAt(text, len(text)))
+	}
+	return text, nil
+}
+
+// ReadJSON5 reads a file that holds one JSON5 object. An error names the file
+// and, where it can, the line.
+func ReadJSON5(path string) (map[string]any, error) {
+	file, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	object, err := ParseJSON5(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return object, nil
+}
+
+// ErrEmpty reports JSON5 that has nothing but white space and comments.
+var ErrEmpty = errors.New("it is empty")
+
+// ParseJSON5 parses one JSON5 object.
+func ParseJSON5(file []byte) (map[string]any, error) {
+	text, err := DecodeText(file)
+	if err != nil {
+		return nil, err
+	}
+	var value any
+	err = json5.Unmarshal(append(text, '\n'), &value) // The newline ends a last comment.
+	if syntax, ok := errors.AsType[*json5.SyntaxError](err); ok {
+		var values []any
+		if json5.Unmarshal(fmt.Appendf(nil, "[%s\n]", text), &values) == nil && len(values) == 0 {
+			return nil, ErrEmpty
+		}
+		return nil, fmt.Errorf("line %d: %w", lineAt(text, int(syntax.Offset)-1), err)
+	}
+	object, ok := value.(map[string]any)
+	if err == nil && !ok {
+		err = errors.New("it must hold one object, in { }")
+	}
+	return object, err
+}
+
+func lineAt(text []byte, offset int) int {
+	return 1 + bytes.Count(text[:max(0, min(offset, len(text)))], []byte("\n"))
+}
+
+// ReadJSON5Into reads a file as ReadJSON5 does, into a Go value.
+func ReadJSON5Into(path string, into any) error {
+	object, err := ReadJSON5(path)
+	if err != nil {
+		return err
+	}
+	if err := Convert(object, into); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// Convert fills a Go value from parsed JSON.
+func Convert(parsed, into any, options ...json.Options) error {
+	text, err := json.Marshal(parsed)
+	if err != nil {
+		return err
+	}
+	return frames.Unmarshal(text, into, options...)
+}

@@ -1,0 +1,60 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+)
+
+// Home is the state folder.
+type Home string
+
+// FindHome returns the folder that dir names, or else $NODEGATE_HOME, or else
+// ~/.nodegate.
+func FindHome(dir string) (Home, error) {
+	path, err := Path(cmp.Or(dir, os.Getenv("NODEGATE_HOME"), "~/.nodegate")).Resolve(".")
+	if err != nil {
+		return "", fmt.Errorf("set NODEGATE_HOME to the state folder: %w", err)
+	}
+	absolute, err := filepath.Abs(string(path))
+	return Home(absolute), err
+}
+
+// Path returns the path of something in the folder.
+func (h Home) Path(names ...string) string { return filepath.Join(string(h), filepath.Join(names...)) }
+
+// ConfigFile returns the path of the optional settings file.
+func (h Home) ConfigFile() string { return h.Path("config.json") }
+
+// Database returns the path of the database.
+func (h Home) Database() string { return h.Path("nodegate.db") }
+
+// Socket returns the path of the control socket.
+func (h Home) Socket() string { return h.Path("control.sock") }
+
+// Certificate returns the path of a port's generated certificate and key.
+func (h Home) Certificate(port string) string { return h.Path("tls", port+".pem") }
+
+// Lock creates the folder, closes it to other users, and holds it for one
+// role ("gateway" or "node") until unlock is called or the process ends.
+func (h Home) Lock(role string) (unlock func(), err error) {
+	if err := os.MkdirAll(string(h), 0o700); err != nil {
+		return nil, fmt.Errorf("cannot create the state folder: %w", err)
+	}
+	if info, err := os.Stat(string(h)); err == nil && info.Mode().Perm() != 0o700 {
+		if err := os.Chmod(string(h), 0o700); err != nil {
+			return nil, fmt.Errorf("cannot close the state folder to other users: %w", err)
+		}
+	}
+	lock := flock.New(h.Path(role + ".lock"))
+	switch locked, err := lock.TryLock(); {
+	case err != nil:
+		return nil, fmt.Errorf("cannot lock the state folder: %w", err)
+	case !locked:
+		return nil, fmt.Errorf("another %s is already using %s: stop it, or set NODEGATE_HOME to another folder", role, h)
+	}
+	return func() { _ = lock.Close() }, nil
+}

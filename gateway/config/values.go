@@ -1,0 +1,85 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+
+	"github.com/titanous/json5"
+)
+
+// assign sets a field from a file's value or from the text of a variable or
+// flag. Unlike viper's conversions, it never guesses.
+func assign(field reflect.Value, layered any, home Home) error {
+	var value any
+	switch layered := layered.(type) {
+	case fromFile:
+		value = layered.value
+	case string:
+		value = fromText(layered, field.Type())
+	}
+	if value == nil {
+		return nil
+	}
+	if one, ok := value.(string); ok && field.Kind() == reflect.Slice {
+		value = []string{one}
+	}
+	field.SetZero()
+	err := Convert(value, field.Addr().Interface())
+	if err != nil {
+		return errors.New("must be " + wanted(field.Type())) // The value may be a secret.
+	}
+
+	switch typed := field.Addr().Interface().(type) {
+	case *Path:
+		*typed, err = typed.Resolve(string(home))
+	case *[]Path:
+		for i := 0; i < len(*typed) && err == nil; i++ {
+			(*typed)[i], err = (*typed)[i].Resolve(string(home))
+		}
+	case checked:
+		err = typed.check()
+	}
+	return err
+}
+
+// fromText reads a variable or flag as the value that a file would hold.
+func fromText(text string, target reflect.Type) any {
+	if target.Kind() == reflect.Pointer {
+		target = target.Elem()
+	}
+	if on, err := strconv.ParseBool(text); err == nil && target.Kind() == reflect.Bool {
+		return on
+	}
+	if target.Kind() == reflect.Slice && !strings.HasPrefix(text, "[") {
+		items := strings.Split(text, ",")
+		for i := range items {
+			items[i] = strings.TrimSpace(items[i])
+		}
+		return items
+	}
+	var value any
+	if target.Kind() == reflect.String || json5.Unmarshal([]byte(text), &value) != nil {
+		return text
+	}
+	return value
+}
+
+func wanted(t reflect.Type) string {
+	switch t.Kind() {
+	case reflect.Pointer:
+		return wanted(t.Elem())
+	case reflect.Bool:
+		return "true or false, without quotes"
+	case reflect.Int:
+		return "a whole number, without quotes"
+	case reflect.Slice:
+		return "a string or a list of strings"
+	case reflect.Map:
+		return fmt.Sprintf("an object whose values are each %s", wanted(t.Elem()))
+	default:
+		return "a string"
+	}
+}

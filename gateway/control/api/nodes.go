@@ -1,0 +1,155 @@
+package api
+
+import "github.com/nodegate/nodegate/pairing"
+
+// NodeParams names a node by its id, its name or the start of its id.
+type NodeParams struct {
+	Node string `json:"node"`
+}
+
+// Peer is what the gateway has verified about a connection.
+type Peer struct {
+	RemoteIP string `json:"remoteIp,omitempty"`
+	// Transport is "TLS", "plaintext", "tailnet" or "tailnet, TLS".
+	Transport string `json:"transport,omitempty"`
+}
+
+// Node is a paired node. Its Declaration is the node's own word, except that
+// DisplayName is the operator's once the node has been renamed.
+type Node struct {
+	pairing.Declaration
+	Peer
+	// ClaimedName is the node's own name, if the operator has set another.
+	ClaimedName string `json:"claimedName,omitempty"`
+	Paired      bool   `json:"paired"`
+	Connected   bool   `json:"connected"`
+
+	Granted []string `json:"granted"`
+	// Invokable are the commands that are declared, granted and not denied.
+	Invokable []string       `json:"invokable"`
+	Scopes    pairing.Scopes `json:"scopes"`
+	TLSOnly   bool           `json:"tlsOnly"`
+
+	CreatedAt   int64   `json:"createdAtMs"`
+	ApprovedAt  int64   `json:"approvedAtMs"`
+	LastSeen    int64   `json:"lastSeenMs,omitzero"`
+	ConnectedAt int64   `json:"connectedAtMs,omitzero"`
+	RoundTripMs float64 `json:"roundTripMs,omitzero"`
+}
+
+// Nodes lists the paired nodes: connected ones first, then by name.
+type Nodes struct {
+	TS    int64  `json:"ts"`
+	Nodes []Node `json:"nodes"`
+}
+
+// Described is one node.
+type Described struct {
+	TS int64 `json:"ts"`
+	Node
+}
+
+// Request is something that waits for the operator's yes. Its Commands are
+// exactly those that an approval grants.
+type Request struct {
+	ID   string       `json:"requestId"`
+	Kind pairing.Kind `json:"kind"`
+	pairing.Declaration
+	Peer
+	// Dangerous are those of Commands that see, hear, locate, spend or execute.
+	Dangerous []string `json:"dangerous"`
+	// Withheld are declared commands that only a grant by name can give.
+	Withheld  []string `json:"withheld"`
+	TS        int64    `json:"ts"`
+	ExpiresAt int64    `json:"expiresAtMs,omitzero"`
+	// Contested is set when another request names the same node id.
+	Contested bool `json:"contested"`
+	IsRepair  bool `json:"isRepair"`
+	// Replaces is the node whose token an approval kills.
+	Replaces *Node `json:"replaces,omitempty"`
+}
+
+// Pending is what waits for the operator, newest first.
+type Pending struct {
+	Requests []Request `json:"pending"`
+	// Knocking are blocked nodes that have tried to get in.
+	Knocking    []Knock `json:"knocking"`
+	Fingerprint string  `json:"fingerprint,omitempty"`
+}
+
+// Knock is the attempts of a rejected, revoked or replaced node.
+type Knock struct {
+	NodeID   string `json:"nodeId"`
+	RemoteIP string `json:"remoteIp"`
+	Reason   string `json:"reason"` // "rejected" or "dead-token"
+	Count    int    `json:"count"`
+	LastAt   int64  `json:"lastAtMs"`
+}
+
+// Choice narrows or widens an approval; see [pairing.Choice].
+type Choice struct {
+	Commands []string       `json:"commands,omitzero"`
+	Scopes   pairing.Scopes `json:"scopes,omitempty"`
+}
+
+// ApproveParams says yes to a request.
+type ApproveParams struct {
+	RequestID string `json:"requestId"`
+	Choice
+}
+
+// Approval is what an approval did.
+type Approval struct {
+	RequestID string       `json:"requestId"`
+	Kind      pairing.Kind `json:"kind"`
+	Node      *Node        `json:"node,omitempty"`
+}
+
+// RejectParams says no to a request.
+type RejectParams struct {
+	RequestID string `json:"requestId"`
+	Forever   bool   `json:"forever,omitzero"`
+}
+
+// Rejection is what a rejection did.
+type Rejection struct {
+	RequestID string       `json:"requestId"`
+	Kind      pairing.Kind `json:"kind"`
+	NodeID    string       `json:"nodeId"`
+}
+
+// Unblocked counts the holds and dead tokens that were lifted.
+type Unblocked struct {
+	NodeID string `json:"nodeId"`
+	Lifted int    `json:"lifted"`
+}
+
+// RenameParams sets the operator's name for a node. An empty one clears it.
+type RenameParams struct {
+	Node string `json:"node"`
+	Name string `json:"name"`
+}
+
+// GrantParams names rights to give or take. A pattern in Commands stands for
+// the node's present commands that match it.
+type GrantParams struct {
+	Node      string         `json:"node"`
+	Commands  []string       `json:"commands,omitempty"`
+	Scopes    pairing.Scopes `json:"scopes,omitempty"`
+	Plaintext bool           `json:"plaintext,omitzero"`
+}
+
+// AddParams pairs a node that has not asked.
+type AddParams struct {
+	NodeID   string         `json:"nodeId"`
+	Name     string         `json:"name,omitempty"`
+	Commands []string       `json:"commands,omitempty"`
+	Scopes   pairing.Scopes `json:"scopes,omitempty"`
+}
+
+// Added holds the only copy of a new node's token.
+type Added struct {
+	NodeID string `json:"nodeId"`
+	Token  string `json:"token"`
+	Node   Node   `json:"node"`
+}

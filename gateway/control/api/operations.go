@@ -1,0 +1,70 @@
+// Package api declares the operator's operations and calls them over HTTP:
+// POST /api/<name> with JSON params. Times are milliseconds since 1970.
+package api
+
+import "github.com/nodegate/nodegate/gateway/audit"
+
+// Operation names an operation with params P and one result R.
+type Operation[P, R any] string
+
+// Stream names an operation whose results come one a line until it ends.
+type Stream[P, R any] string
+
+// None is the params or the result of an operation that has none.
+type None struct{}
+
+// The operations.
+const (
+	GetStatus    Operation[None, Status]               = "status"
+	ListEvents   Operation[EventsParams, Events]       = "events.list"
+	FollowEvents Stream[EventsParams, audit.Event]     = "events.follow"
+	ListPending  Operation[None, Pending]              = "nodes.pending"
+	Approve      Operation[ApproveParams, Approval]    = "nodes.approve"
+	Reject       Operation[RejectParams, Rejection]    = "nodes.reject"
+	Unblock      Operation[NodeParams, Unblocked]      = "nodes.unblock"
+	ListNodes    Operation[None, Nodes]                = "nodes.status"
+	Describe     Operation[NodeParams, Described]      = "nodes.describe"
+	Rename       Operation[RenameParams, Node]         = "nodes.rename"
+	Grant        Operation[GrantParams, Node]          = "nodes.grant"
+	Ungrant      Operation[GrantParams, Node]          = "nodes.ungrant"
+	Revoke       Operation[NodeParams, Node]           = "nodes.revoke"
+	Add          Operation[AddParams, Added]           = "nodes.add"
+	Invoke       Operation[InvokeParams, InvokeResult] = "nodes.invoke"
+)
+
+// Status is the gateway at a glance.
+type Status struct {
+	Name      string   `json:"name"`
+	Version   string   `json:"version"`
+	PID       int      `json:"pid"`
+	StartedAt int64    `json:"startedAtMs"`
+	Home      string   `json:"home"`
+	Port      uint16   `json:"port"`
+	Bind      []string `json:"bind"`
+	Listening []string `json:"listening"`
+	// TLS is "optional", "required" or "off".
+	TLS         string    `json:"tls"`
+	Fingerprint string    `json:"fingerprint,omitempty"`
+	Paired      int       `json:"paired"`
+	Connected   int       `json:"connected"`
+	Pending     int       `json:"pending"`
+	Services    []Service `json:"services"`
+}
+
+// Service is a part of the gateway that can fail without stopping the rest.
+type Service struct {
+	Name   string `json:"name"`
+	OK     bool   `json:"ok"`
+	Detail string `json:"detail"`
+}
+
+// EventsParams selects the newest events.
+type EventsParams struct {
+	Node  string `json:"node,omitempty"`
+	Limit *int   `json:"limit,omitempty"` // 50 by default
+}
+
+// Events is a part of the audit trail, oldest first.
+type Events struct {
+	Events []audit.Event `json:"events"`
+}

@@ -1,0 +1,155 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/control/api"
+)
+
+const (
+	// MaxParams is the most that an operation's params may take.
+	MaxParams = 32 << 20
+	// stallTime ends an answer that the caller does not read, since a large
+	// one keeps others waiting.
+	stallTime = 30 * time.Second
+)
+
+// Route is the pattern under which ServeAs expects to be mounted.
+const Route = "POST /api/{operation}"
+
+// ErrStopping is the cause that requests in flight see at shutdown.
+var ErrStopping = errors.New("the gateway is stopping")
+
+// ServeAs runs the operation that a request names, for caller.
+func (c *Control) ServeAs(caller Caller, w http.ResponseWriter, r *http.Request) {
+	params, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxParams))
+	if err != nil {
+		Fail(w, frames.Errorf(frames.CodeInvalidRequest, "cannot read the params, which may take 32 MiB: %v", err))
+		return
+	}
+	name, began := r.PathValue("operation"), false
+	streams := c.Streams(name)
+	reply := func(result any) error {
+		began = true
+		return writeResult(w, http.StatusOK, result, streams)
+	}
+	switch failure := c.Do(r.Context(), caller, name, params, reply); {
+	case failure == nil:
+	case !began:
+		Fail(w, failure)
+	case streams:
+		_ = reply(api.Failure{Error: failure}) // The caller may be what failed.
+	}
+}
+
+// Fail answers a request with an error.
+func Fail(w http.ResponseWriter, failure *frames.Error) {
+	status := http.StatusServiceUnavailable
+	switch failure.Code {
+	case frames.CodeInvalidRequest:
+		status = http.StatusBadRequest
+	case frames.CodeUnauthorized:
+		status = http.StatusUnauthorized
+	case frames.CodeForbidden:
+		status = http.StatusForbidden
+	}
+	_ = writeResult(w, status, api.Failure{Error: failure}, false) // There is nobody left to tell.
+}
+
+func writeResult(w http.ResponseWriter, status int, result any, streams bool) error {
+	parts, err := api.Encode(result)
+	if err != nil {
+		return err
+	}
+	parts = append(parts, []byte("\n"))
+	if streams {
+		w.Header().Set("Content-Type", "application/x-ndjson")
+	} else {
+		length := 0
+		for _, part := range parts {
+			length += len(part)
+		}
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Content-Length", strconv.Itoa(length))
+		w.WriteHeader(status)
+	}
+	response := http.NewResponseController(w)
+	defer response.SetWriteDeadline(time.Time{}) //nolint:errcheck // A dead connection shows at the next write.
+	for _, part := range parts {
+		for chunk := range slices.Chunk(part, 1<<20) {
+			if err := response.SetWriteDeadline(time.Now().Add(stallTime)); err != nil {
+				return err
+			}
+			if _, err := w.Write(chunk); err != nil {
+				return err
+			}
+		}
+	}
+	return response.Flush()
+}
+
+// Listen opens the control socket. The caller holds the state folder, so a
+// socket that is already there is left over from a crash.
+func Listen(path string) (net.Listener, error) {
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "unix", path)
+	if err != nil && len(path) > 100 {
+		return nil, fmt.Errorf("cannot open the control socket: its path %s is too long for a socket; set NODEGATE_HOME to a shorter one", path)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot open the control socket: %w", err)
+	}
+	if err := os.Chmod(path, 0o600); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}
+
+// ServeSocket serves the Operator on the control socket until ctx ends.
+func (c *Control) ServeSocket(ctx context.Context, socket net.Listener) {
+	mux := http.NewServeMux()
+	mux.HandleFunc(Route, func(w http.ResponseWriter, r *http.Request) { c.ServeAs(Operator(), w, r) })
+	ServeHTTP(ctx, socket, mux)
+}
+
+// ServeHTTP serves a listener until it is closed or ctx ends, and returns when
+// every handler has. Requests in flight get a moment to say why they end.
+func ServeHTTP(ctx context.Context, listener net.Listener, handler http.Handler) {
+	requests, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	var handlers sync.RWMutex // read-locked by each running handler
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			handlers.RLock()
+			defer handlers.RUnlock()
+			if requests.Err() == nil {
+				handler.ServeHTTP(w, r)
+			}
+		}),
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       time.Minute,
+		MaxHeaderBytes:    32 << 10,
+	}
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	_ = server.Serve(listener) // It ends only with its listener.
+
+	stop(ErrStopping)
+	impatient := time.AfterFunc(time.Second, func() { _ = server.Close() })
+	defer impatient.Stop()
+	handlers.Lock()
+	defer handlers.Unlock()
+	_ = server.Close()
+}

@@ -1,0 +1,144 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/audit"
+	"github.com/nodegate/nodegate/gateway/commands"
+	"github.com/nodegate/nodegate/gateway/hint"
+	"github.com/nodegate/nodegate/pairing"
+)
+
+// Invocation asks a node to run a command.
+type Invocation struct {
+	NodeID  string
+	Command string
+	Params  []byte // JSON, or empty
+	// Timeout is how long to wait for the result. Zero means the command's own.
+	Timeout time.Duration
+	// Caller names who asks, for the audit trail.
+	Caller string
+}
+
+// Result is a node's answer.
+type Result struct {
+	// Text is the payload as the node sent it, which may be nothing, or not JSON.
+	Text []byte
+	// Release must be called when Text has been passed on. Until then, a
+	// large result keeps the next one waiting.
+	Release func()
+}
+
+// Invoke sends a command and waits for its result. Every error is a
+// [frames.Error], with the word for its cause in the detail "reason".
+func (f *Fleet) Invoke(ctx context.Context, in Invocation) (Result, error) {
+	start := time.Now()
+	in.Command = strings.TrimSpace(in.Command)
+	result, err := f.invoke(ctx, in)
+
+	event := audit.Event{Kind: audit.KindInvoked, NodeID: in.NodeID, Reason: "ok"}
+	outcome := fmt.Sprintf("%d bytes in %v", len(result.Text), time.Since(start).Round(100*time.Microsecond))
+	if err != nil {
+		event.Reason, _ = err.Details["reason"].(string)
+		// What a node says of a failure may repeat the params.
+		outcome, _, _ = strings.Cut(err.Message, nodeSays)
+	}
+	event.Message = fmt.Sprintf("%s invoked %.80q on %.80q: %s", in.Caller, in.Command, in.NodeID, outcome)
+	f.trail.Record(event)
+	if err != nil {
+		return Result{}, err
+	}
+	return result, nil
+}
+
+func (f *Fleet) invoke(ctx context.Context, in Invocation) (Result, *frames.Error) {
+	node := f.registry.Node(in.NodeID)
+	if err := f.Check(node, in.Command); err != nil {
+		return Result{}, err
+	}
+	command := commands.Lookup(in.Command)
+	params, err := command.Prepare(in.Params)
+	if err != nil {
+		return Result{}, failure(frames.CodeInvalidRequest, "params", "invalid params for %q: %v", in.Command, err)
+	}
+	id := uuid.NewString()
+	line := (&frames.Frame{Type: frames.TypeInvoke, ID: frames.ID(id), Command: in.Command, Params: frames.PayloadOf(params)}).Line()
+	if len(line) > frames.MaxLineToNode {
+		return Result{}, failure(frames.CodeInvalidRequest, "params", "the params take %d bytes on the wire, and nodes read at most 8 MiB", len(line))
+	}
+
+	link := f.Link(in.NodeID)
+	if link == nil || link.token != node.Token {
+		return Result{}, offline(node)
+	}
+	call := link.expect(id)
+	if call == nil {
+		return Result{}, offline(node)
+	}
+	link.Send(line)
+
+	timeout := cmp.Or(in.Timeout, command.Deadline(params))
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	select {
+	case answer := <-call.answer:
+		return answer.result, answer.err
+	case <-ctx.Done():
+		link.abandon(id, call)
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return Result{}, failure(frames.CodeUnavailable, "timeout", "timeout: %q did not answer within %v; the command may have run", node.Name(), timeout)
+		}
+		return Result{}, failure(frames.CodeUnavailable, "cancelled", "the wait ended early (%v); the command may have run", context.Cause(ctx))
+	}
+}
+
+// Check returns why a command would not be sent to a node, or nil. A refusal
+// names what lifts it.
+func (f *Fleet) Check(node *pairing.Node, command string) *frames.Error {
+	if node == nil {
+		return failure(frames.CodeInvalidRequest, "unknown-node", "the node is not paired")
+	}
+	if command == "" {
+		return failure(frames.CodeInvalidRequest, "no-command", "command required")
+	}
+	if pattern, denied := f.denied.Match(command); denied {
+		return failure(frames.CodeForbidden, "denied", "%q is denied by the pattern %q: remove that from bridge.commands.deny to allow it", command, pattern)
+	}
+	if !slices.Contains(node.Commands, command) {
+		return failure(frames.CodeForbidden, "undeclared", "%q does not declare %q: enable it on the node, or see what it offers with: %s",
+			node.Name(), command, hint.Command("nodes describe", node.NodeID))
+	}
+	if !slices.Contains(node.Granted, command) {
+		return failure(frames.CodeForbidden, "ungranted", "%q is not granted on %q: to grant it, run: %s",
+			command, node.Name(), hint.Command("nodes grant", node.NodeID, command))
+	}
+	return nil
+}
+
+// Invokable returns the node's commands that pass Check.
+func (f *Fleet) Invokable(node *pairing.Node) []string {
+	return slices.DeleteFunc(slices.Clone(node.Granted), func(command string) bool { return f.Check(node, command) != nil })
+}
+
+func offline(node *pairing.Node) *frames.Error {
+	seen := "it has never connected"
+	if !node.LastSeen.IsZero() {
+		seen = fmt.Sprintf("last seen %v ago, at %s", time.Since(node.LastSeen).Round(time.Second), node.LastSeen.Format(time.RFC3339))
+	}
+	return failure(frames.CodeUnavailable, "offline", "node not connected: %q is offline (%s)", node.Name(), seen)
+}
+
+func failure(code frames.Code, reason, format string, args ...any) *frames.Error {
+	err := frames.Errorf(code, format, args...)
+	err.Details = map[string]any{"reason": reason}
+	return err
+}

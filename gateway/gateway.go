@@ -1,0 +1,164 @@
+// Package gateway wires the parts of nodegate together. It holds no logic of
+// its own; docs/architecture.md has the map.
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/nodegate/nodegate/discovery"
+	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/audit"
+	"github.com/nodegate/nodegate/gateway/bind"
+	"github.com/nodegate/nodegate/gateway/bridge"
+	"github.com/nodegate/nodegate/gateway/certs"
+	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/control"
+	"github.com/nodegate/nodegate/gateway/fleet"
+	"github.com/nodegate/nodegate/gateway/methods"
+	"github.com/nodegate/nodegate/gateway/store"
+	"github.com/nodegate/nodegate/pairing"
+)
+
+// gateway is the parts, in the order in which they start.
+type gateway struct {
+	config  config.Config
+	log     *zap.Logger
+	started time.Time
+	// stops undo the start, last first.
+	stops []func()
+
+	socket   net.Listener
+	store    *store.Store
+	id       string
+	trail    *audit.Trail
+	registry *pairing.Registry
+	fleet    *fleet.Fleet
+	methods  *methods.Table
+
+	fingerprint string // empty without TLS
+	bridgePort  *bind.Port
+	advertiser  *discovery.Advertiser
+	control     *control.Control
+}
+
+// Run serves until ctx ends, and returns when nothing of it is running. It
+// fails only at the start.
+func Run(ctx context.Context, settings config.Config, log *zap.Logger) error {
+	g := &gateway{config: settings, log: log, started: time.Now()}
+	defer func() {
+		for _, stop := range slices.Backward(g.stops) {
+			stop()
+		}
+	}()
+	for _, start := range []func() error{g.openState, g.startBridge, g.startDiscovery, g.startControl} {
+		if err := start(); err != nil {
+			return err
+		}
+	}
+	g.greet()
+	<-ctx.Done()
+	log.Info("stopping")
+	return nil
+}
+
+// spawn runs a part until its turn to stop.
+func (g *gateway) spawn(run func(context.Context)) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { run(ctx) })
+	g.stops = append(g.stops, func() {
+		cancel()
+		running.Wait()
+	})
+}
+
+func (g *gateway) openState() error {
+	unlock, err := g.config.Home.Lock("gateway")
+	if err != nil {
+		return err
+	}
+	g.stops = append(g.stops, unlock)
+	// Whoever has seen the bridge's port open can count on the socket too.
+	if g.socket, err = control.Listen(g.config.Home.Socket()); err != nil {
+		return err
+	}
+	g.stops = append(g.stops, func() { _ = g.socket.Close() })
+	if g.store, err = store.Open(g.config.Home.Database()); err != nil {
+		return err
+	}
+	g.stops = append(g.stops, func() {
+		if err := g.store.Close(); err != nil {
+			g.log.Warn("closing the database", zap.Error(err))
+		}
+	})
+
+	g.trail = audit.New(g.store, g.log)
+	if g.registry, err = pairing.Open(g.store, control.Announce(g.trail)); err != nil {
+		return err
+	}
+	g.fleet = fleet.New(g.registry, g.trail, g.config.Bridge.Commands.Deny)
+	g.methods, err = methods.New(methods.Options{Denied: g.config.Bridge.Methods.Deny, Fleet: g.fleet, Trail: g.trail, Settings: g.store})
+	if err := errors.Join(err, g.store.Setting(store.KeyGatewayID, &g.id)); err != nil {
+		return err
+	}
+	g.spawn(g.trail.Run)
+	g.spawn(func(ctx context.Context) {
+		g.registry.Run(ctx, func(err error) { g.log.Warn("last-seen times are not being saved", zap.Error(err)) })
+	})
+	return nil
+}
+
+func (g *gateway) startBridge() error {
+	settings := g.config.Bridge
+	var tlsConfig *tls.Config
+	if settings.TLS.Mode() != config.TLSOff {
+		certificate, err := certs.Load(string(settings.TLS.CertPath), string(settings.TLS.KeyPath), g.config.Home.Certificate("bridge"))
+		if err != nil {
+			return fmt.Errorf("bridge.tls: %w", err)
+		}
+		tlsConfig, g.fingerprint = certs.Config(certificate), certs.Fingerprint(certificate)
+	}
+	server := bridge.New(bridge.Options{
+		TLS: tlsConfig, TLSOnly: settings.TLS.Mode() == config.TLSRequired, Welcome: g.welcome,
+		Registry: g.registry, Fleet: g.fleet, Handler: g.methods, Trail: g.trail,
+	})
+	var err error
+	g.bridgePort, err = bind.Open(bind.Options{Section: "bridge", Bind: settings.Bind, Port: settings.Port, Refused: server.RefusedSource})
+	if err != nil {
+		return err
+	}
+	g.spawn(func(ctx context.Context) { g.bridgePort.Serve(ctx, func(l *bind.Listener) { server.Serve(l) }) })
+	g.spawn(server.Run)
+	return nil
+}
+
+func (g *gateway) welcome(*pairing.Node, net.Addr) frames.Welcome {
+	return frames.Welcome{ServerName: g.config.Bridge.Name}
+}
+
+func (g *gateway) startDiscovery() error {
+	if g.config.Discovery.MDNS.Enabled && !g.bridgePort.LoopbackOnly() {
+		g.advertiser = discovery.NewAdvertiser(g.advert, g.bridgePort.Reaches, g.log)
+		g.spawn(g.advertiser.Run)
+	}
+	return nil
+}
+
+func (g *gateway) advert() discovery.Advert {
+	return discovery.Advert{Name: g.config.Bridge.Name, ID: g.id, Port: g.bridgePort.Number(), Fingerprint: g.fingerprint}
+}
+
+func (g *gateway) startControl() error {
+	g.control = control.New(control.Options{Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Status: g.status})
+	g.spawn(func(ctx context.Context) { g.control.ServeSocket(ctx, g.socket) })
+	return nil
+}

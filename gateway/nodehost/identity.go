@@ -1,0 +1,97 @@
+package nodehost
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"tailscale.com/atomicfile"
+
+	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/client"
+	"github.com/nodegate/nodegate/gateway/config"
+)
+
+// identity is what the node keeps in node.json. It is a stored format.
+type identity struct {
+	NodeID      string `json:"nodeId"`
+	DisplayName string `json:"displayName,omitempty"`
+	client.Credentials
+	Plaintext bool `json:"plaintext,omitzero"`
+}
+
+// loadIdentity returns the stored identity, or a new one.
+func loadIdentity(path string) (identity, error) {
+	var id identity
+	err := config.ReadJSON5Into(path, &id)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		id.NodeID = fmt.Sprintf("%s-%s", hostName(), strings.ToLower(rand.Text()[:8]))
+	case err != nil:
+		return id, fmt.Errorf("%w; mend it, or remove it to pair anew", err)
+	case id.NodeID == "":
+		return id, fmt.Errorf("%s has no nodeId; mend it, or remove it to pair anew", path)
+	}
+	return id, nil
+}
+
+func (id identity) save(path string) error {
+	text, err := json.Marshal(id, jsontext.Multiline(true), jsontext.AllowInvalidUTF8(true))
+	if err == nil {
+		err = atomicfile.WriteFile(path, append(text, '\n'), 0o600)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot save the node's identity: %w", err)
+	}
+	return nil
+}
+
+func hostName() string {
+	host, _ := os.Hostname()
+	host, _, _ = strings.Cut(host, ".")
+	return cmp.Or(host, "node")
+}
+
+// apply lays the options over the identity. A token never goes along to
+// another id or another certificate.
+func (id identity) apply(options Options) (identity, error) {
+	if nodeID := strings.TrimSpace(options.NodeID); nodeID != "" && nodeID != id.NodeID {
+		id.NodeID, id.Token = nodeID, ""
+	}
+	if options.Forget {
+		id.Credentials, id.Plaintext = client.Credentials{}, false
+	}
+	if options.Fingerprint != "" {
+		pin, err := client.ParseFingerprint(options.Fingerprint)
+		if err != nil {
+			return id, err
+		}
+		if id.Fingerprint != "" && id.Fingerprint != pin {
+			id.Credentials = client.Credentials{Address: id.Address}
+		}
+		if id.Fingerprint, id.Plaintext = pin, false; options.Plaintext {
+			return id, errors.New("a fingerprint needs TLS, so it cannot go with plaintext")
+		}
+	}
+	if options.Address != "" {
+		id.Address = withPort(options.Address)
+	}
+	id.Plaintext = id.Plaintext || options.Plaintext
+	id.DisplayName, id.Token = cmp.Or(options.DisplayName, id.DisplayName), cmp.Or(strings.TrimSpace(options.Token), id.Token)
+	return id, nil
+}
+
+func withPort(address string) string {
+	if _, _, err := net.SplitHostPort(address); err == nil {
+		return address
+	}
+	return net.JoinHostPort(strings.Trim(address, "[]"), strconv.Itoa(frames.DefaultPort))
+}

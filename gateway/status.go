@@ -1,0 +1,51 @@
+package gateway
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/release"
+)
+
+// status gathers what each part says of itself.
+func (g *gateway) status() api.Status {
+	status := api.Status{
+		Name: g.config.Bridge.Name, Version: release.Version(), PID: os.Getpid(), StartedAt: g.started.UnixMilli(),
+		Home: string(g.config.Home), Port: g.bridgePort.Number(), Bind: g.config.Bridge.Bind,
+		TLS: string(g.config.Bridge.TLS.Mode()), Fingerprint: g.fingerprint,
+	}
+	for _, address := range g.bridgePort.Addresses() {
+		status.Listening = append(status.Listening, address.String())
+	}
+	report := func(name string, part interface{ Status() (string, error) }) {
+		detail, err := part.Status()
+		if err != nil {
+			detail = err.Error()
+		}
+		status.Services = append(status.Services, api.Service{Name: name, OK: err == nil, Detail: detail})
+	}
+	if g.advertiser != nil {
+		report("mdns", g.advertiser)
+	}
+	return status
+}
+
+// greet says where the gateway is, and what to do next.
+func (g *gateway) greet() {
+	status := g.status()
+	g.log.Info(fmt.Sprintf("nodegate %s is listening on %s (bind %s, TLS %s) as %q",
+		status.Version, strings.Join(status.Listening, ", "), strings.Join(status.Bind, ", "), status.TLS, status.Name),
+		zap.Strings("listening", status.Listening))
+	if status.Fingerprint != "" {
+		g.log.Info("TLS fingerprint: "+status.Fingerprint, zap.String("fingerprint", status.Fingerprint))
+	}
+	if paired := len(g.registry.Nodes()); paired > 0 {
+		g.log.Info(fmt.Sprintf(`paired nodes: %d, in %s; "nodegate nodes status" shows who is back`, paired, status.Home))
+	} else {
+		g.log.Info(`next: run "nodegate node" on a device, or open its app; its request will appear here`)
+	}
+}

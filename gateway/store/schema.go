@@ -1,0 +1,99 @@
+package store
+
+import (
+	"database/sql"
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+)
+
+// applicationID marks a database as ours. It spells "ndgt".
+const applicationID = 0x6e646774
+
+// The files' order is their number, which is the schema's version. A released
+// migration never changes.
+//
+//go:embed migrations/*.sql
+var migrationFiles embed.FS
+
+func migrations() []string {
+	names, _ := fs.Glob(migrationFiles, "migrations/*.sql") // The pattern is valid.
+	return names
+}
+
+// create builds the database aside and moves it into place, so that an empty
+// file at path is always damage and never an interrupted start.
+func create(path string) error {
+	if _, err := os.Stat(path + "-wal"); err == nil {
+		return fmt.Errorf("it is missing, but its log %s-wal is there: put the database back, or remove the log to start anew", path)
+	}
+	draft := path + ".new"
+	for _, leftover := range []string{draft + "-wal", draft + "-shm", draft + "-journal"} {
+		_ = os.Remove(leftover)
+	}
+	if err := os.WriteFile(draft, nil, 0o600); err != nil {
+		return err
+	}
+	db := connect(draft, writable)
+	if err := errors.Join(migrate(db, 0), db.Close()); err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
+}
+
+func migrate(db *sql.DB, from int) error {
+	for i, name := range migrations()[from:] {
+		script, err := migrationFiles.ReadFile(name)
+		if err != nil {
+			return err
+		}
+		stamp := fmt.Sprintf("PRAGMA application_id = %d; PRAGMA user_version = %d;", applicationID, from+i+1)
+		if err := transact(db, func(tx *sql.Tx) error {
+			_, err := tx.Exec(string(script) + stamp)
+			return err
+		}); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// Check returns the schema version of the database at path, or why this
+// release must not use it. It writes nothing to the database.
+func Check(path string) (version int, err error) {
+	damaged := func(cause any) error {
+		return fmt.Errorf("the database %s is damaged (%v) and was left untouched: restore a backup, or move it away to start with no nodes", path, cause)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return 0, fmt.Errorf("cannot read the database: %w", err)
+	}
+	size, _ := file.Seek(0, io.SeekEnd)
+	if _ = file.Close(); size == 0 { // SQLite would take it for new, and delete its log.
+		return 0, damaged("it is empty")
+	}
+
+	db := connect(path, readOnly)
+	defer db.Close()
+	var application int
+	if err := db.QueryRow("SELECT * FROM pragma_application_id, pragma_user_version").Scan(&application, &version); err != nil {
+		return 0, damaged(err)
+	}
+	if application != applicationID || version < 1 {
+		return 0, damaged("it is not a nodegate database")
+	}
+	if known := len(migrations()); version > known {
+		return 0, fmt.Errorf("the database %s is from a newer nodegate (format %d, this one reads up to %d) and was left untouched: upgrade nodegate", path, version, known)
+	}
+	var verdict string
+	if err := db.QueryRow("PRAGMA quick_check(1)").Scan(&verdict); err != nil {
+		return 0, damaged(err)
+	}
+	if verdict != "ok" {
+		return 0, damaged(fmt.Sprintf("%q", verdict))
+	}
+	return version, nil
+}

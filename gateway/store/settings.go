@@ -1,0 +1,27 @@
+package store
+
+import (
+	"database/sql"
+	"errors"
+	"fmt"
+)
+
+// KeyGatewayID is the setting that holds a short random name of this gateway.
+const KeyGatewayID = "gatewayId"
+
+// Setting reads a stored setting. If there is none, into stays as it is.
+func (s *Store) Setting(key string, into any) error {
+	err := s.reader.QueryRow("SELECT value FROM settings WHERE key = ?", key).Scan(asJSON{into})
+	if err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return fmt.Errorf("cannot read %s from the database %s: %w", key, s.path, err)
+	}
+	return nil
+}
+
+// SetSetting stores a setting.
+func (s *Store) SetSetting(key string, value any) error {
+	return s.write(func(tx *sql.Tx) error {
+		_, err := tx.Exec("REPLACE INTO settings VALUES (?, ?)", key, asJSON{value})
+		return err
+	})
+}
