@@ -1,0 +1,18 @@
+# nodegate is pure Go. Only the race detector wants a C compiler, so the tests
+# use it where there is one.
+RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+.PHONY: build test lint bench
+
+build:
+	CGO_ENABLED=0 go build -o .build/ ./cmd/...
+
+test:
+	RAPID_SEED=1 go test $(RACE) ./...
+
+lint:
+	CGO_ENABLED=0 $(GOLANGCI_LINT) run
+
+bench: build
+	.build/nodegate-bench $(BENCH)

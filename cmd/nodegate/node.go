@@ -1,0 +1,37 @@
+package main
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodegate/nodegate/gateway/nodehost"
+)
+
+func (c *cli) nodeCommand() *cobra.Command {
+	var options nodehost.Options
+	cmd := &cobra.Command{
+		Use: "node [ADDRESS]", Short: "Make this machine a node", Args: cobra.MaximumNArgs(1),
+		Long: `Make this machine a node. It pairs, pins the gateway's certificate and reconnects
+by itself. Each executable in the state folder's commands/ is a command of that
+name: it gets the params as JSON on stdin, and its stdout is the result.`,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&options.NodeID, "node-id", "", "the node's `id` (default the host name and a random suffix)")
+	flags.StringVar(&options.DisplayName, "display-name", "", "the node's `name` (default the host name)")
+	flags.StringVar(&options.Token, "token", "", "a `token` from \"nodes add\" (or set "+nodehost.TokenVariable+")")
+	flags.StringVar(&options.Fingerprint, "tls-fingerprint", "", "accept only the certificate with this `SHA-256`")
+	flags.BoolVar(&options.Plaintext, "plaintext", false, "connect without TLS")
+	flags.BoolVar(&options.Forget, "forget", false, "drop the remembered gateway, token and pin, and pair anew")
+	newLogger := c.logFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		log, err := newLogger()
+		if err != nil {
+			return err
+		}
+		options.Home, options.Address, options.Token = c.home, cmp.Or(args...), cmp.Or(options.Token, os.Getenv(nodehost.TokenVariable))
+		return nodehost.Run(cmd.Context(), options, log)
+	}
+	return cmd
+}
