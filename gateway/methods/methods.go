@@ -142,9 +142,14 @@ func slow[P, R any](run func(caller, P) (R, error)) handler {
 	}
 }
 
+// lenient, embedded in params, lets unknown keys pass.
+type lenient struct{}
+
+func (lenient) allowsUnknownKeys() {}
+
 func decode[P any](text []byte) (params P, err error) {
-	if len(text) > 0 {
-		err = frames.Unmarshal(text, &params, json.RejectUnknownMembers(true))
+	if _, allowed := any(params).(interface{ allowsUnknownKeys() }); len(text) > 0 {
+		err = frames.Unmarshal(text, &params, json.RejectUnknownMembers(!allowed))
 	}
 	if err != nil {
 		return params, badParams{err}

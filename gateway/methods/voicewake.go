@@ -5,8 +5,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/fleet"
 )
@@ -71,8 +69,8 @@ func (t *Table) SetWakeWords(words []string) ([]string, error) {
 }
 
 type setWakeWordsParams struct {
-	Triggers any            `json:"triggers"`
-	Ignored  jsontext.Value `json:",unknown"`
+	lenient
+	Triggers any `json:"triggers"`
 }
 
 func (t *Table) setWakeWords(_ caller, params setWakeWordsParams) (triggers, error) {

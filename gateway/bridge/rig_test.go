@@ -1,0 +1,106 @@
+package bridge
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"path/filepath"
+	"sync"
+	"testing"
+	"testing/synctest"
+
+	"go.uber.org/zap"
+
+	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/audit"
+	"github.com/nodegate/nodegate/gateway/certs"
+	"github.com/nodegate/nodegate/gateway/fleet"
+	"github.com/nodegate/nodegate/gateway/store"
+	"github.com/nodegate/nodegate/pairing"
+)
+
+// Rig is a bridge on pipes, so that the real timeouts run on a fake clock and
+// peers can have any address.
+type Rig struct {
+	*Server
+	accepted chan net.Conn
+	closed   chan struct{}
+	// Unblock lets one "slow" request finish.
+	Unblock chan struct{}
+}
+
+// InBubble runs a test against a Rig.
+func InBubble(t *testing.T, test func(*testing.T, *Rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		must := func(err error) {
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		db, err := store.Open(filepath.Join(t.TempDir(), "db"))
+		must(err)
+		defer db.Close()
+		registry, err := pairing.Open(db, func(pairing.Request) {})
+		must(err)
+		certificate, err := certs.Load("", "", filepath.Join(t.TempDir(), "pem"))
+		must(err)
+		trail := audit.New(db, zap.NewNop())
+		r := &Rig{accepted: make(chan net.Conn), closed: make(chan struct{}), Unblock: make(chan struct{})}
+		r.Server = New(Options{
+			TLS: certs.Config(certificate), Registry: registry, Fleet: fleet.New(registry, trail, nil), Handler: r, Trail: trail,
+			Welcome: func(*pairing.Node, net.Addr) frames.Welcome { return frames.Welcome{} },
+		})
+		ctx, cancel := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		defer running.Wait()
+		defer cancel()
+		defer r.Close()
+		running.Go(func() { r.Run(ctx) })
+		running.Go(func() { r.Serve(r) })
+		running.Go(func() { registry.Run(ctx, func(err error) { t.Error(err) }) })
+		test(t, r)
+	})
+}
+
+type addressed struct {
+	net.Conn
+	remote net.Addr
+}
+
+func (a addressed) RemoteAddr() net.Addr { return a.remote }
+
+// Dial connects from an IP address. It returns once the bridge has accepted.
+func (r *Rig) Dial(ip string) net.Conn {
+	ours, theirs := net.Pipe()
+	r.accepted <- addressed{theirs, net.TCPAddrFromAddrPort(netip.AddrPortFrom(netip.MustParseAddr(ip), 1))}
+	return ours
+}
+
+// MemoryUsed returns the bytes that count against the shared budget.
+func (r *Rig) MemoryUsed() int64 { return r.memory.used.Load() }
+
+func (r *Rig) Accept() (net.Conn, error) {
+	select {
+	case conn := <-r.accepted:
+		return conn, nil
+	case <-r.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (r *Rig) Close() error                                   { close(r.closed); return nil }
+func (r *Rig) Addr() net.Addr                                 { return nil }
+func (r *Rig) ThroughTailnet(net.Conn) bool                   { return false }
+func (r *Rig) Greet(link *fleet.Link)                         { link.Send(frames.Event("voicewake.changed", frames.Payload{})) }
+func (r *Rig) Gone(*fleet.Link)                               {}
+func (r *Rig) Event(*fleet.Link, string, frames.Payload) Task { return nil }
+
+func (r *Rig) Request(*fleet.Link, string, frames.Payload) (frames.Payload, Task, error) {
+	return frames.Payload{}, func(ctx context.Context) (frames.Payload, error) {
+		select {
+		case <-r.Unblock:
+		case <-ctx.Done():
+		}
+		return frames.Payload{}, nil
+	}, nil
+}
