@@ -15,11 +15,11 @@ import (
 )
 
 // A brand is one of the names under which Bridge apps were released.
-type brand struct{ service, title, zone string }
+type brand struct{ service, title string }
 
 var (
-	clawdbot = brand{"_clawdbot-bridge._tcp", "Clawdbot", "clawdbot.internal."}
-	clawdis  = brand{"_clawdis-bridge._tcp", "Clawdis", "clawdis.internal."}
+	clawdbot = brand{"_clawdbot-bridge._tcp", "Clawdbot"}
+	clawdis  = brand{"_clawdis-bridge._tcp", "Clawdis"}
 	brands   = []brand{clawdbot, clawdis}
 )
 

@@ -22,16 +22,30 @@ type link struct {
 	partial bool
 }
 
-// findLinks returns the real networks, each with its usable addresses.
+// LocalAddresses returns one usable address of each real network, IPv4 if it
+// has one.
+func LocalAddresses(usable func(netip.Addr) bool) (addrs []netip.Addr) {
+	links, _ := linksWith(net.FlagUp|net.FlagRunning, net.FlagLoopback, usable) // No links, no addresses.
+	for _, l := range links {
+		addrs = append(addrs, slices.MinFunc(l.addrs, netip.Addr.Compare))
+	}
+	return addrs
+}
+
+// findLinks returns the real networks that have multicast, each with its
+// usable addresses.
 func findLinks(usable func(netip.Addr) bool) ([]link, error) {
+	return linksWith(net.FlagUp|net.FlagRunning|net.FlagMulticast, net.FlagLoopback|net.FlagPointToPoint, usable)
+}
+
+func linksWith(wanted, unwanted net.Flags, usable func(netip.Addr) bool) ([]link, error) {
 	interfaces, err := net.Interfaces()
 	if err != nil {
 		return nil, err
 	}
 	var links []link
 	for _, candidate := range interfaces {
-		const wanted = net.FlagUp | net.FlagRunning | net.FlagMulticast
-		if candidate.Flags&(wanted|net.FlagLoopback|net.FlagPointToPoint) != wanted || virtualLink.MatchString(candidate.Name) {
+		if candidate.Flags&(wanted|unwanted) != wanted || virtualLink.MatchString(candidate.Name) {
 			continue
 		}
 		l := link{Interface: candidate}

@@ -8,6 +8,7 @@ import (
 // Code is the machine-readable part of an error.
 type Code string
 
+// The codes.
 const (
 	// CodeNotPaired and CodeUnauthorized are for credentials only: some
 	// clients erase their token on either.

@@ -25,6 +25,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/fleet"
 	"github.com/nodegate/nodegate/gateway/methods"
 	"github.com/nodegate/nodegate/gateway/store"
+	"github.com/nodegate/nodegate/gateway/tailnet"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -44,6 +45,7 @@ type gateway struct {
 	fleet    *fleet.Fleet
 	methods  *methods.Table
 
+	tailnets    []*tailnet.Tailnet
 	fingerprint string // empty without TLS
 	bridgePort  *bind.Port
 	advertiser  *discovery.Advertiser
@@ -59,7 +61,7 @@ func Run(ctx context.Context, settings config.Config, log *zap.Logger) error {
 			stop()
 		}
 	}()
-	for _, start := range []func() error{g.openState, g.startBridge, g.startDiscovery, g.startControl} {
+	for _, start := range []func() error{g.openState, g.startTailnets, g.startBridge, g.startDiscovery, g.startControl} {
 		if err := start(); err != nil {
 			return err
 		}
@@ -132,7 +134,7 @@ func (g *gateway) startBridge() error {
 		Registry: g.registry, Fleet: g.fleet, Handler: g.methods, Trail: g.trail,
 	})
 	var err error
-	g.bridgePort, err = bind.Open(bind.Options{Section: "bridge", Bind: settings.Bind, Port: settings.Port, Refused: server.RefusedSource})
+	g.bridgePort, err = bind.Open(bind.Options{Section: "bridge", Bind: settings.Bind, Port: settings.Port, Tailnets: g.tailnets, Refused: server.RefusedSource})
 	if err != nil {
 		return err
 	}
@@ -142,23 +144,11 @@ func (g *gateway) startBridge() error {
 }
 
 func (g *gateway) welcome(*pairing.Node, net.Addr) frames.Welcome {
-	return frames.Welcome{ServerName: g.config.Bridge.Name}
-}
-
-func (g *gateway) startDiscovery() error {
-	if g.config.Discovery.MDNS.Enabled && !g.bridgePort.LoopbackOnly() {
-		g.advertiser = discovery.NewAdvertiser(g.advert, g.bridgePort.Reaches, g.log)
-		g.spawn(g.advertiser.Run)
-	}
-	return nil
-}
-
-func (g *gateway) advert() discovery.Advert {
-	return discovery.Advert{Name: g.config.Bridge.Name, ID: g.id, Port: g.bridgePort.Number(), Fingerprint: g.fingerprint}
+	return frames.Welcome{ServerName: g.config.Bridge.Name, TailnetDNS: g.inTailnet().DNSName}
 }
 
 func (g *gateway) startControl() error {
-	g.control = control.New(control.Options{Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Status: g.status})
+	g.control = control.New(control.Options{Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Status: g.status, Network: g})
 	g.spawn(func(ctx context.Context) { g.control.ServeSocket(ctx, g.socket) })
 	return nil
 }

@@ -60,7 +60,7 @@ func TestReplayRecordings(t *testing.T) {
 			return strings.Contains(r.Did+r.Line, "camera.snap") || f.Text("error.message") == "command not supported"
 		}},
 		// After a rejection the node is held, and raises no second request.
-		"nodehost-rejected": {skip: func(r record, f Object) bool {
+		"nodehost-rejected": {skip: func(r record, _ Object) bool {
 			if r.Did == "reject" {
 				rejections++
 			}

@@ -26,7 +26,12 @@ func (g *gateway) status() api.Status {
 		if err != nil {
 			detail = err.Error()
 		}
-		status.Services = append(status.Services, api.Service{Name: name, OK: err == nil, Detail: detail})
+		if detail != "" {
+			status.Services = append(status.Services, api.Service{Name: name, OK: err == nil, Detail: detail})
+		}
+	}
+	for _, t := range g.tailnets {
+		report(t.Name(), t)
 	}
 	if g.advertiser != nil {
 		report("mdns", g.advertiser)

@@ -103,6 +103,11 @@ func (b *bench) measureFleet(ctx context.Context, p peer, s *server, label strin
 		return err
 	}
 	b.report.add(p.name, label+"resident memory per idle node", "KiB", (s.memory("VmRSS")-empty)/float64(b.nodes))
+	if b.idleTime > 0 && !p.tls {
+		before := s.cpuTime()
+		err = idle(nodes, b.idleTime)
+		b.report.add(p.name, fmt.Sprintf("processor time with %d idle nodes", b.nodes), "% of a core", 100*float64(s.cpuTime()-before)/float64(b.idleTime))
+	}
 	for i := 0; i < 3 && p.broadcast.send != "" && err == nil; i++ {
 		took, err = fanOut(p, nodes)
 		b.report.addTime(p.name, fmt.Sprintf("%sone event to %d nodes", label, b.nodes), took)

@@ -21,6 +21,7 @@ type bench struct {
 	nodes    int
 	rounds   int
 	duration time.Duration
+	idleTime time.Duration
 	resultMB int
 	nodegate string
 	nats     string
@@ -60,6 +61,7 @@ func run() error {
 	flag.IntVar(&b.nodes, "nodes", 10_000, "how many nodes to connect")
 	flag.IntVar(&b.rounds, "rounds", 3, "how often to measure each thing")
 	flag.DurationVar(&b.duration, "duration", time.Second, "how long to measure each rate")
+	flag.DurationVar(&b.idleTime, "idle", 0, "how long to measure the processor time of idle nodes; pings repeat every 30s")
 	flag.IntVar(&b.resultMB, "result-mb", 100, "the size of the large result")
 	flag.StringVar(&b.nodegate, "nodegate", filepath.Join(filepath.Dir(self), "nodegate"), "the gateway's binary")
 	flag.StringVar(&b.nats, "nats", "", "the binary of nats-server, to compare with")

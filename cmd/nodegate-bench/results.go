@@ -47,7 +47,7 @@ func (b *bench) largeResults(ctx context.Context) error {
 		{fmt.Sprintf("%d MB of escapes", b.resultMB/10), repeated(`\"a\\b\"\n`)},
 		{fmt.Sprintf("%d MB beyond ASCII", b.resultMB/10), repeated("日本語のテキスト😀")},
 	} {
-		if err := inTurn(ctx, b.rounds, []peer{home.peer()}, func(p peer, s *server) error {
+		if err := inTurn(ctx, b.rounds, []peer{home.peer()}, func(_ peer, s *server) error {
 			return b.measureResult(ctx, home, s, result.label, result.payload)
 		}); err != nil {
 			return err

@@ -91,7 +91,7 @@ func (c *cli) readText(path string) ([]byte, error) {
 	const limit = 32 << 20
 	var source io.Reader = c.stdin
 	if path != "-" {
-		file, err := os.Open(path) //nolint:gosec // The user's own choice.
+		file, err := os.Open(path)
 		if err != nil {
 			return nil, err
 		}

@@ -63,7 +63,8 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nRun %q for usage", err, cmd.CommandPath()+" --help")
 	})
-	root.AddCommand(c.serveCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(), c.nodeCommand(), c.versionCommand())
+	root.AddCommand(c.serveCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(), c.nodeCommand(),
+		c.discoverCommand(), c.dnsCommand(), c.versionCommand())
 	return root
 }
 

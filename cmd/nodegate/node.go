@@ -2,7 +2,10 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"os"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -12,10 +15,11 @@ import (
 func (c *cli) nodeCommand() *cobra.Command {
 	var options nodehost.Options
 	cmd := &cobra.Command{
-		Use: "node [ADDRESS]", Short: "Make this machine a node", Args: cobra.MaximumNArgs(1),
-		Long: `Make this machine a node. It pairs, pins the gateway's certificate and reconnects
-by itself. Each executable in the state folder's commands/ is a command of that
-name: it gets the params as JSON on stdin, and its stdout is the result.`,
+		Use: "node [ADDRESS | JOIN-URL]", Short: "Make this machine a node", Args: cobra.MaximumNArgs(1),
+		Long: `Make this machine a node. With no address it finds the gateway. It pairs, pins the
+gateway's certificate and reconnects by itself. Each executable in the state
+folder's commands/ is a command of that name: it gets the params as JSON on
+stdin, and its stdout is the result.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&options.NodeID, "node-id", "", "the node's `id` (default the host name and a random suffix)")
@@ -31,7 +35,21 @@ name: it gets the params as JSON on stdin, and its stdout is the result.`,
 			return err
 		}
 		options.Home, options.Address, options.Token = c.home, cmp.Or(args...), cmp.Or(options.Token, os.Getenv(nodehost.TokenVariable))
+		options.Choose = func(found []nodehost.Found) (nodehost.Found, error) { return c.chooseGateway(cmd.Context(), found) }
 		return nodehost.Run(cmd.Context(), options, log)
 	}
 	return cmd
+}
+
+func (c *cli) chooseGateway(ctx context.Context, found []nodehost.Found) (nodehost.Found, error) {
+	for i, gateway := range found {
+		c.remark("%d. %.80q at %s", i+1, gateway.Name, gateway.Address)
+	}
+	if c.interactive {
+		answer, _ := c.ask(ctx, "Which gateway? ") // No answer is no number.
+		if i, err := strconv.Atoi(answer); err == nil && i >= 1 && i <= len(found) {
+			return found[i-1], nil
+		}
+	}
+	return nodehost.Found{}, errors.New(`there are several gateways: name one with "nodegate node ADDRESS"`)
 }

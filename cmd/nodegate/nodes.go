@@ -16,7 +16,7 @@ import (
 
 func (c *cli) nodesCommand() *cobra.Command {
 	return group("nodes", "Pair, inspect and command nodes",
-		c.pendingCommand(), c.approveCommand(), c.rejectCommand(), c.unblockCommand(), c.addCommand(),
+		c.pendingCommand(), c.approveCommand(), c.rejectCommand(), c.unblockCommand(), c.addCommand(), c.inviteCommand(),
 		c.nodesStatusCommand(), c.listCommand(), c.describeCommand(),
 		c.renameCommand(), c.grantCommand(), c.ungrantCommand(), c.revokeCommand(),
 		c.invokeCommand())

@@ -38,7 +38,7 @@ func (o *output) attach(cmd *cobra.Command) {
 
 func isTerminal(stream any) bool {
 	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) //nolint:gosec // Descriptors are small.
+	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 // print prints value if JSON was asked for, and else calls text.

@@ -90,7 +90,13 @@ func labelled(label, text string) string {
 	return label + text
 }
 
-func describePeer(peer api.Peer) string { return list(peer.RemoteIP, peer.Transport) }
+func describePeer(peer api.Peer) string {
+	var vouched string
+	if peer.Tailnet != nil {
+		vouched = fmt.Sprintf("Tailscale vouches for the machine %s of %s", peer.Tailnet.Machine, peer.Tailnet.User)
+	}
+	return list(peer.RemoteIP, peer.Transport, vouched)
+}
 
 func describeDevice(d pairing.Declaration) string {
 	return list(slices.Compact([]string{d.Platform, d.DeviceFamily, d.ModelIdentifier, labelled("version ", d.Version)})...)
@@ -188,5 +194,21 @@ func (c *cli) addCommand() *cobra.Command {
 	})
 	cmd.Flags().StringVar(&name, "name", "", "the node's `name`")
 	choice = choiceFlags(cmd, "the node's `commands`, all granted")
+	return cmd
+}
+
+func (c *cli) inviteCommand() *cobra.Command {
+	var params api.InviteParams
+	var choice func() api.Choice
+	cmd := command("invite", "Print a join URL that pairs one node with no approval", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+		params.Choice = choice()
+		return show(ctx, c, api.Invite, params, func(invitation api.Invitation) {
+			c.printf("%s", invitation.URL)
+			c.remark(`On the device, run "nodegate node" with that URL. It works once, and expires %s.`, c.when(invitation.ExpiresAt))
+		})
+	})
+	choice = choiceFlags(cmd, "grant only these of the node's `commands` (default all that it declares)")
+	cmd.Flags().StringVar(&params.Address, "address", "", "the `address` at which the node reaches this gateway (default its own)")
+	cmd.Flags().Var(millis{&params.TTLMs}, "ttl", "how long it lasts (default and at most 10m)")
 	return cmd
 }

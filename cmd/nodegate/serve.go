@@ -22,7 +22,7 @@ func (c *cli) serveCommand() *cobra.Command {
 	flags := map[string]*pflag.Flag{}
 	for _, flag := range []struct{ name, key, usage string }{
 		{"port", "bridge.port", "the bridge's `port` (default 18790)"},
-		{"bind", "bridge.bind", "`where` to listen: lan, any, loopback or addresses (default lan)"},
+		{"bind", "bridge.bind", "`where` to listen: lan, any, loopback, tailnet, tsnet or addresses (default lan)"},
 		{"name", "bridge.name", "the `name` that nodes see (default the host name)"},
 	} {
 		cmd.Flags().String(flag.name, "", flag.usage)

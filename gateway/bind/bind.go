@@ -3,6 +3,7 @@
 package bind
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,9 +15,9 @@ import (
 	"time"
 
 	"tailscale.com/net/ktimeout"
-	"tailscale.com/net/tsaddr"
 
 	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/tailnet"
 )
 
 // unacknowledgedTime ends a connection whose peer has vanished. With the ping
@@ -34,6 +35,8 @@ type Options struct {
 	Section string
 	Bind    config.Bind
 	Port    config.Port
+	// Tailnets are those that Bind may name.
+	Tailnets []*tailnet.Tailnet
 	// Refused, if set, hears of each source that a "lan" bind turns away.
 	Refused func(source netip.Addr)
 }
@@ -42,21 +45,16 @@ type Options struct {
 type Port struct {
 	options  Options
 	literals []netip.Addr
+	number   uint16
 	network  networkCache
 
 	mu        sync.Mutex
-	number    uint16
 	listeners []*Listener
 }
 
 // Open listens on every address that exists now.
 func Open(options Options) (*Port, error) {
-	p := &Port{options: options, number: uint16(options.Port)} //nolint:gosec // The setting was checked.
-	for _, bind := range options.Bind {
-		if addr, err := netip.ParseAddr(bind); err == nil {
-			p.literals = append(p.literals, addr.Unmap())
-		}
-	}
+	p := &Port{options: options, number: options.Port.Number(), literals: options.Bind.Addrs()}
 	if err := p.open(); err != nil {
 		p.Close()
 		return nil, err
@@ -64,12 +62,11 @@ func Open(options Options) (*Port, error) {
 	return p, nil
 }
 
-func (p *Port) has(bind string) bool { return slices.Contains(p.options.Bind, bind) }
+func (p *Port) has(bind string) bool { return p.options.Bind.Has(bind) }
 
 func (p *Port) open() error {
 	if p.has(config.BindLAN) || p.has(config.BindAny) || slices.Contains(p.literals, netip.IPv6Unspecified()) {
-		_, err := p.listen(netip.IPv6Unspecified())
-		return err
+		return p.listenOnHost(netip.IPv6Unspecified())
 	}
 	// Macs reach their gateway at 127.0.0.1, whatever else it is bound to.
 	for _, addr := range slices.Concat(p.literals, []netip.Addr{loopback4}) {
@@ -77,19 +74,27 @@ func (p *Port) open() error {
 		if covered || p.Reaches(addr) {
 			continue
 		}
-		if _, err := p.listen(addr); err != nil {
+		if err := p.listenOnHost(addr); err != nil {
 			return err
 		}
 	}
 	if p.has(config.BindLoopback) && !p.Reaches(loopback6) {
-		_, _ = p.listen(loopback6) // Many containers have no IPv6.
+		_ = p.listenOnHost(loopback6) // Many containers have no IPv6.
 	}
 	return nil
 }
 
-func (p *Port) listen(addr netip.Addr) (*Listener, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+func listenConfig() net.ListenConfig {
+	// Pings do the work of keepalives, for four system calls less per connection.
+	settings := net.ListenConfig{KeepAlive: -1, Control: func(network, address string, socket syscall.RawConn) error {
+		_ = ktimeout.UserTimeout(unacknowledgedTime)(network, address, socket) // Not every system has it.
+		return nil
+	}}
+	settings.SetMultipathTCP(false) // It would ignore that timeout.
+	return settings
+}
+
+func (p *Port) listenOnHost(addr netip.Addr) error {
 	network, address := "tcp", netip.AddrPortFrom(addr, p.number).String()
 	switch addr {
 	case netip.IPv4Unspecified():
@@ -97,20 +102,39 @@ func (p *Port) listen(addr netip.Addr) (*Listener, error) {
 	case netip.IPv6Unspecified():
 		address = fmt.Sprintf(":%d", p.number)
 	}
-	// Pings do the work of keepalives, for four system calls less per connection.
-	listenConfig := net.ListenConfig{KeepAlive: -1, Control: func(network, address string, socket syscall.RawConn) error {
-		_ = ktimeout.UserTimeout(unacknowledgedTime)(network, address, socket) // Not every system has it.
-		return nil
-	}}
-	listenConfig.SetMultipathTCP(false)
-	socket, err := listenConfig.Listen(context.Background(), network, address)
+	settings := listenConfig()
+	socket, err := settings.Listen(context.Background(), network, address)
 	if err != nil {
-		return nil, p.explain(address, err)
+		return p.explain(address, err)
 	}
 	p.number = addrPort(socket.Addr()).Port()
-	listener := &Listener{Listener: socket, port: p}
+	p.listeners = append(p.listeners, &Listener{Listener: socket, port: p, address: netip.AddrPortFrom(addr, p.number)})
+	return nil
+}
+
+// serveInTailnet listens on one tailnet address until ctx ends.
+func (p *Port) serveInTailnet(ctx context.Context, t *tailnet.Tailnet, addr netip.Addr, serve func(*Listener)) error {
+	if t.Name() == config.BindTailnet && p.Reaches(addr) { // A wider bind has it already.
+		<-ctx.Done()
+		return nil
+	}
+	address := netip.AddrPortFrom(addr, p.number)
+	socket, err := t.Listen(listenConfig(), address)
+	if err != nil {
+		return p.explain(address.String(), err)
+	}
+	listener := &Listener{Listener: socket, port: p, address: address, tailnet: t}
+	p.mu.Lock()
 	p.listeners = append(p.listeners, listener)
-	return listener, nil
+	p.mu.Unlock()
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	serve(listener)
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.listeners = slices.DeleteFunc(p.listeners, func(other *Listener) bool { return other == listener })
+	_ = listener.Close()
+	return nil
 }
 
 func (p *Port) explain(address string, err error) error {
@@ -119,7 +143,7 @@ func (p *Port) explain(address string, err error) error {
 		key := p.options.Section + ".port"
 		fix = fmt.Sprintf("stop the program that uses the port, or set %s (%s) to another", key, config.Variable(key))
 	}
-	return fmt.Errorf("cannot listen on %s (%w): %s", address, errors.Unwrap(err), fix)
+	return fmt.Errorf("cannot listen on %s (%w): %s", address, cmp.Or(errors.Unwrap(err), err), fix)
 }
 
 // Serve calls serve for each listener, on a goroutine of its own. When ctx
@@ -131,6 +155,13 @@ func (p *Port) Serve(ctx context.Context, serve func(*Listener)) {
 		wg.Go(func() { serve(listener) })
 	}
 	p.mu.Unlock()
+	for _, t := range p.options.Tailnets {
+		if p.has(t.Name()) {
+			wg.Go(func() {
+				t.Follow(ctx, p.options.Section, func(ctx context.Context, addr netip.Addr) error { return p.serveInTailnet(ctx, t, addr, serve) })
+			})
+		}
+	}
 	<-ctx.Done()
 	p.Close()
 	wg.Wait()
@@ -147,18 +178,14 @@ func (p *Port) Close() {
 }
 
 // Number returns the port's number.
-func (p *Port) Number() uint16 {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.number
-}
+func (p *Port) Number() uint16 { return p.number }
 
 // Addresses returns what is listened on just now.
 func (p *Port) Addresses() (addresses []netip.AddrPort) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, listener := range p.listeners {
-		addresses = append(addresses, addrPort(listener.Addr()))
+		addresses = append(addresses, listener.address)
 	}
 	return addresses
 }
@@ -171,12 +198,10 @@ func (p *Port) Reaches(addr netip.Addr) bool {
 	})
 }
 
-// LoopbackOnly reports whether no other machine can ever connect.
-func (p *Port) LoopbackOnly() bool {
-	return !slices.ContainsFunc(p.options.Bind, func(bind string) bool {
-		addr, _ := netip.ParseAddr(bind) // A word is no loopback address.
-		return bind != config.BindLoopback && !addr.IsLoopback()
-	})
+// InTailnet reports whether the port is, or is about to be, open at one of a
+// tailnet's addresses.
+func (p *Port) InTailnet(t *tailnet.Tailnet, addr netip.Addr) bool {
+	return p.has(t.Name()) || t.Name() == config.BindTailnet && p.Reaches(addr)
 }
 
 // serves reports whether the binds allow a connection.
@@ -186,34 +211,4 @@ func (p *Port) serves(local, remote netip.Addr) bool {
 	}
 	named := slices.ContainsFunc(p.literals, func(addr netip.Addr) bool { return addr == local || addr.IsUnspecified() })
 	return named || p.network.get().near(remote)
-}
-
-// Listener is one of a Port's listeners.
-type Listener struct {
-	net.Listener
-	port *Port
-}
-
-// Accept returns the next connection that the binds allow.
-func (l *Listener) Accept() (net.Conn, error) {
-	for {
-		conn, err := l.Listener.Accept()
-		if err != nil {
-			return nil, err
-		}
-		remote := AddrOf(conn.RemoteAddr())
-		if l.port.serves(AddrOf(conn.LocalAddr()), remote) {
-			return conn, nil
-		}
-		_ = conn.Close()
-		if refused := l.port.options.Refused; refused != nil {
-			refused(remote)
-		}
-	}
-}
-
-// ThroughTailnet reports whether conn came through a tailnet's tunnel.
-func (l *Listener) ThroughTailnet(conn net.Conn) bool {
-	remote := AddrOf(conn.RemoteAddr())
-	return tsaddr.IsTailscaleIP(remote) && l.port.network.get().throughTailnet(AddrOf(conn.LocalAddr()), remote)
 }

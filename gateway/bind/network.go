@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"tailscale.com/net/tsaddr"
+
+	"github.com/nodegate/nodegate/gateway/tailnet"
 )
 
 // network is what the host's interfaces say about who is near.
@@ -28,37 +30,16 @@ func (c *networkCache) get() network {
 	defer c.mu.Unlock()
 	if time.Since(c.read) > 2*time.Second {
 		c.read, c.latest = time.Now(), network{}
-		interfaces, _ := net.Interfaces() // With none, only private sources are near.
-		for _, link := range interfaces {
-			c.latest.add(Prefixes(link))
+		for _, prefixes := range tailnet.InterfacePrefixes() {
+			c.latest.add(prefixes)
 		}
 	}
 	return c.latest
 }
 
-// Prefixes returns an interface's addresses with their masks.
-func Prefixes(link net.Interface) (prefixes []netip.Prefix) {
-	addrs, _ := link.Addrs() // An interface that just went away has none.
-	for _, addr := range addrs {
-		if prefix, err := netip.ParsePrefix(addr.String()); err == nil {
-			prefixes = append(prefixes, prefix)
-		}
-	}
-	return prefixes
-}
-
-// add takes one interface. Carriers use Tailscale's IPv4 range too, so only
-// its IPv6 range proves a tailnet.
+// add takes the addresses of one interface.
 func (n *network) add(prefixes []netip.Prefix) {
-	n.links = append(n.links, prefixes...)
-	if !slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return tsaddr.TailscaleULARange().Contains(p.Addr()) }) {
-		return
-	}
-	for _, prefix := range prefixes {
-		if tsaddr.IsTailscaleIP(prefix.Addr()) {
-			n.tailnet = append(n.tailnet, prefix.Addr())
-		}
-	}
+	n.links, n.tailnet = append(n.links, prefixes...), append(n.tailnet, tailnet.Addresses(prefixes)...)
 }
 
 // throughTailnet reports whether a connection came through the tunnel.

@@ -70,7 +70,7 @@ type Server struct {
 	memory budget
 	// running counts every goroutine that the Server has started.
 	running     sync.WaitGroup
-	tasks       context.Context //nolint:containedctx // Tasks outlive their connection.
+	tasks       context.Context // Tasks outlive their connection.
 	cancelTasks context.CancelFunc
 
 	mu      sync.Mutex
@@ -170,5 +170,5 @@ func (s *Server) refuse(from netip.Addr, nodeID, reason, format string, args ...
 
 // RefusedSource notes a connection that the binds turned away.
 func (s *Server) RefusedSource(from netip.Addr) {
-	s.refuse(from, "", "not-lan", `it is not on a local network; to serve the internet, set bridge.bind to "any"`)
+	s.refuse(from, "", "not-lan", `it is outside the networks of bridge.bind; "any" would serve the whole internet`)
 }

@@ -137,6 +137,7 @@ func (n *Node) connect(ctx context.Context) (*session, error) {
 				return found, nil
 			}
 			if errors.Is(otherErr, ErrWrongCertificate) {
+				n.report(State{Phase: Offline, Address: address, Err: otherErr})
 				err = otherErr
 			}
 		}

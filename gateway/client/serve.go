@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"reflect"
 	"slices"
 	"sync"
@@ -125,12 +126,15 @@ func (s *session) next(lines *frames.Reader, wait time.Duration) (*frames.Frame,
 	for f := new(frames.Frame); ; {
 		_ = s.SetReadDeadline(time.Now().Add(wait)) // The read reports a closed connection.
 		line, err := lines.ReadLine()
-		if errors.Is(err, io.EOF) {
+		switch timedOut := errors.Is(err, os.ErrDeadlineExceeded); {
+		case timedOut && s.uploadEnded.Load() > time.Now().Add(-wait).UnixNano():
+		case timedOut:
+			return nil, fmt.Errorf("%s said nothing for %v", s.address, wait)
+		case errors.Is(err, io.EOF):
 			return nil, fmt.Errorf("%s closed the connection", s.address)
-		} else if err != nil {
+		case err != nil:
 			return nil, err
-		}
-		if f.Decode(line) == nil {
+		case f.Decode(line) == nil:
 			return f, nil
 		}
 	}

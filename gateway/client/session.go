@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -20,12 +22,14 @@ import (
 
 const (
 	dialTime     = 5 * time.Second
-	pingInterval = 30 * time.Second
+	pingInterval = 10 * time.Second
 	// silenceTime is how long a gateway may say nothing: two pings and a bit.
-	silenceTime = 75 * time.Second
+	silenceTime = 25 * time.Second
 	// approvalTime outlasts a request at the gateway.
 	approvalTime = 6 * time.Minute
-	writeChunk   = 256 << 10
+	// uploadStallTime allows for waiting behind other nodes' videos.
+	uploadStallTime = 10 * time.Minute
+	writeChunk      = 256 << 10
 )
 
 // ErrWrongCertificate means that whoever answered is not the pinned gateway.
@@ -44,6 +48,9 @@ type session struct {
 	welcomed bool
 
 	writing sync.Mutex
+	// uploadEnded excuses a silence: no pong can come while our ping is stuck
+	// behind a long line.
+	uploadEnded atomic.Int64
 
 	mu     sync.Mutex
 	lastID int
@@ -101,10 +108,12 @@ func (s *session) send(f *frames.Frame) error {
 	line := f.Line()
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	if len(line) > writeChunk {
+		s.uploadEnded.Store(math.MaxInt64)
+		defer func() { s.uploadEnded.Store(time.Now().UnixNano()) }()
+	}
 	for chunk := range slices.Chunk(line, writeChunk) {
-		if len(line) > writeChunk { // No pong can come while our ping is stuck behind this.
-			_ = s.SetReadDeadline(time.Now().Add(approvalTime))
-		}
+		_ = s.SetWriteDeadline(time.Now().Add(uploadStallTime)) // The write reports a closed connection.
 		if _, err := s.Write(chunk); err != nil {
 			return errors.Join(err, s.Close())
 		}

@@ -21,6 +21,7 @@ type Config struct {
 
 	Bridge    Bridge    `json:"bridge"`
 	Discovery Discovery `json:"discovery"`
+	Tailnet   Tailnet   `json:"tailnet"`
 }
 
 // Bridge is the port that nodes connect to.
@@ -69,7 +70,23 @@ type DenyList struct {
 
 // Discovery is how nodes find the gateway.
 type Discovery struct {
-	MDNS Switch `json:"mdns"`
+	MDNS     Switch   `json:"mdns"`
+	WideArea WideArea `json:"wideArea"`
+}
+
+// WideArea is the DNS responder on the tailnet addresses.
+type WideArea struct {
+	Enabled bool `json:"enabled"`
+	Port    Port `json:"port"`
+}
+
+// Tailnet is how the gateway joins a tailnet.
+type Tailnet struct {
+	Hostname   string `json:"hostname"`
+	AuthKey    string `json:"authKey"`
+	ControlURL string `json:"controlUrl"`
+	// Socket is that of the host's tailscaled, if it is not the usual one.
+	Socket Path `json:"socket"`
 }
 
 // Switch turns a feature on or off.
@@ -91,7 +108,33 @@ const (
 	BindLAN      = "lan"
 	BindAny      = "any"
 	BindLoopback = "loopback"
+	BindTailnet  = "tailnet"
+	BindTsnet    = "tsnet"
 )
+
+// Has reports whether the bind holds a word.
+func (b Bind) Has(word string) bool { return slices.Contains(b, word) }
+
+// Addrs returns the addresses that the bind names.
+func (b Bind) Addrs() (addrs []netip.Addr) {
+	for _, bind := range b {
+		if addr, err := netip.ParseAddr(bind); err == nil {
+			addrs = append(addrs, addr.Unmap())
+		}
+	}
+	return addrs
+}
+
+// BeyondThisHost reports whether it listens on the host's own networks.
+func (b Bind) BeyondThisHost() bool {
+	return b.Has(BindLAN) || b.Has(BindAny) || slices.ContainsFunc(b.Addrs(), func(addr netip.Addr) bool { return !addr.IsLoopback() })
+}
+
+// Binds returns the binds of all ports together.
+func (c *Config) Binds() Bind { return c.Bridge.Bind }
+
+// Number returns the port, which Load has checked, as sockets take it.
+func (p Port) Number() uint16 { return uint16(p) } //nolint:gosec // See above.
 
 // Default returns the settings of a gateway that has no config.
 func Default(home Home) Config {
@@ -99,7 +142,8 @@ func Default(home Home) Config {
 	return Config{
 		Home:      home,
 		Bridge:    Bridge{Port: frames.DefaultPort, Bind: Bind{BindLAN}, Name: cmp.Or(strings.TrimSuffix(host, ".local"), "nodegate")},
-		Discovery: Discovery{MDNS: Switch{Enabled: true}},
+		Discovery: Discovery{MDNS: Switch{Enabled: true}, WideArea: WideArea{Port: 53}},
+		Tailnet:   Tailnet{Hostname: "nodegate"},
 	}
 }
 
@@ -114,7 +158,7 @@ func (p Port) check() error {
 }
 
 func (b Bind) check() error {
-	words := []string{BindLAN, BindAny, BindLoopback}
+	words := []string{BindLAN, BindAny, BindLoopback, BindTailnet, BindTsnet}
 	if len(b) == 0 {
 		return errors.New("must not be empty")
 	}

@@ -26,7 +26,7 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 		Check(t, err)
 		Equal(t, "the settings", []any{c.Bridge.Port, c.Bridge.Name, c.Bridge.Bind, c.Bridge.TLS.Mode()}, []any{config.Port(1), "Büro", config.Bind{"any"}, config.TLSOff})
 	}
-	for _, file := range []string{"", "// nothing yet", "{}", "{bridge: {tls: null}}"} {
+	for _, file := range []string{"// nothing yet", "{}", "{bridge: {tls: null}}"} {
 		c, err := load(t, file, nil)
 		Check(t, err)
 		Equal(t, "the settings", c, config.Default(c.Home))
@@ -48,6 +48,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		`{bridge: {port:1}, "bridge.port":2}`: "set twice",
 		"{\n bridge: {\n  port 1}}":           "config.json: line 3",
 		"{\nbridge: {name: 'B\xfcro'}}":       "line 2: the text is not UTF-8",
+		" ":                                   "it is empty",
 		`[]`:                                  "one object",
 	} {
 		_, err := load(t, file, nil)

@@ -39,21 +39,21 @@ func ReadJSON5(path string) (map[string]any, error) {
 	return object, nil
 }
 
-// ErrEmpty reports JSON5 that has nothing but white space and comments.
-var ErrEmpty = errors.New("it is empty")
-
 // ParseJSON5 parses one JSON5 object.
 func ParseJSON5(file []byte) (map[string]any, error) {
 	text, err := DecodeText(file)
 	if err != nil {
 		return nil, err
 	}
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, errors.New("it is empty, as after a failed save: restore it, write {} into it, or remove it")
+	}
 	var value any
 	err = json5.Unmarshal(append(text, '\n'), &value) // The newline ends a last comment.
 	if syntax, ok := errors.AsType[*json5.SyntaxError](err); ok {
 		var values []any
 		if json5.Unmarshal(fmt.Appendf(nil, "[%s\n]", text), &values) == nil && len(values) == 0 {
-			return nil, ErrEmpty
+			return map[string]any{}, nil // Only comments.
 		}
 		return nil, fmt.Errorf("line %d: %w", lineAt(text, int(syntax.Offset)-1), err)
 	}

@@ -45,7 +45,7 @@ func (h Home) Lock(role string) (unlock func(), err error) {
 		return nil, fmt.Errorf("cannot create the state folder: %w", err)
 	}
 	if info, err := os.Stat(string(h)); err == nil && info.Mode().Perm() != 0o700 {
-		if err := os.Chmod(string(h), 0o700); err != nil {
+		if err := os.Chmod(string(h), 0o700); err != nil { //nolint:gosec // It is a folder.
 			return nil, fmt.Errorf("cannot close the state folder to other users: %w", err)
 		}
 	}

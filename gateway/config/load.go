@@ -19,7 +19,7 @@ import (
 // that set them. An error names the key and where its value came from.
 func Load(home Home, flags map[string]*pflag.Flag) (Config, error) {
 	file, err := ReadJSON5(home.ConfigFile())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrEmpty) {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Config{}, err
 	}
 	c := Default(home)

@@ -5,6 +5,7 @@ package control
 import (
 	"context"
 	"errors"
+	"net/netip"
 
 	"github.com/go-json-experiment/json"
 
@@ -33,7 +34,17 @@ type Options struct {
 	Fleet    *fleet.Fleet
 	Trail    *audit.Trail
 	// Status reports what only the gateway's wiring knows.
-	Status func() api.Status
+	Status  func() api.Status
+	Network Network
+}
+
+// Network is where the gateway can be reached, and by whom.
+type Network interface {
+	// Addresses returns the bridge's addresses to give to a node, best first.
+	Addresses() []string
+	WideArea() api.WideArea
+	// WhoIs returns what Tailscale vouches for about an address, or nil.
+	WhoIs(context.Context, netip.Addr) *api.TailnetPeer
 }
 
 // Control is the table of operations, safe for concurrent use.
@@ -57,6 +68,7 @@ func New(options Options) *Control {
 	const read, execute, admin = pairing.ScopeRead, pairing.ScopeExecute, pairing.ScopeAdmin
 
 	unary(c, api.GetStatus, read, c.status)
+	unary(c, api.GetWideArea, read, c.wideArea)
 	unary(c, api.ListEvents, read, c.listEvents)
 	stream(c, api.FollowEvents, read, c.followEvents)
 
@@ -71,6 +83,7 @@ func New(options Options) *Control {
 	unary(c, api.Grant, admin, c.grant)
 	unary(c, api.Ungrant, admin, c.ungrant)
 	unary(c, api.Revoke, admin, c.revoke)
+	unary(c, api.Invite, admin, c.invite)
 	unary(c, api.Add, admin, c.add)
 	register(c, string(api.Invoke), operation{scope: execute}, c.invoke)
 	return c

@@ -61,12 +61,21 @@ func (c *Control) listNodes(context.Context, Caller, api.None) (api.Nodes, error
 	return api.Nodes{TS: millis(time.Now()), Nodes: append(online, offline...)}, nil
 }
 
-func (c *Control) describe(_ context.Context, _ Caller, params api.NodeParams) (api.Described, error) {
+func (c *Control) describe(ctx context.Context, _ Caller, params api.NodeParams) (api.Described, error) {
 	node, err := c.Registry.Find(params.Node)
 	if err != nil {
 		return api.Described{}, err
 	}
-	return api.Described{TS: millis(time.Now()), Node: c.nodeView(node)}, nil
+	view := c.nodeView(node)
+	view.Tailnet = c.whoIs(ctx, node.LastOrigin)
+	return api.Described{TS: millis(time.Now()), Node: view}, nil
+}
+
+func (c *Control) whoIs(ctx context.Context, origin pairing.Origin) *api.TailnetPeer {
+	if !origin.Tailnet {
+		return nil
+	}
+	return c.Network.WhoIs(ctx, origin.Addr)
 }
 
 // change applies a change to the node that query names, and makes it known.

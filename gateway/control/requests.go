@@ -42,10 +42,10 @@ func Announce(trail *audit.Trail) func(pairing.Request) {
 	}
 }
 
-func (c *Control) pending(_ context.Context, _ Caller, _ api.None) (api.Pending, error) {
+func (c *Control) pending(ctx context.Context, _ Caller, _ api.None) (api.Pending, error) {
 	pending := api.Pending{Fingerprint: c.Status().Fingerprint}
 	for _, request := range c.Registry.Pending() {
-		pending.Requests = append(pending.Requests, c.requestView(request))
+		pending.Requests = append(pending.Requests, c.requestView(ctx, request))
 	}
 	for _, block := range c.Registry.Blocks() {
 		if block.Knocks == 0 {
@@ -61,12 +61,12 @@ func (c *Control) pending(_ context.Context, _ Caller, _ api.None) (api.Pending,
 	return pending, nil
 }
 
-func (c *Control) requestView(request pairing.Request) api.Request {
+func (c *Control) requestView(ctx context.Context, request pairing.Request) api.Request {
 	view := api.Request{
 		ID: request.ID, Kind: request.Kind, Declaration: request.Declaration, Peer: peer(request.Origin),
 		TS: millis(request.At), ExpiresAt: millis(request.Expires), Contested: request.Contested,
 	}
-	view.Commands = nil
+	view.Commands, view.Tailnet = nil, c.whoIs(ctx, request.Origin)
 	for _, command := range request.Commands {
 		if command == pairing.GuardCommand {
 			view.Withheld = append(view.Withheld, command)

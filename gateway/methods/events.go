@@ -16,7 +16,7 @@ func (t *Table) Gone(*fleet.Link) {}
 
 // Event shows an event to live watchers and stores nothing, which is how a
 // sensor reports.
-func (t *Table) Event(link *fleet.Link, name string, payload frames.Payload) task {
+func (t *Table) Event(link *fleet.Link, name string, payload frames.Payload) Task {
 	if name == "" || !t.Trail.Watched() {
 		return nil
 	}

@@ -40,7 +40,8 @@ type Table struct {
 	health    healthCache
 }
 
-type task = func(context.Context) (frames.Payload, error)
+// Task is the part of an answer that may wait.
+type Task = func(context.Context) (frames.Payload, error)
 
 // caller is the node that asks.
 type caller struct {
@@ -55,7 +56,7 @@ type method struct {
 }
 
 // handler gets params that are a JSON object, or empty.
-type handler func(c caller, params []byte) (frames.Payload, task, error)
+type handler func(c caller, params []byte) (frames.Payload, Task, error)
 
 // New returns the Table.
 func New(options Options) (*Table, error) {
@@ -74,7 +75,7 @@ func New(options Options) (*Table, error) {
 }
 
 // Request answers an RPC, if it is in the table and the node may call it.
-func (t *Table) Request(link *fleet.Link, name string, params frames.Payload) (frames.Payload, task, error) {
+func (t *Table) Request(link *fleet.Link, name string, params frames.Payload) (frames.Payload, Task, error) {
 	m, known := t.methods[name]
 	node := link.Node()
 	switch {
@@ -125,12 +126,12 @@ func invalidParams(method string, cause error) error {
 
 // cached adapts a method that ignores its params and has its answer ready.
 func cached(answer func() frames.Payload) handler {
-	return func(caller, []byte) (frames.Payload, task, error) { return answer(), nil, nil }
+	return func(caller, []byte) (frames.Payload, Task, error) { return answer(), nil, nil }
 }
 
 // slow adapts a method that may wait for the disk.
 func slow[P, R any](run func(caller, P) (R, error)) handler {
-	return func(c caller, text []byte) (frames.Payload, task, error) {
+	return func(c caller, text []byte) (frames.Payload, Task, error) {
 		params, err := decode[P](text)
 		if err != nil {
 			return frames.Payload{}, nil, err

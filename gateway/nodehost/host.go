@@ -18,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"go.uber.org/zap"
 
+	"github.com/nodegate/nodegate/discovery"
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/client"
 	"github.com/nodegate/nodegate/gateway/config"
@@ -33,7 +34,7 @@ const rescanInterval = 2 * time.Second
 // Options change what the node remembers. What is left empty stays.
 type Options struct {
 	Home config.Home
-	// Address is the gateway's host, with or without a port.
+	// Address is the gateway's host, with or without a port, or a join URL.
 	Address     string
 	NodeID      string
 	DisplayName string
@@ -42,6 +43,10 @@ type Options struct {
 	Plaintext   bool
 	// Forget drops the remembered gateway, token and pin.
 	Forget bool
+	// Choose picks one of several gateways that were discovered.
+	Choose func([]Found) (Found, error)
+
+	invited bool
 }
 
 type host struct {
@@ -56,6 +61,14 @@ type host struct {
 
 // Run is a node until ctx ends.
 func Run(ctx context.Context, options Options, log *zap.Logger) error {
+	var join discovery.JoinURL
+	if discovery.IsJoinURL(options.Address) {
+		var err error
+		if join, err = discovery.ParseJoinURL(options.Address); err != nil {
+			return err
+		}
+		options.Address, options.Fingerprint, options.Plaintext, options.invited = join.Addresses[0], join.Fingerprint, join.Fingerprint == "", true
+	}
 	unlock, err := options.Home.Lock("node")
 	if err != nil {
 		return err
@@ -78,13 +91,19 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 	if err := os.MkdirAll(h.dir, 0o700); err != nil {
 		return err
 	}
-	h.identity.Address = cmp.Or(h.identity.Address, withPort("127.0.0.1"))
+	if h.identity.Address == "" {
+		if h.identity.Address, err = h.discover(ctx, options.Choose); ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
 	h.builtIn = map[string]func(context.Context, []byte) ([]byte, error){"device.info": h.deviceInfo}
 
 	scripts := h.scan(nil)
 	h.node = client.New(client.Config{
 		Declaration: h.declaration(scripts), Credentials: h.identity.Credentials, Plaintext: h.identity.Plaintext,
-		Handle: h.handle, OnState: h.report,
+		Invite: join.Secret, Locate: locator(join.Addresses), Handle: h.handle, OnState: h.report,
 		Save: func(credentials client.Credentials) error {
 			updated := h.identity
 			updated.Credentials = credentials

@@ -6,15 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
-	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"tailscale.com/atomicfile"
 
+	"github.com/nodegate/nodegate/discovery"
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/client"
 	"github.com/nodegate/nodegate/gateway/config"
@@ -82,16 +81,15 @@ func (id identity) apply(options Options) (identity, error) {
 		}
 	}
 	if options.Address != "" {
-		id.Address = withPort(options.Address)
+		id.Address = discovery.WithPort(options.Address, frames.DefaultPort)
+	}
+	if options.Plaintext && options.invited { // The URL, not the user, says so: it may be another gateway.
+		id.Credentials = client.Credentials{Address: id.Address}
 	}
 	id.Plaintext = id.Plaintext || options.Plaintext
 	id.DisplayName, id.Token = cmp.Or(options.DisplayName, id.DisplayName), cmp.Or(strings.TrimSpace(options.Token), id.Token)
-	return id, nil
-}
-
-func withPort(address string) string {
-	if _, _, err := net.SplitHostPort(address); err == nil {
-		return address
+	if id.Token != "" && id.Address == "" && id.Fingerprint == "" {
+		return id, errors.New("with a token, give the gateway's address or --tls-fingerprint, so that no other gateway gets it")
 	}
-	return net.JoinHostPort(strings.Trim(address, "[]"), strconv.Itoa(frames.DefaultPort))
+	return id, nil
 }

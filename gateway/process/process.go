@@ -30,7 +30,7 @@ func Run(cmd *exec.Cmd) error {
 // Command returns a program that is killed with all its children when ctx ends.
 // No shell is involved.
 func Command(ctx context.Context, name string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, name, args...) //nolint:gosec // Running it is the point; callers decide what may run.
+	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.WaitDelay = time.Second
 	killAsGroup(cmd)
 	return cmd

@@ -12,6 +12,14 @@ type Peer struct {
 	RemoteIP string `json:"remoteIp,omitempty"`
 	// Transport is "TLS", "plaintext", "tailnet" or "tailnet, TLS".
 	Transport string `json:"transport,omitempty"`
+	// Tailnet is filled in for pending requests and by describe.
+	Tailnet *TailnetPeer `json:"tailnet,omitempty"`
+}
+
+// TailnetPeer is what Tailscale vouches for.
+type TailnetPeer struct {
+	Machine string `json:"machine"`
+	User    string `json:"user"`
 }
 
 // Node is a paired node. Its Declaration is the node's own word, except that
@@ -145,6 +153,20 @@ type AddParams struct {
 	Name     string         `json:"name,omitempty"`
 	Commands []string       `json:"commands,omitempty"`
 	Scopes   pairing.Scopes `json:"scopes,omitempty"`
+}
+
+// InviteParams approves in advance whichever node brings the join URL.
+type InviteParams struct {
+	Choice
+	// Address replaces the gateway's own, as behind a port forward.
+	Address string `json:"address,omitempty"`
+	TTLMs   int64  `json:"ttlMs,omitzero"`
+}
+
+// Invitation holds the only copy of a join URL.
+type Invitation struct {
+	URL       string `json:"url"`
+	ExpiresAt int64  `json:"expiresAtMs"`
 }
 
 // Added holds the only copy of a new node's token.

@@ -2,7 +2,11 @@
 // POST /api/<name> with JSON params. Times are milliseconds since 1970.
 package api
 
-import "github.com/nodegate/nodegate/gateway/audit"
+import (
+	"net/netip"
+
+	"github.com/nodegate/nodegate/gateway/audit"
+)
 
 // Operation names an operation with params P and one result R.
 type Operation[P, R any] string
@@ -29,6 +33,8 @@ const (
 	Ungrant      Operation[GrantParams, Node]          = "nodes.ungrant"
 	Revoke       Operation[NodeParams, Node]           = "nodes.revoke"
 	Add          Operation[AddParams, Added]           = "nodes.add"
+	Invite       Operation[InviteParams, Invitation]   = "nodes.invite"
+	GetWideArea  Operation[None, WideArea]             = "dns.zone"
 	Invoke       Operation[InvokeParams, InvokeResult] = "nodes.invoke"
 )
 
@@ -56,6 +62,15 @@ type Service struct {
 	Name   string `json:"name"`
 	OK     bool   `json:"ok"`
 	Detail string `json:"detail"`
+}
+
+// WideArea is the gateway's DNS-SD zone.
+type WideArea struct {
+	Domain  string `json:"domain"`
+	Enabled bool   `json:"enabled"`
+	// Servers are the gateway's tailnet addresses. Without any there is no Zone.
+	Servers []netip.Addr `json:"servers"`
+	Zone    string       `json:"zone,omitempty"`
 }
 
 // EventsParams selects the newest events.

@@ -1,0 +1,43 @@
+package bind
+
+import (
+	"net"
+	"net/netip"
+
+	"tailscale.com/net/tsaddr"
+
+	"github.com/nodegate/nodegate/gateway/tailnet"
+)
+
+// Listener is one of a Port's listeners.
+type Listener struct {
+	net.Listener
+	port    *Port
+	address netip.AddrPort
+	tailnet *tailnet.Tailnet // nil unless it listens for a tailnet alone
+}
+
+// Accept returns the next connection that the binds allow.
+func (l *Listener) Accept() (net.Conn, error) {
+	for {
+		conn, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		remote := AddrOf(conn.RemoteAddr())
+		// A neighbour on the LAN can send to the host's tailnet address too.
+		if l.tailnet != nil && tsaddr.IsTailscaleIP(remote) || l.tailnet == nil && l.port.serves(AddrOf(conn.LocalAddr()), remote) {
+			return conn, nil
+		}
+		_ = conn.Close()
+		if refused := l.port.options.Refused; refused != nil {
+			refused(remote)
+		}
+	}
+}
+
+// ThroughTailnet reports whether conn came through a tailnet's tunnel.
+func (l *Listener) ThroughTailnet(conn net.Conn) bool {
+	remote := AddrOf(conn.RemoteAddr())
+	return l.tailnet != nil || tsaddr.IsTailscaleIP(remote) && l.port.network.get().throughTailnet(AddrOf(conn.LocalAddr()), remote)
+}
