@@ -3,13 +3,18 @@
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build test lint bench
+.PHONY: build test test-netns lint bench
 
 build:
 	CGO_ENABLED=0 go build -o .build/ ./cmd/...
 
 test:
-	RAPID_SEED=1 go test $(RACE) ./...
+	RAPID_SEED=1 go test $(RACE) $(TESTFLAGS) ./...
+
+# Needs root, Avahi, dig, named-checkzone, openssl and socat. The test itself gets a
+# network namespace too, so that nothing reaches a real network.
+test-netns:
+	CGO_ENABLED=0 go test -tags netns -parallel 6 -skip TestScripts -exec "unshare --net sh -c 'ip link set lo up && exec \"\$$0\" \"\$$@\"'" $(TESTFLAGS) ./cmd/nodegate
 
 lint:
 	CGO_ENABLED=0 $(GOLANGCI_LINT) run

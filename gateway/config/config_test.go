@@ -70,6 +70,6 @@ func TestFlagsBeatVariablesBeatTheFile(t *testing.T) {
 		[]any{config.Port(3), "123", config.Bind{"any"}, []string{"camera.*", "sms.send"}, false})
 
 	t.Setenv("NODEGATE_BRIDGE_PORT", "abc")
-	_, err = load(t, "", nil)
+	_, err = load(t, "{}", nil)
 	Fails(t, err, "NODEGATE_BRIDGE_PORT: bridge.port must be a whole number")
 }

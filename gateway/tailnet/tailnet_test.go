@@ -1,0 +1,118 @@
+package tailnet_test
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+	"go.uber.org/goleak"
+	"tailscale.com/envknob"
+	"tailscale.com/tsnet"
+	"tailscale.com/tstest/integration/testcontrol"
+
+	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/control/api"
+	. "github.com/nodegate/nodegate/gateway/gatewaytest"
+	"github.com/nodegate/nodegate/gateway/tailnet/tailnettest"
+)
+
+func TestMain(m *testing.M) {
+	envknob.Setenv("TS_DISABLE_PORTMAPPER", "true")
+	goleak.VerifyTestMain(m)
+}
+
+func inTailnet(control *tailnettest.Control, authKey string) func(*config.Config) {
+	return func(c *config.Config) {
+		c.Bridge.Bind, c.Discovery.WideArea.Enabled = config.Bind{config.BindTsnet}, true
+		c.Tailnet.ControlURL, c.Tailnet.AuthKey = control.BaseURL(), authKey
+	}
+}
+
+// awaitStatus returns what status says of tsnet, once it holds text.
+func awaitStatus(g *Gateway, text string) (service api.Service) {
+	g.T.Helper()
+	Eventually(g.T, "the status says "+text, func() bool {
+		service = Do(g, api.GetStatus, api.None{}).Services[0]
+		return strings.Contains(service.Detail, text)
+	})
+	return service
+}
+
+func dial(t *testing.T, from *tsnet.Server, network, address string) (conn net.Conn) {
+	Eventually(t, address+" can be dialled", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		defer cancel()
+		var err error
+		conn, err = from.Dial(ctx, network, address)
+		return err == nil
+	})
+	return conn
+}
+
+func TestNodePairsThroughTheTailnet(t *testing.T) {
+	control := tailnettest.Start(t, "127.0.0.1", func(s *testcontrol.Server) { s.RequireAuthKey = "the-auth-key" })
+	g := Start(t, inTailnet(control, "the-auth-key"))
+	const name = "nodegate." + tailnettest.Domain
+	awaitStatus(g, name)
+	phone := control.Join("phone")
+	address := fmt.Sprint(name, ":", g.Status.Port)
+
+	n := NewNode(t, dial(t, phone, "tcp", address)).TLS()
+	n.Send(Object{"type": "pair-request", "nodeId": "p", "displayName": "the boss's laptop", "commands": []string{"ring"}})
+	request := g.Approve()
+	Equal(t, "what is verified", []string{request.Transport, request.Tailnet.Machine}, []string{"tailnet, TLS", "phone." + tailnettest.Domain})
+	Contains(t, request.Tailnet.User, "@")
+	token := n.Expect("pair-ok").Text("token")
+	Equal(t, "the name to remember", n.ExpectWelcome().Text("tailnetDns"), name)
+
+	// The tunnel counts as encrypted, and the machine's identity survives a restart.
+	g.Restart()
+	n = NewNode(t, dial(t, phone, "tcp", address)).Enter("p", token)
+	wait := g.Invoke(api.InvokeParams{Node: "p", Command: "ring"})
+	n.Answer(n.Expect("invoke"), `"rang"`)
+	result, err := wait()
+	Check(t, err)
+	Equal(t, "the result", string(result.Payload), `"rang"`)
+	Equal(t, "describe", Do(g, api.Describe, api.NodeParams{Node: "p"}).Tailnet, request.Tailnet)
+	for _, listening := range Do(g, api.GetStatus, api.None{}).Listening {
+		Equal(t, listening+" is loopback or tailnet", regexp.MustCompile(`^(127\.0\.0\.1|100\.|\[fd7a:)`).MatchString(listening), true)
+	}
+
+	for _, network := range []string{"udp", "tcp"} {
+		conn := &dns.Conn{Conn: dial(t, phone, network, name+":53")}
+		reply, _, err := (&dns.Client{Timeout: Patience}).ExchangeWithConn(new(dns.Msg).SetQuestion("_clawdbot-bridge._tcp.clawdbot.internal.", dns.TypePTR), conn)
+		Check(t, err)
+		Contains(t, reply.String(), "-bridge._clawdbot-bridge._tcp.clawdbot.internal.")
+		Check(t, conn.Close())
+	}
+	Contains(t, Do(g, api.GetWideArea, api.None{}).Zone, "tailnetDns="+name)
+	Lacks(t, g.Log(), "the-auth-key")
+}
+
+func TestLoginURLIsShownAndTheBridgeServesMeanwhile(t *testing.T) {
+	control := tailnettest.Start(t, "127.0.0.1", func(s *testcontrol.Server) { s.RequireAuth = true })
+	g := Start(t, inTailnet(control, ""))
+	waiting := awaitStatus(g, "waiting for a login at ")
+	Equal(t, "ok", waiting.OK, false)
+	g.AwaitLog(waiting.Detail)
+	g.Connect("local")
+	control.CompleteAuth(strings.TrimPrefix(waiting.Detail, "waiting for a login at "))
+	awaitStatus(g, "up at")
+}
+
+func TestWrongAuthKeyShowsInStatus(t *testing.T) {
+	control := tailnettest.Start(t, "127.0.0.1", func(s *testcontrol.Server) { s.RequireAuthKey = "right" })
+	awaitStatus(Start(t, inTailnet(control, "wrong")), "invalid authkey")
+}
+
+func TestNothingStartsUnlessAskedFor(t *testing.T) {
+	g := Start(t)
+	_, err := os.Stat(g.Config.Home.Path("tsnet"))
+	Equal(t, "no state and no service", []any{os.IsNotExist(err), len(g.Status.Services)}, []any{true, 0})
+}
