@@ -9,6 +9,8 @@ package frames
 import (
 	"crypto/sha256"
 	"encoding/hex"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // DefaultPort is the TCP port on which clients expect a gateway.
@@ -75,6 +77,8 @@ type Declaration struct {
 	Caps            []string        `json:"caps,omitempty"`
 	Commands        []string        `json:"commands,omitempty"`
 	Permissions     map[string]bool `json:"permissions,omitempty"`
+	// CommandInfo gives commands a description and a params schema, for agents.
+	CommandInfo map[string]jsontext.Value `json:"commandInfo,omitempty"`
 }
 
 // Welcome is what the gateway says of itself in hello-ok.

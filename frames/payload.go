@@ -35,6 +35,17 @@ func payloadFrom(text, value borrowed) Payload {
 	return Payload{raw: value, inLine: true}
 }
 
+// UnmarshalJSONFrom borrows a value from the input of [Unmarshal], as a frame's
+// payload is borrowed from its line. Of a string, Take gives the content.
+func (p *Payload) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	var value borrowed
+	err := value.UnmarshalJSONFrom(decoder)
+	if err == nil {
+		*p = payloadFrom(value, nil)
+	}
+	return err
+}
+
 // Size returns the bytes that the payload takes on the wire.
 func (p Payload) Size() int { return len(p.raw) }
 

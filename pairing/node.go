@@ -18,6 +18,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // GuardCommand can lift a node's own guard on running programs. No approval
@@ -71,6 +73,8 @@ type Declaration struct {
 	Caps            []string        `json:"caps"`
 	Commands        []string        `json:"commands"`
 	Permissions     map[string]bool `json:"permissions,omitempty"`
+	// CommandInfo gives commands a description and a params schema, for agents.
+	CommandInfo map[string]jsontext.Value `json:"commandInfo,omitempty"`
 }
 
 // Name returns the display name, or else the id.
@@ -101,7 +105,7 @@ func (d Declaration) updated(newer Declaration) Declaration {
 		d.Caps = newer.Caps
 	}
 	if len(newer.Commands) > 0 {
-		d.Commands = newer.Commands
+		d.Commands, d.CommandInfo = newer.Commands, newer.CommandInfo
 	}
 	if len(newer.Permissions) > 0 && !maps.Equal(d.Permissions, newer.Permissions) {
 		d.Permissions = newer.Permissions

@@ -5,6 +5,7 @@ package commands
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -14,30 +15,62 @@ import (
 	"github.com/nodegate/nodegate/frames"
 )
 
-// Run is the command that runs a program on a node.
-const Run = "system.run"
-
 const defaultDeadline = 30 * time.Second
+
+// Result is the kind of media that a command gives, if any.
+type Result string
+
+// The kinds of media.
+const (
+	Image Result = "image"
+	Video Result = "video"
+)
 
 // Command describes a node command.
 type Command struct {
-	Name string
+	Name    string  `json:"name"`
+	Summary string  `json:"summary,omitempty"`
+	Params  []Param `json:"params"`
+	// OwnSchema is the params' JSON Schema, if the node gave one.
+	OwnSchema jsontext.Value `json:"schema,omitzero"`
+	Result    Result         `json:"result,omitempty"`
 	// Dangerous commands see, hear, locate, spend or execute.
-	Dangerous bool
+	Dangerous bool `json:"dangerous"`
+	// Shows is set for commands that only put something before a person.
+	Shows bool `json:"-"`
 	// deadline covers the command at its default duration.
 	deadline time.Duration
 }
 
-var catalogue = []Command{
-	{Name: "camera.snap", Dangerous: true},
-	{Name: "camera.clip", Dangerous: true, deadline: 90 * time.Second},
-	{Name: "screen.record", Dangerous: true, deadline: 120 * time.Second},
-	{Name: "location.get", Dangerous: true},
-	{Name: "sms.send", Dangerous: true},
-	{Name: "canvas.eval", Dangerous: true},
-	{Name: "canvas.snapshot", Dangerous: true},
-	{Name: Run, Dangerous: true},
-	{Name: "system.execApprovals.set", Dangerous: true},
+// Offer is a command with the nodes on which someone may invoke it.
+type Offer struct {
+	Command
+	Nodes []Target
+}
+
+// Target is a node, as an agent gets to know it.
+type Target struct {
+	ID, Name     string
+	Self, Online bool
+}
+
+// Info is what a node may say of a command in its hello's commandInfo.
+type Info struct {
+	Description string         `json:"description,omitempty"`
+	Params      jsontext.Value `json:"params,omitzero"`
+}
+
+// Describe is Lookup with what the node has said of the command. The node's
+// word never changes whether a command is dangerous.
+func Describe(name string, said jsontext.Value) Command {
+	c, info := Lookup(name), Info{}
+	if said != nil && frames.Unmarshal(said, &info) == nil {
+		c.Summary = cmp.Or(fmt.Sprintf("%.500s", info.Description), c.Summary)
+		if info.Params.Kind() == '{' {
+			c.Params, c.OwnSchema = nil, info.Params
+		}
+	}
+	return c
 }
 
 // Lookup describes the command of that name.
@@ -45,7 +78,8 @@ func Lookup(name string) Command {
 	if i := slices.IndexFunc(catalogue, func(c Command) bool { return c.Name == name }); i >= 0 {
 		return catalogue[i]
 	}
-	return Command{Name: name}
+	// What nodegate does not know of these families is no safer than what it does.
+	return Command{Name: name, Dangerous: Patterns{"camera.*", "screen.*", "location.*", "sms.*"}.Matches(name)}
 }
 
 // Deadline returns how long to wait for the result by default: longer than

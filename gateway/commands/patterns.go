@@ -1,7 +1,9 @@
 package commands
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/match"
 )
@@ -27,3 +29,35 @@ func (p Patterns) Matches(name string) bool {
 
 // IsPattern reports whether text can match more than itself.
 func IsPattern(text string) bool { return match.IsPattern(text) }
+
+// Self stands, in a Rules pattern, for the node that is speaking.
+const Self = "self"
+
+// Rules are node:command patterns. The node is an id, a name that the operator
+// set, Self or *. A name that a node gave itself never counts.
+type Rules []string
+
+// Check returns an error that names a pattern of the wrong form.
+func (r Rules) Check() error {
+	for _, rule := range r {
+		if node, command := splitRule(rule); node == "" || command == "" {
+			return fmt.Errorf("%q must have the form node:command, such as kitchen:camera.snap or *:system.notify", rule)
+		}
+	}
+	return nil
+}
+
+// Allow reports whether a pattern covers a command on a node.
+func (r Rules) Allow(nodeID, alias string, self bool, command string) bool {
+	return slices.ContainsFunc(r, func(rule string) bool {
+		node, pattern := splitRule(rule)
+		named := node != "" && node != Self && (node == "*" || node == nodeID || node == alias)
+		return (named || node == Self && self) && match.Match(command, pattern)
+	})
+}
+
+// splitRule cuts at the last colon, since an id may be a MAC address.
+func splitRule(rule string) (node, command string) {
+	i := strings.LastIndexByte(rule, ':')
+	return rule[:max(i, 0)], rule[i+1:]
+}

@@ -4,8 +4,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -22,6 +20,10 @@ type Config struct {
 	Bridge    Bridge    `json:"bridge"`
 	Discovery Discovery `json:"discovery"`
 	Tailnet   Tailnet   `json:"tailnet"`
+	Agent     Agent     `json:"agent"`
+	UI        UI        `json:"ui"`
+	Talk      Talk      `json:"talk"`
+	Skills    Skills    `json:"skills"`
 }
 
 // Bridge is the port that nodes connect to.
@@ -89,6 +91,65 @@ type Tailnet struct {
 	Socket Path `json:"socket"`
 }
 
+// Agent is the model behind chat and voice.
+type Agent struct {
+	Provider Provider `json:"provider"`
+	BaseURL  string   `json:"baseUrl"`
+	Model    string   `json:"model"`
+	APIKey   string   `json:"apiKey"`
+	// Command is a program and its arguments. One string is the program alone.
+	Command        Argv   `json:"command"`
+	SystemPrompt   string `json:"systemPrompt"`
+	MayCall        Rules  `json:"mayCall"`
+	Restricted     bool   `json:"restricted"`
+	TimeoutSeconds Count  `json:"timeoutSeconds"`
+	ContextTokens  Count  `json:"contextTokens"`
+	MaxTokens      Count  `json:"maxTokens"`
+}
+
+// Provider is the kind of server or program that an Agent talks to.
+type Provider string
+
+// The providers.
+const (
+	ProviderAnthropic Provider = "anthropic"
+	ProviderOpenAI    Provider = "openai"
+	ProviderOpenClaw  Provider = "openclaw"
+	ProviderCommand   Provider = "command"
+)
+
+// UI is passed on to phones.
+type UI struct {
+	SeamColor Color `json:"seamColor,omitempty"`
+}
+
+// Talk is passed on to phones, for their speech service.
+type Talk struct {
+	VoiceID           string            `json:"voiceId,omitempty"`
+	VoiceAliases      map[string]string `json:"voiceAliases,omitempty"`
+	ModelID           string            `json:"modelId,omitempty"`
+	OutputFormat      string            `json:"outputFormat,omitempty"`
+	APIKey            string            `json:"apiKey,omitempty"`
+	InterruptOnSpeech *bool             `json:"interruptOnSpeech,omitempty"`
+}
+
+// Skills is where SKILL.md files are, weakest folder first.
+type Skills struct {
+	Dirs []Path `json:"dirs"`
+}
+
+// Argv is a program and its arguments.
+type Argv []string
+
+// Rules are node:command patterns.
+type Rules []string
+
+// Count is a whole number of at least 1.
+type Count int
+
+// Color is six hex digits, with or without #.
+type Color string
+
 // Switch turns a feature on or off.
 type Switch struct {
 	Enabled bool `json:"enabled"`
@@ -143,46 +204,9 @@ func Default(home Home) Config {
 		Home:      home,
 		Bridge:    Bridge{Port: frames.DefaultPort, Bind: Bind{BindLAN}, Name: cmp.Or(strings.TrimSuffix(host, ".local"), "nodegate")},
 		Discovery: Discovery{MDNS: Switch{Enabled: true}, WideArea: WideArea{Port: 53}},
+		Agent:     Agent{TimeoutSeconds: 600, ContextTokens: 100_000, MaxTokens: 8192},
 		Tailnet:   Tailnet{Hostname: "nodegate"},
 	}
-}
-
-// A checked value can tell whether it makes sense.
-type checked interface{ check() error }
-
-func (p Port) check() error {
-	if p < 0 || p > 65535 {
-		return fmt.Errorf("must be a port from 0 to 65535, not %d", p)
-	}
-	return nil
-}
-
-func (b Bind) check() error {
-	words := []string{BindLAN, BindAny, BindLoopback, BindTailnet, BindTsnet}
-	if len(b) == 0 {
-		return errors.New("must not be empty")
-	}
-	for _, bind := range b {
-		if _, err := netip.ParseAddr(bind); err != nil && !slices.Contains(words, bind) {
-			return fmt.Errorf("must be %s or an IP address, not %q", strings.Join(words, ", "), bind)
-		}
-	}
-	return nil
-}
-
-// check finds what is wrong between settings.
-func (c *Config) check() error {
-	if strings.TrimSpace(c.Bridge.Name) == "" {
-		return errors.New("bridge.name must not be blank")
-	}
-	return c.Bridge.TLS.pair("bridge.tls")
-}
-
-func (t TLS) pair(key string) error {
-	if (t.CertPath == "") != (t.KeyPath == "") {
-		return fmt.Errorf("%[1]s.certPath and %[1]s.keyPath must be set together", key)
-	}
-	return nil
 }
 
 // Resolve makes a path absolute, as from the folder base.

@@ -39,8 +39,14 @@ func assign(field reflect.Value, layered any, home Home) error {
 		for i := 0; i < len(*typed) && err == nil; i++ {
 			(*typed)[i], err = (*typed)[i].Resolve(string(home))
 		}
+	case *Argv: // A bare name is looked up on the PATH.
+		if len(*typed) > 0 && strings.ContainsRune((*typed)[0], '/') {
+			var program Path
+			program, err = Path((*typed)[0]).Resolve(string(home))
+			(*typed)[0] = string(program)
+		}
 	case checked:
-		err = typed.check()
+		err = typed.Check()
 	}
 	return err
 }
@@ -53,7 +59,7 @@ func fromText(text string, target reflect.Type) any {
 	if on, err := strconv.ParseBool(text); err == nil && target.Kind() == reflect.Bool {
 		return on
 	}
-	if target.Kind() == reflect.Slice && !strings.HasPrefix(text, "[") {
+	if target.Kind() == reflect.Slice && target != reflect.TypeFor[Argv]() && !strings.HasPrefix(text, "[") {
 		items := strings.Split(text, ",")
 		for i := range items {
 			items[i] = strings.TrimSpace(items[i])

@@ -1,0 +1,208 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodegate/nodegate/frames"
+)
+
+// chunk is one event of a Chat Completions stream.
+type chunk struct {
+	Error   any `json:"error"`
+	Choices []struct {
+		Delta struct {
+			Content          string           `json:"content"`
+			Refusal          string           `json:"refusal"`
+			ToolCalls        []callPiece      `json:"tool_calls"`
+			ReasoningDetails []map[string]any `json:"reasoning_details"`
+		} `json:"delta"`
+		FinishReason string `json:"finish_reason"`
+	} `json:"choices"`
+	Usage *struct {
+		Prompt     int `json:"prompt_tokens"`
+		Completion int `json:"completion_tokens"`
+		Total      int `json:"total_tokens"`
+	} `json:"usage"`
+}
+
+type callPiece struct {
+	Index    *int   `json:"index"`
+	ID       string `json:"id"`
+	Function struct {
+		Name      string `json:"name"`
+		Arguments string `json:"arguments"`
+	} `json:"function"`
+}
+
+// chunkReply gathers a stream.
+type chunkReply struct {
+	opening   opening
+	calls     []*partialCall
+	reasoning []object
+	finish    string
+	usage     *Usage
+}
+
+// readChunks reads a stream to its end. It reads lines itself because servers
+// bend the format: some name an event's field "error", and one leaves out the
+// blank line after the last.
+func readChunks(response *http.Response, r *request, openClaw bool) (Message, error) {
+	reply := chunkReply{opening: opening{pass: r.text}}
+	if openClaw {
+		reply.opening.placeholder = "No response from OpenClaw."
+	}
+	lines := frames.NewReader(io.MultiReader(response.Body, strings.NewReader("\n")), frames.MaxLine(32<<20))
+	for {
+		line, err := lines.ReadLine()
+		if err != nil && reply.finish != "" {
+			return reply.message()
+		} else if errors.Is(err, io.EOF) {
+			return Message{}, errBrokeOff
+		} else if err != nil {
+			return Message{}, fmt.Errorf("%w: %w", errBrokeOff, err)
+		}
+		r.alive()
+		field, data, _ := bytes.Cut(line, []byte(":"))
+		var c chunk
+		switch data = bytes.TrimSpace(data); {
+		case string(field) == "error":
+			return Message{}, refusal(response, data)
+		case string(field) != "data" || len(data) == 0:
+		case string(data) == "[DONE]":
+			return reply.message()
+		case frames.Unmarshal(data, &c) != nil:
+			return Message{}, fmt.Errorf("%w: the server sent %.80q", errBrokeOff, data)
+		case c.Error != nil:
+			return Message{}, refusal(response, data)
+		default:
+			reply.add(c)
+		}
+	}
+}
+
+func (c *chunkReply) add(next chunk) {
+	if u := next.Usage; u != nil {
+		c.usage = &Usage{Input: u.Prompt, Output: u.Completion, TotalTokens: cmp.Or(u.Total, u.Prompt+u.Completion)}
+	}
+	if len(next.Choices) == 0 {
+		return
+	}
+	choice := next.Choices[0]
+	c.finish = cmp.Or(choice.FinishReason, c.finish)
+	c.opening.write(choice.Delta.Content + choice.Delta.Refusal)
+	for _, piece := range choice.Delta.ToolCalls {
+		c.addCall(piece)
+	}
+	for _, detail := range choice.Delta.ReasoningDetails {
+		c.addReasoning(detail)
+	}
+}
+
+type partialCall struct {
+	index     int
+	id, name  string
+	arguments strings.Builder
+}
+
+// addCall joins pieces by index. But Ollama gives every call the index 0, or
+// none, so a new id or a name after whole arguments also begins a call.
+func (c *chunkReply) addCall(piece callPiece) {
+	index := *cmp.Or(piece.Index, new(0))
+	var call *partialCall
+	for _, earlier := range c.calls {
+		if earlier.index == index || piece.Index == nil {
+			call = earlier
+		}
+	}
+	if call == nil || piece.ID != "" && call.id != "" && piece.ID != call.id ||
+		piece.Function.Name != "" && piece.Function.Arguments != "" && jsontext.Value(call.arguments.String()).IsValid() {
+		call = &partialCall{index: index}
+		c.calls = append(c.calls, call)
+	}
+	if call.id = cmp.Or(call.id, piece.ID); piece.Function.Name != call.name { // Some split the name, some repeat it.
+		call.name += piece.Function.Name
+	}
+	call.arguments.WriteString(piece.Function.Arguments)
+}
+
+// addReasoning joins the pieces of OpenRouter's reasoning, whose signature may
+// come after its text.
+func (c *chunkReply) addReasoning(detail object) {
+	last := len(c.reasoning) - 1
+	if last < 0 || detail["type"] != "reasoning.text" || c.reasoning[last]["type"] != "reasoning.text" {
+		c.reasoning = append(c.reasoning, detail)
+		return
+	}
+	for key, value := range detail {
+		before, _ := c.reasoning[last][key].(string)
+		if text, _ := value.(string); key == "text" || before == "" && text != "" {
+			c.reasoning[last][key] = before + text
+		}
+	}
+}
+
+// message goes by the calls, since servers also finish with "stop" after them.
+func (c *chunkReply) message() (Message, error) {
+	c.opening.end()
+	reply := Message{Usage: c.usage, StopReason: StopDone, reasoning: c.reasoning}
+	for _, call := range c.calls {
+		if call.id == "" || slices.ContainsFunc(reply.Content, func(other Part) bool { return other.ID == call.id }) {
+			call.id = "call_" + rand.Text()
+		}
+		reply.Content = append(reply.Content, callPart(call.id, call.name, call.arguments.String()))
+	}
+	switch c.finish {
+	case "length":
+		reply.StopReason = StopLength
+	case "content_filter", "error":
+		return reply, fmt.Errorf("the model server ended the answer with %s", c.finish)
+	}
+	return reply, nil
+}
+
+// opening holds back the start of a reply until it is clearly neither a <think>
+// block nor a server's stand-in for no answer.
+type opening struct {
+	pass        func(string)
+	placeholder string
+
+	held           string
+	thinking, done bool
+}
+
+func (o *opening) write(delta string) {
+	const begin, end = "<think>", "</think>"
+	if o.done {
+		o.pass(delta)
+		return
+	}
+	o.held = strings.TrimLeftFunc(o.held+delta, func(r rune) bool { return !o.thinking && unicode.IsSpace(r) })
+	if o.thinking = o.thinking || strings.HasPrefix(o.held, begin); o.thinking {
+		if _, after, closed := strings.Cut(o.held, end); closed {
+			o.held, o.thinking = "", false
+			o.write(after)
+		} else {
+			o.held = o.held[max(0, len(o.held)-len(end)):]
+		}
+	} else if !strings.HasPrefix(begin, o.held) && !strings.HasPrefix(o.placeholder, o.held) {
+		o.done = true
+		o.pass(o.held)
+	}
+}
+
+func (o *opening) end() {
+	if !o.done && !o.thinking && o.held != o.placeholder {
+		o.pass(o.held)
+	}
+}

@@ -1,0 +1,111 @@
+package commands
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"image"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/disintegration/imaging"
+	_ "golang.org/x/image/webp" // Imaging brings the other formats.
+
+	"github.com/nodegate/nodegate/frames"
+)
+
+// Media is a photo or a video whose bytes are what they claim to be.
+type Media struct {
+	Data []byte
+	// MimeType and Extension come from the bytes, never from the node.
+	MimeType  string
+	Extension string
+}
+
+// formats lists the media that are accepted, by the names that nodes use. The
+// first is the file extension.
+var formats = map[string][]string{
+	"image/jpeg": {"jpg", "jpeg"}, "image/png": {"png"}, "image/gif": {"gif"}, "image/webp": {"webp"}, "video/mp4": {"mp4"},
+}
+
+// Sniff returns data as Media, if it is an image or a video.
+func Sniff(data []byte) (Media, bool) {
+	mimeType := http.DetectContentType(data)
+	if len(data) > 8 && string(data[4:8]) == "ftyp" && !bytes.HasPrefix(data[8:], []byte("hei")) { // Phones use brands that the library does not know.
+		mimeType = "video/mp4"
+	}
+	if names := formats[mimeType]; names != nil {
+		return Media{Data: data, MimeType: mimeType, Extension: names[0]}, true
+	}
+	return Media{MimeType: mimeType}, false
+}
+
+// Kind returns Image or Video.
+func (m Media) Kind() Result {
+	kind, _, _ := strings.Cut(m.MimeType, "/")
+	return Result(kind)
+}
+
+// TakeMedia returns the image or video in a command's result. It decodes in
+// place, so payload is of no use afterwards.
+func TakeMedia(payload []byte, want Result) (Media, error) {
+	var result struct {
+		Format string         `json:"format"`
+		Base64 frames.Payload `json:"base64"`
+	}
+	if err := frames.Unmarshal(payload, &result); err != nil {
+		return Media{}, fmt.Errorf("the node's result is no %s: %w", want, err)
+	}
+	data, err := decodeInPlace(result.Base64.Take())
+	switch media, _ := Sniff(data); {
+	case err != nil:
+		return Media{}, fmt.Errorf("the node's %s is broken or cut off: %w", want, err)
+	case len(data) == 0:
+		return Media{}, fmt.Errorf("the node's result has no %s in \"base64\"", want)
+	case media.Data == nil || media.Kind() != want:
+		return Media{}, fmt.Errorf("the node sent %s, which is no %s that is accepted", media.MimeType, want)
+	case result.Format != "" && !slices.Contains(formats[media.MimeType], strings.ToLower(result.Format)):
+		return Media{}, fmt.Errorf("the node says that its %s has the format %.40q, but it is %s", want, result.Format, media.MimeType)
+	default:
+		return media, nil
+	}
+}
+
+// decodeInPlace relies on base64's bytes being fewer than its text.
+func decodeInPlace(text []byte) ([]byte, error) {
+	if bytes.ContainsAny(text[:min(len(text), 200)], "\r\n") { // Wrapped lines, as base64(1) prints them.
+		return base64.StdEncoding.AppendDecode(nil, text)
+	}
+	data, piece := text[:0], []byte(nil)
+	for chunk := range slices.Chunk(text, 64<<10) {
+		var err error
+		if piece, err = base64.StdEncoding.AppendDecode(piece[:0], chunk); err != nil {
+			return nil, errors.New("its base64 is not valid")
+		}
+		data = append(data, piece...)
+	}
+	return data, nil
+}
+
+// Fit returns an image that is within both limits: itself, or a smaller JPEG.
+func (m Media) Fit(maxSide, maxBytes int) (Media, error) {
+	size, _, err := image.DecodeConfig(bytes.NewReader(m.Data))
+	if len(m.Data) <= maxBytes && (err != nil || max(size.Width, size.Height) <= maxSide) {
+		return m, nil // Others may read what we cannot.
+	}
+	if size.Width*size.Height > 64<<20 {
+		return m, fmt.Errorf("the image has %d by %d pixels, too many to scale down", size.Width, size.Height)
+	}
+	picture, err := imaging.Decode(bytes.NewReader(m.Data), imaging.AutoOrientation(true))
+	for side := maxSide; err == nil; side = side * 3 / 4 {
+		var scaled bytes.Buffer
+		picture = imaging.Fit(picture, side, side, imaging.Box)
+		if err = imaging.Encode(&scaled, picture, imaging.JPEG, imaging.JPEGQuality(80)); err == nil && scaled.Len() <= maxBytes {
+			m, _ = Sniff(scaled.Bytes())
+			return m, nil
+		}
+	}
+	return m, fmt.Errorf("the image cannot be scaled down: %w", err)
+}
