@@ -71,6 +71,7 @@ func TestAndroid(t *testing.T) {
 	phone := device{"nodeId": "android", "platform": "Android", "commands": []string{"canvas.present"}}
 	token := pairAsApp(g, g.Dial().TLS(), phone)
 	n := g.Dial().TLS().Enter("android", token)
+	Equal(t, "what unblocks its chat", n.Expect("event").Text("event"), "health")
 
 	// It says hello again after the SMS permission prompt, even during an invoke.
 	wait := g.Invoke(api.InvokeParams{Node: "android", Command: "canvas.present"})

@@ -5,7 +5,6 @@ package gateway
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -16,10 +15,13 @@ import (
 
 	"github.com/nodegate/nodegate/discovery"
 	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/agent"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/bind"
 	"github.com/nodegate/nodegate/gateway/bridge"
 	"github.com/nodegate/nodegate/gateway/certs"
+	"github.com/nodegate/nodegate/gateway/chat"
+	"github.com/nodegate/nodegate/gateway/commands"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control"
 	"github.com/nodegate/nodegate/gateway/fleet"
@@ -43,6 +45,7 @@ type gateway struct {
 	trail    *audit.Trail
 	registry *pairing.Registry
 	fleet    *fleet.Fleet
+	chat     *chat.Chat
 	methods  *methods.Table
 
 	tailnets    []*tailnet.Tailnet
@@ -61,7 +64,7 @@ func Run(ctx context.Context, settings config.Config, log *zap.Logger) error {
 			stop()
 		}
 	}()
-	for _, start := range []func() error{g.openState, g.startTailnets, g.startBridge, g.startDiscovery, g.startControl} {
+	for _, start := range []func() error{g.openState, g.openChat, g.startTailnets, g.startBridge, g.startDiscovery, g.startControl, g.startChat} {
 		if err := start(); err != nil {
 			return err
 		}
@@ -108,14 +111,32 @@ func (g *gateway) openState() error {
 		return err
 	}
 	g.fleet = fleet.New(g.registry, g.trail, g.config.Bridge.Commands.Deny)
-	g.methods, err = methods.New(methods.Options{Denied: g.config.Bridge.Methods.Deny, Fleet: g.fleet, Trail: g.trail, Settings: g.store})
-	if err := errors.Join(err, g.store.Setting(store.KeyGatewayID, &g.id)); err != nil {
+	if err := g.store.Setting(store.KeyGatewayID, &g.id); err != nil {
 		return err
 	}
 	g.spawn(g.trail.Run)
 	g.spawn(func(ctx context.Context) {
 		g.registry.Run(ctx, func(err error) { g.log.Warn("last-seen times are not being saved", zap.Error(err)) })
 	})
+	return nil
+}
+
+func (g *gateway) openChat() (err error) {
+	if g.chat, err = chat.New(g.store, agent.New(g.config.Agent), g.trail); err != nil {
+		return err
+	}
+	g.methods, err = methods.New(methods.Options{
+		Denied: g.config.Bridge.Methods.Deny, MayCall: commands.Rules(g.config.Agent.MayCall),
+		UI: g.config.UI, Talk: g.config.Talk, Skills: g.config.Skills,
+		Chat: g.chat, Fleet: g.fleet, Trail: g.trail, Settings: g.store,
+	})
+	return err
+}
+
+// startChat comes last, so that runs end while their listeners can still hear it.
+func (g *gateway) startChat() error {
+	g.spawn(g.methods.Run)
+	g.spawn(g.chat.Run)
 	return nil
 }
 
@@ -148,7 +169,10 @@ func (g *gateway) welcome(*pairing.Node, net.Addr) frames.Welcome {
 }
 
 func (g *gateway) startControl() error {
-	g.control = control.New(control.Options{Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Status: g.status, Network: g})
+	g.control = control.New(control.Options{
+		Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Chat: g.chat, MayCall: commands.Rules(g.config.Agent.MayCall),
+		Status: g.status, Network: g,
+	})
 	g.spawn(func(ctx context.Context) { g.control.ServeSocket(ctx, g.socket) })
 	return nil
 }

@@ -36,6 +36,7 @@ func (g *gateway) status() api.Status {
 	if g.advertiser != nil {
 		report("mdns", g.advertiser)
 	}
+	report("agent", g.chat)
 	return status
 }
 

@@ -39,6 +39,7 @@ var suites = []suite{
 	{"bridge", (*bench).comparePeers},
 	{"tls", (*bench).compareTLS},
 	{"results", (*bench).largeResults},
+	{"chat", (*bench).chat},
 }
 
 func main() {

@@ -64,7 +64,7 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w\nRun %q for usage", err, cmd.CommandPath()+" --help")
 	})
 	root.AddCommand(c.serveCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(), c.nodeCommand(),
-		c.discoverCommand(), c.dnsCommand(), c.versionCommand())
+		c.chatCommand(), c.sessionsCommand(), c.discoverCommand(), c.dnsCommand(), c.versionCommand())
 	return root
 }
 

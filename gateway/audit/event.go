@@ -40,6 +40,10 @@ const (
 	KindDisconnected Kind = "disconnected"
 	KindRefused      Kind = "refused"
 	KindInvoked      Kind = "invoked"
+	KindExecStarted  Kind = "exec.started"
+	KindExecFinished Kind = "exec.finished"
+	KindExecDenied   Kind = "exec.denied"
+	KindTurnFailed   Kind = "turn-failed"
 	KindNodeEvent    Kind = "node-event" // for watchers only
 )
 

@@ -101,8 +101,11 @@ func (b *logBudget) write(log *zap.Logger, events []Event) {
 			}
 		}
 		level := zapcore.InfoLevel
-		if e.Kind == KindRefused {
+		switch e.Kind {
+		case KindRefused:
 			level = zapcore.WarnLevel
+		case KindTurnFailed:
+			level = zapcore.ErrorLevel
 		}
 		log.Log(level, e.Message, zap.Inline(logFields(e)))
 	}

@@ -101,7 +101,9 @@ func (s *Server) Run(ctx context.Context) {
 	s.stopped = true
 	s.mu.Unlock()
 	s.cancelTasks()
+	deadline := time.Now().Add(lingerTime)
 	for _, c := range s.snapshot() {
+		c.waitUntil(func() bool { return c.outbox.backlog.Load() == 0 || time.Now().After(deadline) })
 		c.Close(endShutdown)
 	}
 	s.running.Wait()

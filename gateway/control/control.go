@@ -11,6 +11,8 @@ import (
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/audit"
+	"github.com/nodegate/nodegate/gateway/chat"
+	"github.com/nodegate/nodegate/gateway/commands"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/fleet"
 	"github.com/nodegate/nodegate/pairing"
@@ -21,6 +23,22 @@ type Caller struct {
 	// Name stands for the caller in the audit trail.
 	Name   string
 	Scopes pairing.Scopes
+	// Allow, unless nil, narrows the scope execute.
+	Allow commands.Rules
+	// Trusted, unless nil, is asked again during work that outlasts a request.
+	Trusted func() bool
+}
+
+func (c Caller) present() bool { return c.Trusted == nil || c.Trusted() }
+
+// narrow is the caller's part of the invoke check.
+func (c Caller) narrow(node *pairing.Node, command string) *frames.Error {
+	if c.Allow == nil || c.Allow.Allow(node.NodeID, node.Alias, false, command) {
+		return nil
+	}
+	refusal := frames.Errorf(frames.CodeForbidden, "%q on %q is outside what this caller is allowed (--allow %q)", command, node.NodeID, []string(c.Allow))
+	refusal.Details = map[string]any{"reason": "not-allowed"}
+	return refusal
 }
 
 // Operator is whoever can open the control socket.
@@ -33,6 +51,9 @@ type Options struct {
 	Registry *pairing.Registry
 	Fleet    *fleet.Fleet
 	Trail    *audit.Trail
+	Chat     *chat.Chat
+	// MayCall is what the agent may invoke beyond its defaults.
+	MayCall commands.Rules
 	// Status reports what only the gateway's wiring knows.
 	Status  func() api.Status
 	Network Network
@@ -65,7 +86,7 @@ type operation struct {
 // New returns the table.
 func New(options Options) *Control {
 	c := &Control{Options: options, operations: map[string]operation{}}
-	const read, execute, admin = pairing.ScopeRead, pairing.ScopeExecute, pairing.ScopeAdmin
+	const read, write, execute, admin = pairing.ScopeRead, pairing.ScopeWrite, pairing.ScopeExecute, pairing.ScopeAdmin
 
 	unary(c, api.GetStatus, read, c.status)
 	unary(c, api.GetWideArea, read, c.wideArea)
@@ -86,6 +107,14 @@ func New(options Options) *Control {
 	unary(c, api.Invite, admin, c.invite)
 	unary(c, api.Add, admin, c.add)
 	register(c, string(api.Invoke), operation{scope: execute}, c.invoke)
+
+	stream(c, api.Send, write, c.send)
+	stream(c, api.Watch, read, c.watch)
+	unary(c, api.Abort, write, c.abort)
+	unary(c, api.GetHistory, read, c.history)
+	unary(c, api.ListSessions, read, c.listSessions)
+	unary(c, api.ResetSession, admin, c.resetSession)
+	unary(c, api.DeleteSession, admin, c.deleteSession)
 	return c
 }
 

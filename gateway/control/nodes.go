@@ -194,7 +194,7 @@ func (c *Control) invoke(ctx context.Context, caller Caller, params api.InvokePa
 	}
 	result, err := c.Fleet.Invoke(ctx, fleet.Invocation{
 		NodeID: node.NodeID, Command: params.Command, Params: params.Params,
-		Timeout: time.Duration(params.TimeoutMs) * time.Millisecond, Caller: caller.Name,
+		Timeout: time.Duration(params.TimeoutMs) * time.Millisecond, Caller: caller.Name, Narrow: caller.narrow,
 	})
 	if err != nil {
 		return err

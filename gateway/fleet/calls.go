@@ -21,7 +21,8 @@ const nodeSays = ", saying: "
 type call struct {
 	answer chan answer // has room for the one answer
 	// forget is set once the caller is gone. Guarded by the Link's mu.
-	forget *time.Timer
+	forget  *time.Timer
+	program *run // nil unless the command runs one
 }
 
 type answer struct {
@@ -30,7 +31,7 @@ type answer struct {
 }
 
 // expect opens a call, unless the link has ended.
-func (l *Link) expect(id string) *call {
+func (l *Link) expect(id string, program *run) *call {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ended != nil {
@@ -39,7 +40,10 @@ func (l *Link) expect(id string) *call {
 	if l.calls == nil {
 		l.calls = map[string]*call{}
 	}
-	c := &call{answer: make(chan answer, 1)}
+	c := &call{answer: make(chan answer, 1), program: program}
+	if program != nil {
+		l.runs = append(slices.DeleteFunc(l.runs, (*run).over), program)
+	}
 	l.calls[id] = c
 	l.owed.Add(1)
 	return c
@@ -70,6 +74,9 @@ func (l *Link) settle(id string, a answer) bool {
 	if delete(l.calls, id); l.owed.Add(-1) == 0 {
 		l.calls = nil
 	}
+	if c.program != nil {
+		c.program.answered = time.Now()
+	}
 	if c.forget != nil {
 		c.forget.Stop()
 		return false
@@ -87,6 +94,9 @@ func (l *Link) abandon(id string, c *call) {
 			late.result.Release()
 		}
 	default:
+		if c.program != nil {
+			c.program.agentGetsResult = false
+		}
 		c.forget = time.AfterFunc(owedTime, func() { l.settle(id, answer{}) })
 	}
 }

@@ -28,6 +28,7 @@ var (
 	Revoked   = Ending{"revoked", "the node was revoked"}
 	Replaced  = Ending{"replaced", "its token was replaced"}
 	Plaintext = Ending{"tls-required", "it may no longer connect in plaintext"}
+	Unread    = Ending{"ungranted", "it lost the scope read, and with it its subscriptions"}
 )
 
 // ErrStale refuses a connection whose token died during its handshake.
@@ -53,9 +54,11 @@ type Link struct {
 	owed     atomic.Int32 // len(calls)
 	rtt      atomic.Int64
 	detached atomic.Bool
+	reads    atomic.Bool // it had the scope read at the last Review
 
 	mu    sync.Mutex
 	calls map[string]*call
+	runs  []*run // oldest first
 	ended *Ending
 }
 
@@ -95,6 +98,7 @@ func New(registry *pairing.Registry, trail *audit.Trail, denied commands.Pattern
 // welcome before anyone else can send to conn.
 func (f *Fleet) Attach(node *pairing.Node, origin pairing.Origin, conn Conn, welcome func(*Link)) (*Link, error) {
 	link := &Link{Conn: conn, NodeID: node.NodeID, Origin: origin, Since: time.Now(), fleet: f, token: node.Token}
+	link.reads.Store(node.Scopes.Has(pairing.ScopeRead))
 	f.mu.Lock()
 	// Under mu, a revocation has either been seen here or will find the link.
 	if link.Node() == nil {
@@ -155,6 +159,8 @@ func (f *Fleet) Review(nodeID string) {
 		why = Replaced
 	case node.TLSOnly && !link.Origin.Encrypted():
 		why = Plaintext
+	case link.reads.Swap(node.Scopes.Has(pairing.ScopeRead)) && !node.Scopes.Has(pairing.ScopeRead):
+		why = Unread
 	default:
 		return
 	}

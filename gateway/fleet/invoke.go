@@ -27,6 +27,10 @@ type Invocation struct {
 	Timeout time.Duration
 	// Caller names who asks, for the audit trail.
 	Caller string
+	// Narrow, if set, is a further check that this caller must pass.
+	Narrow func(node *pairing.Node, command string) *frames.Error
+	// byAgent is set when the result goes to the agent anyway.
+	byAgent bool
 }
 
 // Result is a node's answer.
@@ -62,6 +66,11 @@ func (f *Fleet) Invoke(ctx context.Context, in Invocation) (Result, error) {
 
 func (f *Fleet) invoke(ctx context.Context, in Invocation) (Result, *frames.Error) {
 	node := f.registry.Node(in.NodeID)
+	if node != nil && in.Narrow != nil {
+		if err := in.Narrow(node, in.Command); err != nil {
+			return Result{}, err
+		}
+	}
 	if err := f.Check(node, in.Command); err != nil {
 		return Result{}, err
 	}
@@ -80,7 +89,7 @@ func (f *Fleet) invoke(ctx context.Context, in Invocation) (Result, *frames.Erro
 	if link == nil || link.token != node.Token {
 		return Result{}, offline(node)
 	}
-	call := link.expect(id)
+	call := link.expect(id, newRun(in, params))
 	if call == nil {
 		return Result{}, offline(node)
 	}

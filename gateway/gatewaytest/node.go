@@ -2,6 +2,7 @@ package gatewaytest
 
 import (
 	"bufio"
+	"crypto/rand"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -264,4 +265,32 @@ func (n *Node) Refused(code, method string, params Object) string {
 	response := n.Request(method, params)
 	Equal(n.T, fmt.Sprintf("the code of %s in %.500v", method, response), response.Text("error.code"), code)
 	return response.Text("error.message")
+}
+
+// AwaitEvent returns the payload of the first event of that name that matches.
+func (n *Node) AwaitEvent(name string, matches func(payload Object) bool) Object {
+	n.T.Helper()
+	return n.Await("an event "+name, func(f Object) bool { return f["event"] == name && matches(f.Inner("payloadJSON")) }).Inner("payloadJSON")
+}
+
+// AwaitEnd returns the next chat event that ends a run.
+func (n *Node) AwaitEnd() Object {
+	n.T.Helper()
+	return n.AwaitEvent("chat", func(event Object) bool { return event["state"] != "delta" })
+}
+
+// Say sends a message, and returns the event that ends its run.
+func (n *Node) Say(session, message string) Object {
+	n.T.Helper()
+	id := rand.Text()
+	n.Call("chat.send", Object{"sessionKey": session, "message": message, "idempotencyKey": id})
+	return n.AwaitEvent("chat", func(event Object) bool { return event["runId"] == id && event["state"] != "delta" })
+}
+
+// Subscribe subscribes to a session, and waits until that has taken effect.
+func (n *Node) Subscribe(session string) *Node {
+	n.T.Helper()
+	n.Emit("chat.subscribe", Object{"sessionKey": session})
+	n.Drain()
+	return n
 }

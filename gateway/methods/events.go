@@ -1,32 +1,116 @@
 package methods
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"strings"
+
+	"github.com/google/uuid"
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/audit"
+	"github.com/nodegate/nodegate/gateway/chat"
 	"github.com/nodegate/nodegate/gateway/fleet"
 )
 
-// Greet tells a node that has just come in what it needs to know.
-func (t *Table) Greet(link *fleet.Link) { t.wakeWords.greet(link) }
+// none is the result of an event, which is never acknowledged.
+type none struct{}
 
-// Gone forgets a link.
-func (t *Table) Gone(*fleet.Link) {}
-
-// Event shows an event to live watchers and stores nothing, which is how a
-// sensor reports.
+// Event takes a node's event. One that is refused goes to the audit trail,
+// since the node cannot be told. One that is unknown goes to live watchers and
+// is not stored, which is how a sensor reports.
 func (t *Table) Event(link *fleet.Link, name string, payload frames.Payload) Task {
-	if name == "" || !t.Trail.Watched() {
+	m, known := t.events[name]
+	if !known {
+		if name != "" && t.Trail.Watched() {
+			t.publish(link, name, payload.Take())
+		}
 		return nil
 	}
-	text := payload.Take()
-	if len(text) > 0 && frames.Validate(text) != nil {
-		text = frames.AppendQuoted(nil, text)
+	_, later, err := t.call(link, name, m, payload)
+	if err != nil && frames.AsError(err).Details["method"] == nil { // Else it is on record.
+		t.refuse(link, "bad-event", name, err.Error())
+	}
+	return later
+}
+
+func (t *Table) publish(link *fleet.Link, name string, payload []byte) {
+	if len(payload) > 0 && frames.Validate(payload) != nil {
+		payload = frames.AppendQuoted(nil, payload)
 	}
 	t.Trail.Publish(audit.Event{
-		Kind: audit.KindNodeEvent, NodeID: link.NodeID, Name: name, Payload: text,
+		Kind: audit.KindNodeEvent, NodeID: link.NodeID, Name: name, Payload: payload,
 		Message: fmt.Sprintf("%.80q reported %.80q", link.NodeID, name),
 	})
-	return nil
+}
+
+type transcriptParams struct {
+	lenient
+	Text       string `json:"text" check:"required,max=20000"`
+	SessionKey string `json:"sessionKey"`
+}
+
+func (t *Table) transcript(c caller, p transcriptParams) (none, error) {
+	turn := t.turn(c, cmp.Or(strings.TrimSpace(p.SessionKey), "main"), strings.TrimSpace(p.Text))
+	turn.RunID, turn.Voice = "voice-"+uuid.NewString(), true
+	t.report(turn)
+	return none{}, nil
+}
+
+type agentRequestParams struct {
+	lenient
+	Message    string `json:"message" check:"required,max=20000"`
+	SessionKey string `json:"sessionKey"`
+}
+
+func (t *Table) agentRequest(c caller, p agentRequestParams) (none, error) {
+	turn := t.turn(c, cmp.Or(strings.TrimSpace(p.SessionKey), chat.PrivateKey(c.node.NodeID)), strings.TrimSpace(p.Message))
+	turn.RunID = uuid.NewString()
+	t.report(turn)
+	return none{}, nil
+}
+
+func (t *Table) report(turn chat.Turn) {
+	if turn.Text != "" {
+		t.Chat.Report(turn)
+	}
+}
+
+type execParams struct {
+	lenient
+	SessionKey string `json:"sessionKey"`
+	RunID      string `json:"runId"`
+	ExitCode   *int   `json:"exitCode"`
+	TimedOut   bool   `json:"timedOut"`
+	Output     string `json:"output"`
+	Reason     string `json:"reason"`
+}
+
+func (t *Table) execEvent(kind audit.Kind) func(caller, execParams) (none, error) {
+	return func(c caller, p execParams) (none, error) {
+		session, matched := c.link.MatchExec(p.SessionKey, kind != audit.KindExecStarted)
+		if !matched {
+			return none{}, errors.New("it matches no system.run that was sent to the node")
+		}
+		run := fmt.Sprintf("node=%.80q id=%.40q", c.node.NodeID, p.RunID)
+		var what string
+		switch {
+		case kind == audit.KindExecStarted:
+			what = fmt.Sprintf("Exec started (%s)", run)
+		case kind == audit.KindExecDenied:
+			what = fmt.Sprintf("Exec denied (%s, %.80q)", run, p.Reason)
+		case p.TimedOut:
+			what = fmt.Sprintf("Exec finished (%s, timeout)", run)
+		case p.ExitCode == nil:
+			what = fmt.Sprintf("Exec finished (%s, code ?)", run)
+		default:
+			what = fmt.Sprintf("Exec finished (%s, code %d)", run, *p.ExitCode)
+		}
+		t.Trail.Record(audit.Event{Kind: kind, NodeID: c.node.NodeID, Message: what})
+		if kind == audit.KindExecFinished && session != "" {
+			t.Chat.Note(session, what, p.Output[max(0, len(p.Output)-20_000):])
+		}
+		return none{}, nil
+	}
 }

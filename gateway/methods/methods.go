@@ -3,16 +3,18 @@
 package methods
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-
-	"github.com/go-json-experiment/json"
+	"maps"
+	"slices"
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/audit"
+	"github.com/nodegate/nodegate/gateway/chat"
 	"github.com/nodegate/nodegate/gateway/commands"
+	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/fleet"
 	"github.com/nodegate/nodegate/pairing"
 )
@@ -26,22 +28,35 @@ type Settings interface {
 
 // Options are what the methods work on.
 type Options struct {
-	Denied   commands.Patterns
+	Denied  commands.Patterns
+	MayCall commands.Rules
+	// UI, Talk and Skills are as the operator has set them.
+	UI     config.UI
+	Talk   config.Talk
+	Skills config.Skills
+
+	Chat     *chat.Chat
 	Fleet    *fleet.Fleet
 	Trail    *audit.Trail
 	Settings Settings
 }
 
-// Table answers nodes. It is a bridge.Handler.
+// Table answers nodes. It is a bridge.Handler, and needs Run.
 type Table struct {
 	Options
-	methods   map[string]method
-	wakeWords wakeWords
-	health    healthCache
+	methods map[string]method
+	events  map[string]method
+
+	wakeWords     wakeWords
+	health        healthCache
+	shared        sharedConfig
+	subscriptions subscriptions
 }
 
 // Task is the part of an answer that may wait.
 type Task = func(context.Context) (frames.Payload, error)
+
+type object = map[string]any
 
 // caller is the node that asks.
 type caller struct {
@@ -50,110 +65,102 @@ type caller struct {
 }
 
 type method struct {
-	scope  pairing.Scope
+	scope  pairing.Scope // empty for none
 	handle handler
 	denied bool
 }
 
-// handler gets params that are a JSON object, or empty.
-type handler func(c caller, params []byte) (frames.Payload, Task, error)
-
-// New returns the Table.
-func New(options Options) (*Table, error) {
-	t := &Table{Options: options}
-	const read, write = pairing.ScopeRead, pairing.ScopeWrite
-	t.methods = map[string]method{
+func (t *Table) rows() (methods, events map[string]method) {
+	const read, write, admin = pairing.ScopeRead, pairing.ScopeWrite, pairing.ScopeAdmin
+	methods = map[string]method{
 		"health":        {scope: read, handle: cached(t.healthPayload)},
 		"voicewake.get": {scope: read, handle: cached(t.wakeWords.payload)},
 		"voicewake.set": {scope: write, handle: slow(t.setWakeWords)},
+		"talk.mode":     {scope: write, handle: quick(t.talkMode)},
+		"models.list":   {scope: read, handle: quick(t.listModels)},
+		"skills.bins":   {scope: read, handle: slow(t.skillBins)},
+
+		"config.get":    {scope: read, handle: quick(t.getConfig)},
+		"config.schema": {scope: read, handle: quick(t.configSchema)},
+		"config.set":    {scope: admin, handle: slow(t.setConfig)},
+		"config.patch":  {scope: admin, handle: slow(t.patchConfig)},
+
+		"chat.history":     {scope: read, handle: slow(t.history)},
+		"chat.send":        {scope: write, handle: slow(t.send)},
+		"chat.abort":       {scope: write, handle: slow(t.abort)},
+		"sessions.list":    {scope: read, handle: slow(t.listSessions)},
+		"sessions.resolve": {scope: read, handle: slow(t.resolveSession)},
+		// Outside the node's own session these also need admin.
+		"chat.inject":      {scope: write, handle: slow(t.inject)},
+		"sessions.patch":   {scope: write, handle: slow(t.patchSession)},
+		"sessions.reset":   {scope: write, handle: slow(t.resetSession)},
+		"sessions.delete":  {scope: write, handle: slow(t.deleteSession)},
+		"sessions.compact": {scope: write, handle: slow(t.compactSession)},
 	}
-	for name, m := range t.methods {
-		m.denied = t.Denied.Matches(name)
-		t.methods[name] = m
+	events = map[string]method{
+		"voice.transcript": {scope: write, handle: slow(t.transcript)},
+		"agent.request":    {scope: write, handle: slow(t.agentRequest)},
+		"chat.subscribe":   {scope: read, handle: quick(t.subscribe)},
+		"chat.unsubscribe": {handle: quick(t.unsubscribe)},
+		"exec.started":     {handle: quick(t.execEvent(audit.KindExecStarted))},
+		"exec.finished":    {handle: quick(t.execEvent(audit.KindExecFinished))},
+		"exec.denied":      {handle: quick(t.execEvent(audit.KindExecDenied))},
 	}
-	return t, t.loadWakeWords()
+	return methods, events
+}
+
+// Names returns all that bridge.methods.deny can match.
+func Names() []string {
+	methods, events := new(Table).rows()
+	return slices.AppendSeq(slices.Collect(maps.Keys(methods)), maps.Keys(events))
+}
+
+// New returns the Table.
+func New(options Options) (*Table, error) {
+	t := &Table{Options: options, subscriptions: subscriptions{byLink: map[*fleet.Link]map[string]func(){}}}
+	t.methods, t.events = t.rows()
+	for _, table := range []map[string]method{t.methods, t.events} {
+		for name, m := range table {
+			m.denied = t.Denied.Matches(name)
+			table[name] = m
+		}
+	}
+	return t, cmp.Or(t.loadWakeWords(), t.loadConfig())
 }
 
 // Request answers an RPC, if it is in the table and the node may call it.
 func (t *Table) Request(link *fleet.Link, name string, params frames.Payload) (frames.Payload, Task, error) {
-	m, known := t.methods[name]
+	return t.call(link, name, t.methods[name], params)
+}
+
+func (t *Table) call(link *fleet.Link, name string, m method, params frames.Payload) (frames.Payload, Task, error) {
 	node := link.Node()
 	switch {
-	case !known || m.denied || node == nil:
+	case m.handle == nil || m.denied || node == nil:
 		return frames.Payload{}, nil, t.forbid(link, name, "Method not allowed")
-	case !node.Scopes.Has(m.scope):
+	case m.scope != "" && !node.Scopes.Has(m.scope):
 		return frames.Payload{}, nil, t.forbid(link, name, fmt.Sprintf("Method not allowed: it needs the scope %s", m.scope))
 	}
 	text, err := objectIn(params)
 	if err != nil {
-		return frames.Payload{}, nil, invalidParams(name, err)
+		return frames.Payload{}, nil, invalid("invalid %s params: %v", name, err)
 	}
 	payload, later, err := m.handle(caller{link, node}, text)
 	if bad, ok := errors.AsType[badParams](err); ok {
-		err = invalidParams(name, bad.error)
+		err = invalid("invalid %s params: %v", name, bad.error)
 	}
 	return payload, later, err
 }
 
 func (t *Table) forbid(link *fleet.Link, method, message string) error {
 	method = fmt.Sprintf("%.100s", method)
-	t.Trail.Record(audit.Event{
-		Kind: audit.KindRefused, NodeID: link.NodeID, Address: link.Origin.Addr.String(), Reason: "forbidden",
-		Message: fmt.Sprintf("%.80q called %q: %s", link.NodeID, method, message),
-	})
+	t.refuse(link, "forbidden", method, message)
 	return &frames.Error{Code: frames.CodeForbidden, Message: message, Details: map[string]any{"method": method}}
 }
 
-// objectIn returns the params if they are an object. Other valid JSON counts
-// as none.
-func objectIn(params frames.Payload) ([]byte, error) {
-	text := params.Take()
-	if len(text) == 0 || bytes.Equal(text, []byte("{}")) {
-		return nil, nil
-	}
-	if err := frames.Validate(text); err != nil || text[0] != '{' {
-		return nil, err
-	}
-	return text, nil
-}
-
-// badParams marks an error as the fault of the params.
-type badParams struct{ error }
-
-func invalidParams(method string, cause error) error {
-	return frames.Errorf(frames.CodeInvalidRequest, "invalid %s params: %v", method, cause)
-}
-
-// cached adapts a method that ignores its params and has its answer ready.
-func cached(answer func() frames.Payload) handler {
-	return func(caller, []byte) (frames.Payload, Task, error) { return answer(), nil, nil }
-}
-
-// slow adapts a method that may wait for the disk.
-func slow[P, R any](run func(caller, P) (R, error)) handler {
-	return func(c caller, text []byte) (frames.Payload, Task, error) {
-		params, err := decode[P](text)
-		if err != nil {
-			return frames.Payload{}, nil, err
-		}
-		return frames.Payload{}, func(context.Context) (frames.Payload, error) {
-			result, err := run(c, params)
-			return frames.NewPayload(result), err
-		}, nil
-	}
-}
-
-// lenient, embedded in params, lets unknown keys pass.
-type lenient struct{}
-
-func (lenient) allowsUnknownKeys() {}
-
-func decode[P any](text []byte) (params P, err error) {
-	if _, allowed := any(params).(interface{ allowsUnknownKeys() }); len(text) > 0 {
-		err = frames.Unmarshal(text, &params, json.RejectUnknownMembers(!allowed))
-	}
-	if err != nil {
-		return params, badParams{err}
-	}
-	return params, nil
+func (t *Table) refuse(link *fleet.Link, reason, name, why string) {
+	t.Trail.Record(audit.Event{
+		Kind: audit.KindRefused, NodeID: link.NodeID, Address: link.Origin.Addr.String(), Reason: reason,
+		Message: fmt.Sprintf("refused %q of %.80q: %q", name, link.NodeID, why),
+	})
 }

@@ -36,6 +36,14 @@ const (
 	Invite       Operation[InviteParams, Invitation]   = "nodes.invite"
 	GetWideArea  Operation[None, WideArea]             = "dns.zone"
 	Invoke       Operation[InvokeParams, InvokeResult] = "nodes.invoke"
+
+	Send          Stream[SendParams, RunEvent]        = "chat.send"
+	Watch         Stream[SessionParams, RunEvent]     = "chat.watch"
+	Abort         Operation[AbortParams, Aborted]     = "chat.abort"
+	GetHistory    Operation[HistoryParams, History]   = "chat.history"
+	ListSessions  Operation[SessionsParams, Sessions] = "sessions.list"
+	ResetSession  Operation[SessionParams, Session]   = "sessions.reset"
+	DeleteSession Operation[DeleteParams, Deleted]    = "sessions.delete"
 )
 
 // Status is the gateway at a glance.

@@ -38,3 +38,32 @@ CREATE TABLE events (
 
 -- Tells gateways of one name apart. It is no secret.
 INSERT INTO settings VALUES ('gatewayId', json_quote(lower(hex(randomblob(3)))));
+
+CREATE TABLE sessions (
+    key        TEXT PRIMARY KEY,
+    updated_ms INTEGER NOT NULL,
+    label      TEXT NOT NULL,
+    creator    TEXT NOT NULL,
+    record     TEXT NOT NULL -- chat.Session
+) STRICT, WITHOUT ROWID;
+CREATE INDEX sessions_by_age ON sessions (updated_ms);
+CREATE INDEX sessions_by_label ON sessions (label) WHERE label != '';
+CREATE INDEX sessions_by_creator ON sessions (creator);
+
+-- The body is last, so that a row can be measured without reading its images.
+CREATE TABLE messages (
+    id         INTEGER PRIMARY KEY,
+    session_id TEXT NOT NULL,
+    turn       INTEGER NOT NULL,
+    size       INTEGER NOT NULL,
+    brief      BLOB,
+    body       BLOB NOT NULL -- agent.Message, as JSON
+) STRICT;
+CREATE INDEX messages_in_order ON messages (session_id, turn);
+
+CREATE TABLE open_runs (
+    session_id TEXT NOT NULL,
+    turn       INTEGER NOT NULL,
+    record     TEXT NOT NULL, -- chat.OpenRun
+    PRIMARY KEY (session_id, turn)
+) STRICT, WITHOUT ROWID;

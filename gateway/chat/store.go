@@ -1,0 +1,132 @@
+package chat
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/agent"
+)
+
+// Session is a conversation, in the shape that phones read. Its JSON is a
+// stored format.
+type Session struct {
+	Key string `json:"key"`
+	// ID names its transcript, and changes at a reset.
+	ID        string `json:"sessionId"`
+	Kind      string `json:"kind"`
+	UpdatedAt int64  `json:"updatedAt"`
+	Label     string `json:"label,omitempty"`
+	// DisplayName is what phones show. Of an archive it is the former key.
+	DisplayName    string `json:"displayName,omitempty"`
+	AbortedLastRun bool   `json:"abortedLastRun"`
+	InputTokens    int    `json:"inputTokens"`
+	OutputTokens   int    `json:"outputTokens"`
+	TotalTokens    int    `json:"totalTokens"`
+	// Options are what sessions.patch has set, such as thinkingLevel.
+	Options map[string]string `json:",inline"`
+
+	// Creator is the node that made it, if one did.
+	Creator string `json:"-"`
+}
+
+// Entry is a message as it is stored.
+type Entry struct {
+	// Turn orders a transcript: a reply follows its own question, even if the
+	// next question came first.
+	Turn int64
+	Body []byte
+	// Brief stands in for a large Body where that does not fit, and is else nil.
+	Brief []byte
+	// Size is how many bytes Body takes in a frame.
+	Size int
+}
+
+// OpenRun is a run that has been acknowledged and has not ended.
+type OpenRun struct {
+	SessionID string `json:"sessionId"`
+	Turn      int64  `json:"turn"`
+	RunID     string `json:"runId"`
+	// Key is as its starter spelled it.
+	Key    string `json:"key"`
+	NodeID string `json:"nodeId,omitempty"`
+}
+
+// Filter selects sessions.
+type Filter struct {
+	// Since is the oldest UpdatedAt to take.
+	Since    int64
+	Label    string
+	Archived bool
+}
+
+// Store keeps sessions and transcripts. Reads never wait for a write.
+type Store interface {
+	// Session returns nil if there is none.
+	Session(key string) (*Session, error)
+	// Sessions calls each, newest first, until it returns false.
+	Sessions(filter Filter, each func(*Session) bool) error
+	// Transcript returns the newest messages up to a turn, oldest first: at
+	// most limit, and as many as fit size, but at least one.
+	Transcript(sessionID string, lastTurn int64, limit, size int) ([]jsontext.Value, error)
+	OpenRuns() ([]OpenRun, error)
+	// UpdateChat runs change as one transaction.
+	UpdateChat(change func(Tx) error) error
+}
+
+// Tx is a transaction of a Store. After one call has failed, all do.
+type Tx interface {
+	Session(key string) (*Session, error)
+	Save(*Session) error
+	Remove(key string) error
+	// LabelHolder returns the key of the session that has a label, or "".
+	LabelHolder(label string) (string, error)
+	CreatedBy(nodeID string) (int, error)
+
+	// LastTurn is 0 for an empty transcript.
+	LastTurn(sessionID string) (int64, error)
+	Append(sessionID string, entries ...Entry) error
+	// MoveOld gives all but the newest keep messages to another transcript, and
+	// returns how many that were and how many stay.
+	MoveOld(sessionID, to string, keep int) (moved, kept int, err error)
+	Erase(sessionID string) error
+
+	BeginRun(OpenRun) error
+	EndRun(OpenRun) error
+}
+
+// briefAbove is the size from which a message gets a Brief.
+const briefAbove = 64 << 10
+
+// NewEntry encodes a message.
+func NewEntry(turn int64, message agent.Message) Entry {
+	body, _ := json.Marshal(message, frames.Lenient) // Its only raw JSON has been parsed before.
+	entry := Entry{Turn: turn, Body: body, Size: frames.PayloadOf(body).Size()}
+	if entry.Size <= briefAbove {
+		return entry
+	}
+	message.Content = slices.Clone(message.Content[:min(len(message.Content), 16)])
+	for i, part := range message.Content {
+		part.Content, part.Thinking = "", ""
+		if len(part.Arguments) > briefAbove/16 {
+			part.Arguments = jsontext.Value("{}")
+		}
+		if short := fmt.Sprintf("%.*s", briefAbove/len(message.Content), part.Text); short != part.Text {
+			part.Text = short + "…"
+		}
+		message.Content[i] = part
+	}
+	entry.Brief, _ = json.Marshal(message, frames.Lenient)
+	return entry
+}
+
+func appendMessages(tx Tx, sessionID string, turn int64, messages ...agent.Message) error {
+	var entries []Entry
+	for _, message := range messages {
+		entries = append(entries, NewEntry(turn, message))
+	}
+	return tx.Append(sessionID, entries...)
+}

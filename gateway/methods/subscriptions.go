@@ -1,0 +1,167 @@
+package methods
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/agent"
+	"github.com/nodegate/nodegate/gateway/chat"
+	"github.com/nodegate/nodegate/gateway/fleet"
+)
+
+const (
+	maxSubscriptions = 256
+	tickInterval     = 30 * time.Second
+)
+
+// subscriptions belong to a link, so that an old connection's end leaves those
+// of its successor alone.
+type subscriptions struct {
+	mu     sync.Mutex
+	byLink map[*fleet.Link]map[string]func() // each key, as spelled, with its undoing
+}
+
+type subscribeParams struct {
+	lenient
+	SessionKey string `json:"sessionKey" check:"required"`
+}
+
+func (t *Table) subscribe(c caller, p subscribeParams) (none, error) {
+	spelling := strings.TrimSpace(p.SessionKey)
+	key, err := c.viewer().Open(spelling)
+	s := &t.subscriptions
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch own := s.byLink[c.link]; {
+	case err != nil || own[spelling] != nil:
+		return none{}, err
+	case len(own) >= maxSubscriptions:
+		return none{}, fmt.Errorf("a node may have %d subscriptions", maxSubscriptions)
+	case own == nil:
+		s.byLink[c.link] = map[string]func(){}
+	}
+	s.byLink[c.link][spelling] = t.Chat.Subscribe(key, listener{t.Fleet, c.node.NodeID, spelling})
+	return none{}, nil
+}
+
+func (t *Table) unsubscribe(c caller, p subscribeParams) (none, error) {
+	t.drop(c.link, func(spelling string) bool { return spelling == strings.TrimSpace(p.SessionKey) })
+	return none{}, nil
+}
+
+// Gone forgets a link.
+func (t *Table) Gone(link *fleet.Link) { t.drop(link, func(string) bool { return true }) }
+
+func (t *Table) drop(link *fleet.Link, chosen func(spelling string) bool) {
+	s := &t.subscriptions
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for spelling, undo := range s.byLink[link] {
+		if chosen(spelling) {
+			undo()
+			delete(s.byLink[link], spelling)
+		}
+	}
+	if len(s.byLink[link]) == 0 {
+		delete(s.byLink, link)
+	}
+}
+
+// Greet tells a node that has just come in what it needs to know.
+func (t *Table) Greet(link *fleet.Link) {
+	t.wakeWords.greet(link)
+	// After a reconnect Android refuses to chat until it hears of our health.
+	if node := link.Node(); node != nil && node.Platform == "Android" {
+		link.Send(frames.Event("health", t.healthPayload()))
+	}
+	for _, missed := range t.Chat.Interrupted(link.NodeID) {
+		listener{t.Fleet, link.NodeID, missed.Key}.Notify(missed.Event)
+	}
+}
+
+// Run sends tick and health to the nodes that have a subscription, until ctx ends.
+func (t *Table) Run(ctx context.Context) {
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
+	for withHealth := false; ; withHealth = !withHealth {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		lines := frames.Event("tick", frames.NewPayload(object{"ts": time.Now().UnixMilli()}))
+		if withHealth {
+			lines = append(lines, frames.Event("health", t.healthPayload())...)
+		}
+		t.subscriptions.mu.Lock()
+		links := slices.Collect(maps.Keys(t.subscriptions.byLink))
+		t.subscriptions.mu.Unlock()
+		for _, link := range links {
+			link.Send(lines)
+		}
+	}
+}
+
+// listener is a node that hears a session under one spelling of its key.
+// Clients drop events that spell it otherwise.
+type listener struct {
+	fleet    *fleet.Fleet
+	nodeID   string
+	spelling string
+}
+
+// Notify implements [chat.Subscriber].
+func (l listener) Notify(e *chat.Event) {
+	link := l.fleet.Link(l.nodeID)
+	if lines := e.Encoded(l.spelling, func() []byte { return encodeRunEvent(e, l.spelling) }); link != nil && lines != nil {
+		link.Send(lines)
+	}
+}
+
+// encodeRunEvent returns the agent event and the chat event of one step.
+func encodeRunEvent(e *chat.Event, key string) (lines []byte) {
+	now := e.At.UnixMilli()
+	var stream string
+	var data object
+	state := object{"runId": e.RunID, "sessionKey": key, "seq": e.Seq, "state": e.Phase}
+	reply := agent.NewMessage(agent.RoleAssistant, e.Text)
+	switch e.Phase {
+	case chat.Started:
+		stream, data, state = "lifecycle", object{"phase": "start", "startedAt": now}, nil
+	case chat.Progress:
+		stream, data, state["message"] = "assistant", object{"text": e.Text, "delta": e.Delta}, reply
+	case chat.Final:
+		stream, data = "lifecycle", object{"phase": "end", "endedAt": now}
+		if reply.StopReason = e.StopReason; e.Text != "" {
+			state["message"] = reply
+		}
+	case chat.Failed:
+		stream, data, state["errorMessage"] = "lifecycle", object{"phase": "error", "error": e.Err.Error(), "endedAt": now}, e.Err.Error()
+	case chat.Aborted: // With no message, which clawgo would speak.
+		stream, data, state["stopReason"] = "lifecycle", object{"phase": "end", "endedAt": now, "aborted": true}, e.StopReason
+	case chat.Tool:
+		if !e.Verbose {
+			return nil
+		}
+		stream, data, state = "tool", object{"phase": "start", "name": e.Call.Name, "toolCallId": e.Call.ID, "args": e.Call.Arguments}, nil
+		if e.Result != nil {
+			data["phase"], data["isError"] = "result", e.Result.IsError
+		}
+	default:
+		return nil
+	}
+	// Phones show live text only from a run whose id is the session's.
+	if e.SessionID != "" && e.StopReason != agent.StopInjected {
+		lines = frames.Event("agent", frames.NewPayload(object{"runId": e.SessionID, "stream": stream, "data": data, "seq": e.Seq, "ts": now, "sessionKey": key}))
+	}
+	if state != nil {
+		lines = append(lines, frames.Event("chat", frames.NewPayload(state))...)
+	}
+	return lines
+}
