@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [netns, browser, soak]
+  build-tags: [netns, interop, soak]
 linters:
   enable: [bodyclose, copyloopvar, errorlint, gosec, makezero, misspell, nolintlint, revive, unconvert, unparam, wastedassign]
   settings:

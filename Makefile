@@ -3,7 +3,7 @@
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build test test-netns lint bench
+.PHONY: build test test-netns test-interop lint lint-js bench
 
 build:
 	CGO_ENABLED=0 go build -o .build/ ./cmd/...
@@ -16,8 +16,19 @@ test:
 test-netns:
 	CGO_ENABLED=0 go test -tags netns -parallel 6 -skip TestScripts -exec "unshare --net sh -c 'ip link set lo up && exec \"\$$0\" \"\$$@\"'" $(TESTFLAGS) ./cmd/nodegate
 
-lint:
+# Needs Chromium and Node.js.
+test-interop: .ci/node_modules
+	CGO_ENABLED=0 NODE_PATH=$(CURDIR)/.ci/node_modules go test -tags interop -run Interop $(TESTFLAGS) ./...
+
+lint: lint-js
 	CGO_ENABLED=0 $(GOLANGCI_LINT) run
+
+lint-js: .ci/node_modules
+	.ci/node_modules/.bin/eslint --config .ci/eslint.config.mjs .ci/*.mjs cmd gateway --no-error-on-unmatched-pattern
+	.ci/node_modules/.bin/tsc --project .ci/tsconfig.json
+
+.ci/node_modules: .ci/package-lock.json
+	npm ci --prefix .ci --no-audit --no-fund && touch $@
 
 bench: build
 	.build/nodegate-bench $(BENCH)

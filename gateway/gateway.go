@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -24,6 +25,8 @@ import (
 	"github.com/nodegate/nodegate/gateway/commands"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control"
+	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/control/web"
 	"github.com/nodegate/nodegate/gateway/fleet"
 	"github.com/nodegate/nodegate/gateway/methods"
 	"github.com/nodegate/nodegate/gateway/store"
@@ -52,7 +55,7 @@ type gateway struct {
 	fingerprint string // empty without TLS
 	bridgePort  *bind.Port
 	advertiser  *discovery.Advertiser
-	control     *control.Control
+	controlPort *bind.Port
 }
 
 // Run serves until ctx ends, and returns when nothing of it is running. It
@@ -142,19 +145,15 @@ func (g *gateway) startChat() error {
 
 func (g *gateway) startBridge() error {
 	settings := g.config.Bridge
-	var tlsConfig *tls.Config
-	if settings.TLS.Mode() != config.TLSOff {
-		certificate, err := certs.Load(string(settings.TLS.CertPath), string(settings.TLS.KeyPath), g.config.Home.Certificate("bridge"))
-		if err != nil {
-			return fmt.Errorf("bridge.tls: %w", err)
-		}
-		tlsConfig, g.fingerprint = certs.Config(certificate), certs.Fingerprint(certificate)
+	tlsConfig, fingerprint, err := g.loadTLS("bridge", settings.TLS)
+	if err != nil {
+		return err
 	}
+	g.fingerprint = fingerprint
 	server := bridge.New(bridge.Options{
 		TLS: tlsConfig, TLSOnly: settings.TLS.Mode() == config.TLSRequired, Welcome: g.welcome,
 		Registry: g.registry, Fleet: g.fleet, Handler: g.methods, Trail: g.trail,
 	})
-	var err error
 	g.bridgePort, err = bind.Open(bind.Options{Section: "bridge", Bind: settings.Bind, Port: settings.Port, Tailnets: g.tailnets, Refused: server.RefusedSource})
 	if err != nil {
 		return err
@@ -168,11 +167,52 @@ func (g *gateway) welcome(*pairing.Node, net.Addr) frames.Welcome {
 	return frames.Welcome{ServerName: g.config.Bridge.Name, TailnetDNS: g.inTailnet().DNSName}
 }
 
-func (g *gateway) startControl() error {
-	g.control = control.New(control.Options{
+func (g *gateway) startControl() (err error) {
+	settings := g.config.Control
+	secret := api.Secret{Secret: settings.JWTSecret, Audience: settings.Audience}
+	if secret.Secret == "" {
+		if secret.Secret, err = g.store.Secret("jwtSecret"); err != nil {
+			return err
+		}
+	}
+	tlsConfig, _, err := g.loadTLS("control", settings.TLS)
+	if err != nil {
+		return err
+	}
+	if g.controlPort, err = bind.Open(bind.Options{Section: "control", Bind: settings.Bind, Port: settings.Port, Tailnets: g.tailnets}); err != nil {
+		return err
+	}
+	operations := control.New(control.Options{
 		Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Chat: g.chat, MayCall: commands.Rules(g.config.Agent.MayCall),
-		Status: g.status, Network: g,
+		Secret: secret, Status: g.status, Network: g,
 	})
-	g.spawn(func(ctx context.Context) { g.control.ServeSocket(ctx, g.socket) })
+	g.serveHTTP(g.controlPort, tlsConfig, web.Handler(web.Options{
+		Control: operations, AllowedOrigins: settings.AllowedOrigins, AllowedHosts: settings.AllowedHosts, OwnNames: g.tailnetNames,
+	}))
+	g.spawn(func(ctx context.Context) { operations.ServeSocket(ctx, g.socket) })
 	return nil
+}
+
+func (g *gateway) serveHTTP(port *bind.Port, tlsConfig *tls.Config, handler http.Handler) {
+	g.spawn(func(ctx context.Context) {
+		port.Serve(ctx, func(listener *bind.Listener) {
+			if tlsConfig == nil {
+				control.ServeHTTP(ctx, listener, handler)
+			} else {
+				control.ServeHTTP(ctx, tls.NewListener(listener, tlsConfig), handler)
+			}
+		})
+	})
+}
+
+// loadTLS returns nothing for a port that has TLS switched off.
+func (g *gateway) loadTLS(section string, settings config.TLS) (_ *tls.Config, fingerprint string, _ error) {
+	if settings.Mode() == config.TLSOff {
+		return nil, "", nil
+	}
+	certificate, err := certs.Load(string(settings.CertPath), string(settings.KeyPath), g.config.Home.Certificate(section))
+	if err != nil {
+		return nil, "", fmt.Errorf("%s.tls: %w", section, err)
+	}
+	return certs.Config(certificate), certs.Fingerprint(certificate), nil
 }

@@ -1,12 +1,14 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodegate/nodegate/discovery"
@@ -109,6 +111,34 @@ func (g *gateway) WideArea() api.WideArea {
 		area.Zone = discovery.NewZone(g.advert(), area.Servers, time.Now()).String()
 	}
 	return area
+}
+
+// ConsoleURL implements control.Network. It prefers what other machines can open.
+func (g *gateway) ConsoleURL() string {
+	hosts := []string{"127.0.0.1"}
+	if addrs := discovery.LocalAddresses(g.controlPort.Reaches); addrs != nil {
+		hosts = append(hosts, addrs[0].String())
+	}
+	for _, t := range g.tailnets {
+		if state := t.State(); len(state.Addrs) > 0 && g.config.Control.Bind.Has(t.Name()) {
+			hosts = append(hosts, cmp.Or(state.DNSName, state.Addrs[0].String()))
+		}
+	}
+	scheme := "http://"
+	if g.config.Control.TLS.Mode() != config.TLSOff {
+		scheme = "https://"
+	}
+	return scheme + discovery.WithPort(hosts[len(hosts)-1], g.controlPort.Number())
+}
+
+// tailnetNames returns the gateway's MagicDNS names, long and short.
+func (g *gateway) tailnetNames() (names []string) {
+	for _, t := range g.tailnets {
+		if name := t.State().DNSName; name != "" {
+			names = append(names, name, strings.Split(name, ".")[0])
+		}
+	}
+	return names
 }
 
 // WhoIs implements control.Network.

@@ -16,7 +16,7 @@ func (g *gateway) status() api.Status {
 	status := api.Status{
 		Name: g.config.Bridge.Name, Version: release.Version(), PID: os.Getpid(), StartedAt: g.started.UnixMilli(),
 		Home: string(g.config.Home), Port: g.bridgePort.Number(), Bind: g.config.Bridge.Bind,
-		TLS: string(g.config.Bridge.TLS.Mode()), Fingerprint: g.fingerprint,
+		TLS: string(g.config.Bridge.TLS.Mode()), Fingerprint: g.fingerprint, Control: g.ConsoleURL(),
 	}
 	for _, address := range g.bridgePort.Addresses() {
 		status.Listening = append(status.Listening, address.String())
@@ -49,6 +49,7 @@ func (g *gateway) greet() {
 	if status.Fingerprint != "" {
 		g.log.Info("TLS fingerprint: "+status.Fingerprint, zap.String("fingerprint", status.Fingerprint))
 	}
+	g.log.Info(fmt.Sprintf(`control plane: %s; "nodegate console" signs a browser in`, status.Control))
 	if paired := len(g.registry.Nodes()); paired > 0 {
 		g.log.Info(fmt.Sprintf(`paired nodes: %d, in %s; "nodegate nodes status" shows who is back`, paired, status.Home))
 	} else {

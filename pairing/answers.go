@@ -1,6 +1,7 @@
 package pairing
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -28,7 +29,8 @@ func (e *StaleError) Error() string {
 	return fmt.Sprintf("request %q %s", e.ID, e.Outcome)
 }
 
-// Approve says yes to a request, and returns it with the node as it is now.
+// Approve says yes to a request, and returns it with the node as it is now,
+// or nil for KindDevice.
 // The caller ends the connection of a node that the request Replaces.
 func (r *Registry) Approve(id string, choice Choice) (Request, *Node, error) {
 	r.writing.Lock()
@@ -39,6 +41,10 @@ func (r *Registry) Approve(id string, choice Choice) (Request, *Node, error) {
 	}
 	if extra := without(choice.Commands, without(view.Commands, GuardCommand)...); extra != nil {
 		return view, nil, invalid("approving request %q cannot grant %q: it offers %q", id, extra[0], without(view.Commands, GuardCommand))
+	}
+	if view.Kind == KindDevice {
+		_, err := r.editDevice(view.Device.DeviceID, "was approved", trust)
+		return view, nil, err
 	}
 	if view.Kind == KindCommands {
 		node, err := r.answerAsk(view, choice, "was approved")
@@ -105,6 +111,11 @@ func (r *Registry) Reject(id string, forever bool) (Request, error) {
 	hold := Block{NodeID: view.NodeID, Addr: view.Origin.Addr}
 	if !forever {
 		hold.Until = time.Now().Add(HoldTime)
+	}
+	if view.Kind == KindDevice {
+		until := cmp.Or(hold.Until, time.Now().AddDate(1000, 0, 0))
+		_, err := r.editDevice(view.Device.DeviceID, "was rejected", func(device *Device) { device.HeldUntil = until })
+		return view, err
 	}
 	r.mu.RLock()
 	if old := r.blocks[hold.key()]; old != nil && old.Until.IsZero() {

@@ -26,6 +26,7 @@ type Change struct {
 	DeleteNodes  []string
 	Blocks       []Block
 	DeleteBlocks []Block
+	Devices      []Device
 	// Adoptions, unless nil, replace the stored requests of KindAdopt. Other
 	// requests come from nodes that will ask again.
 	Adoptions []Request
@@ -49,6 +50,7 @@ type Registry struct {
 	adoptions bool                // the stored adoptions are out of date
 	answered  []outcome           // the latest requests that ended
 	blocks    map[blockKey]*Block
+	devices   map[string]Device
 	invites   map[TokenHash]Invite
 }
 
@@ -63,6 +65,7 @@ func Open(store Store, notify func(Request)) (*Registry, error) {
 		nodes:   make(map[string]*Node, len(stored.Nodes)),
 		unsaved: map[string]struct{}{},
 		blocks:  map[blockKey]*Block{},
+		devices: map[string]Device{},
 		invites: map[TokenHash]Invite{},
 	}
 	r.apply(stored)
@@ -178,6 +181,9 @@ func (r *Registry) apply(change Change) {
 	}
 	for _, id := range change.DeleteNodes {
 		delete(r.nodes, id)
+	}
+	for _, device := range change.Devices {
+		r.devices[device.ID] = device
 	}
 	for _, block := range change.DeleteBlocks {
 		delete(r.blocks, block.key())

@@ -28,6 +28,7 @@ const (
 	KindReplace  Kind = "replace"  // gives a paired id a new token and kills the old one
 	KindAdopt    Kind = "adopt"    // accepts the token that a node already holds
 	KindCommands Kind = "commands" // grants a paired node further commands
+	KindDevice   Kind = "device"   // trusts a client of the control plane
 )
 
 // Request is something that waits for the operator's yes. Its JSON is a stored
@@ -44,10 +45,20 @@ type Request struct {
 	// Presented is the unknown token that came with the request, if any.
 	Presented TokenHash `json:"presented"`
 
+	// Device is set for KindDevice, in place of Declaration.
+	Device *DeviceClaim `json:"-"`
 	// Contested is set when another request names the same node id.
 	Contested bool `json:"-"`
 	// Replaces is the paired node whose token an approval would kill.
 	Replaces *Node `json:"-"`
+}
+
+// Name returns what to call the node or device in front of a person.
+func (r Request) Name() string {
+	if r.Device != nil {
+		return r.Device.DeviceID
+	}
+	return r.Declaration.Name()
 }
 
 type request struct {
@@ -95,7 +106,7 @@ func (r *Registry) view(q *request) Request {
 		view.Kind = KindReplace
 	}
 	view.Contested = slices.ContainsFunc(r.requests, func(other *request) bool {
-		return other != q && other.NodeID == q.NodeID && other.open()
+		return other != q && q.Kind != KindDevice && other.NodeID == q.NodeID && other.open()
 	})
 	return view
 }

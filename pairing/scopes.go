@@ -13,6 +13,7 @@ const (
 	ScopeExecute Scope = "execute" // invoke granted node commands
 	ScopeAdmin   Scope = "admin"   // pair, trust and configure
 	ScopeTalk    Scope = "talk"    // a node may read the speech service's key
+	ScopeRefresh Scope = "refresh" // a device may swap its token for a new one
 )
 
 // Scopes is a set of scopes.
@@ -23,6 +24,11 @@ func (s Scopes) Has(scope Scope) bool { return slices.Contains(s, scope) }
 
 // NodeScopes returns the scopes that a node can have.
 func NodeScopes() Scopes { return Scopes{ScopeRead, ScopeWrite, ScopeExecute, ScopeAdmin, ScopeTalk} }
+
+// DeviceScopes returns the scopes that a control client can have.
+func DeviceScopes() Scopes {
+	return Scopes{ScopeRead, ScopeWrite, ScopeExecute, ScopeAdmin, ScopeRefresh}
+}
 
 // Within returns an error that names a scope of s that is not known.
 func (s Scopes) Within(known Scopes) error {

@@ -36,9 +36,12 @@ func (m millis) Set(text string) error {
 	if _, err := strconv.ParseUint(text, 10, 32); err == nil {
 		text += "ms"
 	}
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil {
+		text = fmt.Sprint(24*days, "h")
+	}
 	d, err := time.ParseDuration(text)
 	if err != nil || d < 0 {
-		return errors.New("give milliseconds, or a duration such as 10s or 1m")
+		return errors.New("give milliseconds, or a duration such as 10s, 1m or 30d")
 	}
 	*m.value = d.Milliseconds()
 	return nil

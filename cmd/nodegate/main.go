@@ -64,7 +64,8 @@ func newRoot() *cobra.Command {
 		return fmt.Errorf("%w\nRun %q for usage", err, cmd.CommandPath()+" --help")
 	})
 	root.AddCommand(c.serveCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(), c.nodeCommand(),
-		c.chatCommand(), c.sessionsCommand(), c.discoverCommand(), c.dnsCommand(), c.versionCommand())
+		c.chatCommand(), c.sessionsCommand(), c.devicesCommand(), c.tokenCommand(), c.consoleCommand(),
+		c.discoverCommand(), c.dnsCommand(), c.versionCommand())
 	return root
 }
 

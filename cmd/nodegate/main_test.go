@@ -26,6 +26,8 @@ func TestScripts(t *testing.T) {
 			env.Setenv("NODEGATE_HOME", string(gatewaytest.TempHome(t)))
 			env.Setenv("NODEGATE_BRIDGE_BIND", "loopback")
 			env.Setenv("NODEGATE_BRIDGE_PORT", port)
+			env.Setenv("NODEGATE_CONTROL_PORT", "0")
+			env.Setenv("NODEGATE_CANVASHOST_PORT", "0")
 			env.Setenv("ADDRESS", "127.0.0.1:"+port)
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return err

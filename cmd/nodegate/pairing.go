@@ -55,6 +55,9 @@ func (c *cli) remarkOnKnocks(knocks []api.Knock) {
 func (c *cli) printRequests(requests []api.Request) {
 	for _, request := range requests {
 		commands := slices.Clone(request.Commands)
+		if request.Kind == pairing.KindDevice {
+			request.NodeID, commands = request.DeviceID, []string{"what its tokens allow, now " + list(request.Scopes...)}
+		}
 		for i, command := range commands {
 			if slices.Contains(request.Dangerous, command) {
 				commands[i] += " (dangerous)"
@@ -133,7 +136,9 @@ func (c *cli) approveCommand() *cobra.Command {
 		}
 		return show(ctx, c, api.Approve, api.ApproveParams{RequestID: id, Choice: choice()}, func(approval api.Approval) {
 			c.printf("Approved %s (%s).", approval.RequestID, approval.Kind)
-			c.printGrants(*approval.Node)
+			if approval.Node != nil {
+				c.printGrants(*approval.Node)
+			}
 		})
 	})
 	choice = choiceFlags(cmd, "grant only these of the request's `commands`")
@@ -169,7 +174,7 @@ func (c *cli) rejectCommand() *cobra.Command {
 	var forever bool
 	cmd := command("reject ID", "Say no to a request, and hold the node off for 10 minutes", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
 		return show(ctx, c, api.Reject, api.RejectParams{RequestID: args[0], Forever: forever}, func(rejection api.Rejection) {
-			c.printf("Rejected %s (%s, %.80q).", rejection.RequestID, rejection.Kind, rejection.NodeID)
+			c.printf("Rejected %s (%s).", rejection.RequestID, list(string(rejection.Kind), shorten(rejection.NodeID, 80)))
 		})
 	})
 	cmd.Flags().BoolVar(&forever, "forever", false, `hold that id at that address until "nodes unblock"`)

@@ -41,6 +41,7 @@ type Trail struct {
 	mu       sync.Mutex
 	fresh    []Event // not yet logged
 	repeats  repeats
+	counts   counts
 	watchers map[*watcher]struct{}
 
 	// flushing is taken before mu.
@@ -52,7 +53,10 @@ type Trail struct {
 
 // New returns a Trail. Nothing is logged or stored unless Run is running.
 func New(store Store, log *zap.Logger) *Trail {
-	return &Trail{store: store, log: log, wake: make(chan struct{}, 1), watchers: map[*watcher]struct{}{}}
+	return &Trail{
+		store: store, log: log, wake: make(chan struct{}, 1), watchers: map[*watcher]struct{}{},
+		counts: counts{totals: map[Count]uint64{}},
+	}
 }
 
 // Record adds an event. Repeated refusals are counted and summarised.
@@ -60,7 +64,7 @@ func (t *Trail) Record(e Event) {
 	e.NodeID, e.Message = clip(e.NodeID), clip(e.Message)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.repeats.admit(e) {
+	if t.counts.add(e); t.repeats.admit(e) {
 		t.add(e)
 	}
 }

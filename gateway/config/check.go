@@ -42,7 +42,7 @@ func (c *Config) check() error {
 	if strings.TrimSpace(c.Bridge.Name) == "" {
 		return errors.New("bridge.name must not be blank")
 	}
-	return errors.Join(c.Bridge.TLS.pair("bridge.tls"), c.Agent.check())
+	return errors.Join(c.Bridge.TLS.pair("bridge.tls"), c.Control.check(), c.Agent.check())
 }
 
 func (t TLS) pair(key string) error {
@@ -77,6 +77,23 @@ func (p Provider) Check() error {
 		return fmt.Errorf("must be anthropic, openai, openclaw or command, not %q", p)
 	}
 	return nil
+}
+
+func (c Control) check() error {
+	for _, origin := range c.AllowedOrigins {
+		if parsed, err := url.Parse(origin); err != nil || parsed.Host == "" || strings.Trim(parsed.Path, "/") != "" || strings.Contains(origin, "*") {
+			return fmt.Errorf("control.allowedOrigins must hold origins such as https://app.example:8443, not %q", origin)
+		}
+	}
+	switch {
+	case c.Bind.BeyondThisHost() && c.TLS.Mode() != TLSRequired:
+		return errors.New("control.bind reaches beyond loopback and the tailnet, so it needs control.tls.enabled")
+	case c.JWTSecret != "" && len(c.JWTSecret) < 16:
+		return errors.New("control.jwtSecret could be guessed: give it at least 16 characters, or leave it out for a random one")
+	case c.Audience == "":
+		return errors.New("control.audience must not be empty")
+	}
+	return c.TLS.pair("control.tls")
 }
 
 func (a Agent) check() error {

@@ -20,6 +20,7 @@ type Config struct {
 	Bridge    Bridge    `json:"bridge"`
 	Discovery Discovery `json:"discovery"`
 	Tailnet   Tailnet   `json:"tailnet"`
+	Control   Control   `json:"control"`
 	Agent     Agent     `json:"agent"`
 	UI        UI        `json:"ui"`
 	Talk      Talk      `json:"talk"`
@@ -34,6 +35,17 @@ type Bridge struct {
 	TLS      TLS      `json:"tls"`
 	Methods  DenyList `json:"methods"`
 	Commands DenyList `json:"commands"`
+}
+
+// Control is the port of the control plane and the console.
+type Control struct {
+	Port           Port     `json:"port"`
+	Bind           Bind     `json:"bind"`
+	TLS            TLS      `json:"tls"`
+	JWTSecret      string   `json:"jwtSecret"`
+	Audience       string   `json:"audience"`
+	AllowedOrigins []string `json:"allowedOrigins"`
+	AllowedHosts   []string `json:"allowedHosts"`
 }
 
 // TLS is a port's encryption.
@@ -192,7 +204,7 @@ func (b Bind) BeyondThisHost() bool {
 }
 
 // Binds returns the binds of all ports together.
-func (c *Config) Binds() Bind { return c.Bridge.Bind }
+func (c *Config) Binds() Bind { return slices.Concat(c.Bridge.Bind, c.Control.Bind) }
 
 // Number returns the port, which Load has checked, as sockets take it.
 func (p Port) Number() uint16 { return uint16(p) } //nolint:gosec // See above.
@@ -204,6 +216,7 @@ func Default(home Home) Config {
 		Home:      home,
 		Bridge:    Bridge{Port: frames.DefaultPort, Bind: Bind{BindLAN}, Name: cmp.Or(strings.TrimSuffix(host, ".local"), "nodegate")},
 		Discovery: Discovery{MDNS: Switch{Enabled: true}, WideArea: WideArea{Port: 53}},
+		Control:   Control{Port: 18788, Bind: Bind{BindLoopback}, TLS: TLS{Enabled: new(false)}, Audience: "nodegate"},
 		Agent:     Agent{TimeoutSeconds: 600, ContextTokens: 100_000, MaxTokens: 8192},
 		Tailnet:   Tailnet{Hostname: "nodegate"},
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -25,11 +26,15 @@ type Caller struct {
 	Scopes pairing.Scopes
 	// Allow, unless nil, narrows the scope execute.
 	Allow commands.Rules
-	// Trusted, unless nil, is asked again during work that outlasts a request.
-	Trusted func() bool
+
+	// These are those of a JWT's bearer.
+	DeviceID string
+	Expires  time.Time
+	claims   *claims
+	trusted  func() bool
 }
 
-func (c Caller) present() bool { return c.Trusted == nil || c.Trusted() }
+func (c Caller) present() bool { return c.trusted == nil || c.trusted() }
 
 // narrow is the caller's part of the invoke check.
 func (c Caller) narrow(node *pairing.Node, command string) *frames.Error {
@@ -41,9 +46,12 @@ func (c Caller) narrow(node *pairing.Node, command string) *frames.Error {
 	return refusal
 }
 
+// scopeLocal guards what would let a token outgrow its own rights. No token has it.
+const scopeLocal pairing.Scope = "local"
+
 // Operator is whoever can open the control socket.
 func Operator() Caller {
-	return Caller{Name: "the operator", Scopes: pairing.Scopes{pairing.ScopeRead, pairing.ScopeWrite, pairing.ScopeExecute, pairing.ScopeAdmin}}
+	return Caller{Name: "the operator", Scopes: pairing.Scopes{pairing.ScopeRead, pairing.ScopeWrite, pairing.ScopeExecute, pairing.ScopeAdmin, scopeLocal}}
 }
 
 // Options are what the operations work on.
@@ -54,6 +62,8 @@ type Options struct {
 	Chat     *chat.Chat
 	// MayCall is what the agent may invoke beyond its defaults.
 	MayCall commands.Rules
+	// Secret signs and checks tokens.
+	Secret api.Secret
 	// Status reports what only the gateway's wiring knows.
 	Status  func() api.Status
 	Network Network
@@ -64,6 +74,8 @@ type Network interface {
 	// Addresses returns the bridge's addresses to give to a node, best first.
 	Addresses() []string
 	WideArea() api.WideArea
+	// ConsoleURL returns where a browser reaches the control port.
+	ConsoleURL() string
 	// WhoIs returns what Tailscale vouches for about an address, or nil.
 	WhoIs(context.Context, netip.Addr) *api.TailnetPeer
 }
@@ -72,6 +84,7 @@ type Network interface {
 type Control struct {
 	Options
 	operations map[string]operation
+	devices    devices
 }
 
 // Reply delivers one result. It must not retain it.
@@ -86,10 +99,12 @@ type operation struct {
 // New returns the table.
 func New(options Options) *Control {
 	c := &Control{Options: options, operations: map[string]operation{}}
+	c.devices.open, c.devices.links = map[string]map[*context.CancelCauseFunc]struct{}{}, map[pairing.TokenHash]consoleLink{}
 	const read, write, execute, admin = pairing.ScopeRead, pairing.ScopeWrite, pairing.ScopeExecute, pairing.ScopeAdmin
 
 	unary(c, api.GetStatus, read, c.status)
 	unary(c, api.GetWideArea, read, c.wideArea)
+	unary(c, api.GetActivity, read, c.activity)
 	unary(c, api.ListEvents, read, c.listEvents)
 	stream(c, api.FollowEvents, read, c.followEvents)
 
@@ -100,6 +115,7 @@ func New(options Options) *Control {
 
 	unary(c, api.ListNodes, read, c.listNodes)
 	unary(c, api.Describe, read, c.describe)
+	unary(c, api.ListCommands, read, c.listCommands)
 	unary(c, api.Rename, admin, c.rename)
 	unary(c, api.Grant, admin, c.grant)
 	unary(c, api.Ungrant, admin, c.ungrant)
@@ -115,6 +131,14 @@ func New(options Options) *Control {
 	unary(c, api.ListSessions, read, c.listSessions)
 	unary(c, api.ResetSession, admin, c.resetSession)
 	unary(c, api.DeleteSession, admin, c.deleteSession)
+
+	unary(c, api.ListDevices, read, c.listDevices)
+	unary(c, api.TrustDevice, admin, c.trustDevice)
+	unary(c, api.RevokeDevice, admin, c.revokeDevice)
+	unary(c, api.RefreshToken, pairing.ScopeRefresh, c.refreshToken)
+	unary(c, api.IssueToken, scopeLocal, c.issueToken)
+	unary(c, api.GetSecret, scopeLocal, c.tokenSecret)
+	unary(c, api.ConsoleLink, scopeLocal, c.consoleLink)
 	return c
 }
 
@@ -124,6 +148,12 @@ func (c *Control) Do(ctx context.Context, caller Caller, name string, params []b
 	op, known := c.operations[name]
 	if !known {
 		return frames.Errorf(frames.CodeInvalidRequest, "there is no operation %.80q", name)
+	}
+	if !caller.present() {
+		return frames.AsError(revoked())
+	}
+	if op.scope == scopeLocal && !caller.Scopes.Has(scopeLocal) {
+		return frames.Errorf(frames.CodeForbidden, "%s works only on the gateway's own command line", name)
 	}
 	if !caller.Scopes.Has(op.scope) {
 		return frames.Errorf(frames.CodeForbidden, "%s needs the scope %s", name, op.scope)

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -54,15 +53,21 @@ func (c *Control) ServeAs(caller Caller, w http.ResponseWriter, r *http.Request)
 	}
 }
 
+// Succeed answers a request with a result.
+func Succeed(w http.ResponseWriter, result any) {
+	_ = writeResult(w, http.StatusOK, result, false) // There is nobody left to tell.
+}
+
 // Fail answers a request with an error.
 func Fail(w http.ResponseWriter, failure *frames.Error) {
 	status := http.StatusServiceUnavailable
 	switch failure.Code {
 	case frames.CodeInvalidRequest:
 		status = http.StatusBadRequest
-	case frames.CodeUnauthorized:
+	case frames.CodeUnauthorized, api.CodeTokenExpired:
+		w.Header().Set("WWW-Authenticate", "Bearer")
 		status = http.StatusUnauthorized
-	case frames.CodeForbidden:
+	case frames.CodeForbidden, api.CodeDeviceNotTrusted, api.CodeDeviceRevoked:
 		status = http.StatusForbidden
 	}
 	_ = writeResult(w, status, api.Failure{Error: failure}, false) // There is nobody left to tell.
@@ -77,25 +82,14 @@ func writeResult(w http.ResponseWriter, status int, result any, streams bool) er
 	if streams {
 		w.Header().Set("Content-Type", "application/x-ndjson")
 	} else {
-		length := 0
-		for _, part := range parts {
-			length += len(part)
-		}
 		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("Content-Length", strconv.Itoa(length))
+		w.Header().Set("Content-Length", strconv.Itoa(api.Size(parts)))
 		w.WriteHeader(status)
 	}
 	response := http.NewResponseController(w)
 	defer response.SetWriteDeadline(time.Time{}) //nolint:errcheck // A dead connection shows at the next write.
-	for _, part := range parts {
-		for chunk := range slices.Chunk(part, 1<<20) {
-			if err := response.SetWriteDeadline(time.Now().Add(stallTime)); err != nil {
-				return err
-			}
-			if _, err := w.Write(chunk); err != nil {
-				return err
-			}
-		}
+	if err := api.WriteParts(w, parts, func() { _ = response.SetWriteDeadline(time.Now().Add(stallTime)) }); err != nil {
+		return err
 	}
 	return response.Flush()
 }
@@ -132,11 +126,11 @@ func ServeHTTP(ctx context.Context, listener net.Listener, handler http.Handler)
 	var handlers sync.RWMutex // read-locked by each running handler
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			handlers.RLock()
-			defer handlers.RUnlock()
-			if requests.Err() == nil {
-				handler.ServeHTTP(w, r)
+			if !handlers.TryRLock() {
+				panic(http.ErrAbortHandler)
 			}
+			defer handlers.RUnlock()
+			handler.ServeHTTP(w, r)
 		}),
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ReadHeaderTimeout: 10 * time.Second,
@@ -149,7 +143,6 @@ func ServeHTTP(ctx context.Context, listener net.Listener, handler http.Handler)
 	stop(ErrStopping)
 	impatient := time.AfterFunc(time.Second, func() { _ = server.Close() })
 	defer impatient.Stop()
-	handlers.Lock()
-	defer handlers.Unlock()
+	handlers.Lock() // For good: no further handler starts.
 	_ = server.Close()
 }

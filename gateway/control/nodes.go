@@ -78,6 +78,17 @@ func (c *Control) whoIs(ctx context.Context, origin pairing.Origin) *api.Tailnet
 	return c.Network.WhoIs(ctx, origin.Addr)
 }
 
+func (c *Control) listCommands(_ context.Context, _ Caller, params api.NodeParams) (result api.Commands, _ error) {
+	node, err := c.Registry.Find(params.Node)
+	if err != nil {
+		return result, err
+	}
+	for _, name := range c.Fleet.Invokable(node) {
+		result.Commands = append(result.Commands, commands.Describe(name, node.CommandInfo[name]))
+	}
+	return result, nil
+}
+
 // change applies a change to the node that query names, and makes it known.
 func (c *Control) change(caller Caller, query string, kind audit.Kind, apply func(*pairing.Node) (_ *pairing.Node, did string, _ error)) (api.Node, error) {
 	node, err := c.Registry.Find(query)
@@ -142,7 +153,7 @@ func expand(params api.GrantParams, candidates []string) (pairing.Grant, error) 
 	grant := pairing.Grant{Scopes: params.Scopes, Plaintext: params.Plaintext}
 	for _, name := range params.Commands {
 		matches := []string{strings.TrimSpace(name)}
-		if pattern := commands.Patterns(matches); commands.IsPattern(name) {
+		if pattern := commands.Patterns(matches); commands.IsPattern(name) && !params.Literal {
 			matches = slices.DeleteFunc(slices.Clone(candidates), func(command string) bool { return !pattern.Matches(command) })
 		}
 		if len(matches) == 0 {

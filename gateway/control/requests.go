@@ -18,6 +18,12 @@ import (
 // Announce returns the function that tells the operator of each new request.
 func Announce(trail *audit.Trail) func(pairing.Request) {
 	return func(request pairing.Request) {
+		if device := request.Device; device != nil {
+			trail.Record(audit.Event{Kind: audit.KindRequested, Address: request.Origin.Addr.String(), Reason: string(request.Kind),
+				Message: fmt.Sprintf("the device %.80q at %s has a valid token with %v, and wants to be trusted. To approve: %s",
+					device.DeviceID, request.Origin.Addr, device.Scopes, hint.Command("nodes approve", request.ID))})
+			return
+		}
 		wish := map[pairing.Kind]string{
 			pairing.KindPair:     "wants to pair",
 			pairing.KindReplace:  "wants to pair",
@@ -76,6 +82,9 @@ func (c *Control) requestView(ctx context.Context, request pairing.Request) api.
 			view.Dangerous = append(view.Dangerous, command)
 		}
 	}
+	if device := request.Device; device != nil {
+		view.DeviceID, view.DisplayName, view.Scopes = device.DeviceID, device.Subject, device.Scopes
+	}
 	if request.Replaces != nil {
 		view.IsRepair, view.Replaces = true, new(c.nodeView(request.Replaces))
 	}
@@ -86,6 +95,10 @@ func (c *Control) approve(_ context.Context, caller Caller, params api.ApprovePa
 	request, node, err := c.Registry.Approve(strings.TrimSpace(params.RequestID), pairing.Choice(params.Choice))
 	if err != nil {
 		return api.Approval{}, c.explainStale(err)
+	}
+	if request.Device != nil {
+		c.record(audit.KindApproved, "", "%s trusted the device %q", caller.Name, request.Device.DeviceID)
+		return api.Approval{RequestID: request.ID, Kind: request.Kind, DeviceID: request.Device.DeviceID}, nil
 	}
 	c.Fleet.Review(node.NodeID)
 	c.record(audit.KindApproved, node.NodeID, "%s approved %.80q at %s (%s); it has %q", caller.Name, node.Name(), request.Origin.Addr, request.Kind, node.Granted)

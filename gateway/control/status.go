@@ -13,6 +13,10 @@ func (c *Control) status(context.Context, Caller, api.None) (api.Status, error) 
 	return status, nil
 }
 
+func (c *Control) activity(context.Context, Caller, api.None) (api.Activity, error) {
+	return api.Activity{Minutes: c.Trail.LastHour()}, nil
+}
+
 func (c *Control) listEvents(_ context.Context, _ Caller, params api.EventsParams) (api.Events, error) {
 	filter, err := c.eventFilter(params)
 	if err != nil {

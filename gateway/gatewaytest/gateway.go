@@ -5,6 +5,7 @@ package gatewaytest
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"os"
 	"strings"
 	"sync"
@@ -50,7 +51,7 @@ func TempHome(t testing.TB) config.Home {
 func Settings(home config.Home) config.Config {
 	settings := config.Default(home)
 	settings.Bridge.Name, settings.Bridge.Port, settings.Bridge.Bind = "test-gateway", 0, config.Bind{config.BindLoopback}
-	settings.Discovery.MDNS.Enabled = false
+	settings.Discovery.MDNS.Enabled, settings.Control.Port = false, 0
 	return settings
 }
 
@@ -101,6 +102,13 @@ func (g *Gateway) Restart() {
 		return err == nil
 	})
 	g.Config.Bridge.Port, g.Address = config.Port(g.Status.Port), fmt.Sprint("127.0.0.1:", g.Status.Port)
+	g.Config.Control.Port = config.Port(netip.MustParseAddrPort("0.0.0.0" + g.Status.Control[strings.LastIndex(g.Status.Control, ":"):]).Port())
+}
+
+// Token returns a JWT of a trusted device.
+func (g *Gateway) Token(device string, scopes ...pairing.Scope) string {
+	g.T.Helper()
+	return Do(g, api.IssueToken, api.TokenParams{DeviceID: device, Scopes: scopes, Trust: true}).Token
 }
 
 // Log returns all that the gateway has logged, with its fields.

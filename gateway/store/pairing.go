@@ -14,10 +14,11 @@ func (s *Store) LoadPairing() (pairing.Change, error) {
 	nodes, nodesErr := queryAll(s.writer, scanNode, "SELECT token_hash, record FROM nodes")
 	blocks, blocksErr := queryAll(s.writer, scanBlock, "SELECT node_id, address, token_hash, until_ms FROM blocks")
 	adoptions, adoptionsErr := queryAll(s.writer, scanJSON[pairing.Request], "SELECT record FROM adoptions ORDER BY rowid")
-	if err := errors.Join(nodesErr, blocksErr, adoptionsErr); err != nil {
+	devices, devicesErr := queryAll(s.writer, scanJSON[pairing.Device], "SELECT record FROM devices")
+	if err := errors.Join(nodesErr, blocksErr, adoptionsErr, devicesErr); err != nil {
 		return pairing.Change{}, fmt.Errorf("the database %s is damaged: %w", s.path, err)
 	}
-	return pairing.Change{Nodes: nodes, Blocks: blocks, Adoptions: adoptions}, nil
+	return pairing.Change{Nodes: nodes, Blocks: blocks, Adoptions: adoptions, Devices: devices}, nil
 }
 
 // SavePairing implements [pairing.Store].
@@ -32,6 +33,9 @@ func savePairing(tx *sql.Tx, change pairing.Change) error {
 		return err
 	}
 	if err := execEach(tx, "DELETE FROM nodes WHERE id = ?", change.DeleteNodes, func(id string) []any { return []any{id} }); err != nil {
+		return err
+	}
+	if err := execEach(tx, "REPLACE INTO devices VALUES (?, ?)", change.Devices, func(d pairing.Device) []any { return []any{d.ID, asJSON{d}} }); err != nil {
 		return err
 	}
 	if err := execEach(tx, "DELETE FROM blocks WHERE (node_id, address, token_hash) = (?, ?, ?)", change.DeleteBlocks, blockKey); err != nil {

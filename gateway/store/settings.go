@@ -1,6 +1,7 @@
 package store
 
 import (
+	"crypto/rand"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -16,6 +17,15 @@ func (s *Store) Setting(key string, into any) error {
 		return fmt.Errorf("cannot read %s from the database %s: %w", key, s.path, err)
 	}
 	return nil
+}
+
+// Secret returns a random secret of that name, which it makes the first time.
+func (s *Store) Secret(key string) (secret string, err error) {
+	if err := s.Setting(key, &secret); err != nil || secret != "" {
+		return secret, err
+	}
+	secret = rand.Text() + rand.Text()
+	return secret, s.SetSetting(key, secret)
 }
 
 // SetSetting stores a setting.

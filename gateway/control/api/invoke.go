@@ -4,6 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -40,6 +43,8 @@ func NewInvokeResult(nodeID, command string, text []byte) InvokeResult {
 		text = []byte("null")
 	case frames.Validate(text) != nil:
 		text = fmt.Appendf(nil, `{"payloadJSON":%s}`, frames.AppendQuoted(nil, text))
+	case !utf8.Valid(text):
+		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
 	}
 	return InvokeResult{OK: true, NodeID: nodeID, Command: command, Payload: text}
 }
@@ -51,6 +56,27 @@ func Encode(result any) ([][]byte, error) {
 		return [][]byte{append(text[:len(text)-1], payloadMember...), invoked.Payload, []byte("}")}, nil
 	}
 	return [][]byte{text}, err
+}
+
+// Size returns how many bytes the parts hold.
+func Size(parts [][]byte) (size int) {
+	for _, part := range parts {
+		size += len(part)
+	}
+	return size
+}
+
+// WriteParts writes parts in pieces, and calls progress before each.
+func WriteParts(w io.Writer, parts [][]byte, progress func()) error {
+	for _, part := range parts {
+		for piece := range slices.Chunk(part, 256<<10) {
+			progress()
+			if _, err := w.Write(piece); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // decode undoes Encode. An InvokeResult retains text.

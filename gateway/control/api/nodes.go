@@ -1,6 +1,9 @@
 package api
 
-import "github.com/nodegate/nodegate/pairing"
+import (
+	"github.com/nodegate/nodegate/gateway/commands"
+	"github.com/nodegate/nodegate/pairing"
+)
 
 // NodeParams names a node by its id, its name or the start of its id.
 type NodeParams struct {
@@ -57,6 +60,11 @@ type Described struct {
 	Node
 }
 
+// Commands describes what can be invoked on a node.
+type Commands struct {
+	Commands []commands.Command `json:"commands"`
+}
+
 // Request is something that waits for the operator's yes. Its Commands are
 // exactly those that an approval grants.
 type Request struct {
@@ -73,6 +81,9 @@ type Request struct {
 	// Contested is set when another request names the same node id.
 	Contested bool `json:"contested"`
 	IsRepair  bool `json:"isRepair"`
+	// DeviceID and Scopes are those of a request of the kind "device".
+	DeviceID string         `json:"deviceId,omitempty"`
+	Scopes   pairing.Scopes `json:"scopes,omitempty"`
 	// Replaces is the node whose token an approval kills.
 	Replaces *Node `json:"replaces,omitempty"`
 }
@@ -111,6 +122,7 @@ type Approval struct {
 	RequestID string       `json:"requestId"`
 	Kind      pairing.Kind `json:"kind"`
 	Node      *Node        `json:"node,omitempty"`
+	DeviceID  string       `json:"deviceId,omitempty"`
 }
 
 // RejectParams says no to a request.
@@ -145,6 +157,8 @@ type GrantParams struct {
 	Commands  []string       `json:"commands,omitempty"`
 	Scopes    pairing.Scopes `json:"scopes,omitempty"`
 	Plaintext bool           `json:"plaintext,omitzero"`
+	// Literal takes no name for a pattern, since a node may call a command "*".
+	Literal bool `json:"literal,omitzero"`
 }
 
 // AddParams pairs a node that has not asked.

@@ -5,6 +5,7 @@ package api
 import (
 	"net/netip"
 
+	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/audit"
 )
 
@@ -20,6 +21,7 @@ type None struct{}
 // The operations.
 const (
 	GetStatus    Operation[None, Status]               = "status"
+	GetActivity  Operation[None, Activity]             = "events.activity"
 	ListEvents   Operation[EventsParams, Events]       = "events.list"
 	FollowEvents Stream[EventsParams, audit.Event]     = "events.follow"
 	ListPending  Operation[None, Pending]              = "nodes.pending"
@@ -28,6 +30,7 @@ const (
 	Unblock      Operation[NodeParams, Unblocked]      = "nodes.unblock"
 	ListNodes    Operation[None, Nodes]                = "nodes.status"
 	Describe     Operation[NodeParams, Described]      = "nodes.describe"
+	ListCommands Operation[NodeParams, Commands]       = "nodes.commands"
 	Rename       Operation[RenameParams, Node]         = "nodes.rename"
 	Grant        Operation[GrantParams, Node]          = "nodes.grant"
 	Ungrant      Operation[GrantParams, Node]          = "nodes.ungrant"
@@ -44,7 +47,30 @@ const (
 	ListSessions  Operation[SessionsParams, Sessions] = "sessions.list"
 	ResetSession  Operation[SessionParams, Session]   = "sessions.reset"
 	DeleteSession Operation[DeleteParams, Deleted]    = "sessions.delete"
+
+	ListDevices  Operation[None, Devices]          = "devices.list"
+	TrustDevice  Operation[DeviceParams, Device]   = "devices.trust"
+	RevokeDevice Operation[DeviceParams, Device]   = "devices.revoke"
+	RefreshToken Operation[None, Token]            = "token.refresh"
+	IssueToken   Operation[TokenParams, Token]     = "token.issue"
+	GetSecret    Operation[None, Secret]           = "token.secret"
+	ConsoleLink  Operation[LinkParams, Invitation] = "console.link"
 )
+
+// The error codes that the control plane has beyond those of package frames.
+const (
+	CodeDeviceNotTrusted frames.Code = "DEVICE_NOT_TRUSTED"
+	CodeDeviceRevoked    frames.Code = "DEVICE_REVOKED"
+	CodeTokenExpired     frames.Code = "TOKEN_EXPIRED"
+	CodeDuplicateID      frames.Code = "DUPLICATE_ID"
+	CodeTooLarge         frames.Code = "TOO_LARGE"
+	CodeAborted          frames.Code = "ABORTED"
+)
+
+// Activity is the last hour, a minute at a time.
+type Activity struct {
+	Minutes []audit.Minute `json:"minutes"`
+}
 
 // Status is the gateway at a glance.
 type Status struct {
@@ -56,6 +82,8 @@ type Status struct {
 	Port      uint16   `json:"port"`
 	Bind      []string `json:"bind"`
 	Listening []string `json:"listening"`
+	// Control is the URL of the control port.
+	Control string `json:"control"`
 	// TLS is "optional", "required" or "off".
 	TLS         string    `json:"tls"`
 	Fingerprint string    `json:"fingerprint,omitempty"`

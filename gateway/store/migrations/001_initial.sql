@@ -67,3 +67,8 @@ CREATE TABLE open_runs (
     record     TEXT NOT NULL, -- chat.OpenRun
     PRIMARY KEY (session_id, turn)
 ) STRICT, WITHOUT ROWID;
+
+CREATE TABLE devices (
+    id     TEXT PRIMARY KEY,
+    record TEXT NOT NULL -- pairing.Device
+) STRICT, WITHOUT ROWID;

@@ -1,0 +1,148 @@
+// The connection to the gateway: signing in, renewing, reconnecting and calling.
+
+const STORAGE_KEY = 'nodegate';
+/** After these, only a new link helps. */
+const SIGNED_OUT = ['TOKEN_EXPIRED', 'DEVICE_REVOKED', 'DEVICE_NOT_TRUSTED', 'UNAUTHORIZED'];
+
+/**
+ * @typedef {{token: string, deviceId: string, ttlMs: number}} Token
+ * @typedef {'connecting' | 'open' | 'signed-out'} State
+ * @typedef {{resolve: (payload: any) => void, reject: (error: Error) => void, onEvent?: (payload: any) => void}} Call
+ */
+
+/** @returns {Token | null} Tabs share it, so each sees the newest. */
+const stored = () => JSON.parse(localStorage.getItem(STORAGE_KEY) ?? 'null');
+
+/**
+ * Gets and stores a token. It throws if the gateway cannot be reached.
+ * @param {string} path
+ * @param {RequestInit} request
+ * @returns {Promise<{token?: Token, error?: {code: string, message: string}}>}
+ */
+async function obtain(path, request) {
+  const response = await fetch(path, { method: 'POST', ...request });
+  const body = await response.json();
+  if (!response.ok) return body;
+  localStorage.setItem(STORAGE_KEY, JSON.stringify(body));
+  return { token: body };
+}
+
+export class Gateway {
+  /** @type {WebSocket | undefined} */
+  #socket;
+  /** @type {Map<string, Call>} */
+  #calls = new Map();
+  #lastId = 0;
+  #retryMs = 250;
+  #timer = 0;
+  #onState;
+
+  /** @param {(state: State, why?: string) => void} onState */
+  constructor(onState) {
+    this.#onState = onState;
+  }
+
+  /** @param {string} secret That of a link from "nodegate console". */
+  async signIn(secret) {
+    const { error } = await obtain('signin', { body: JSON.stringify({ secret, deviceId: stored()?.deviceId }) });
+    await this.renew(error?.message);
+  }
+
+  /**
+   * Swaps the token for a fresh one, and connects with it unless that is done.
+   * Unlike a refused upgrade, a refused renewal tells why.
+   * @param {string} [why] What to say if there is no good token.
+   */
+  async renew(why) {
+    clearTimeout(this.#timer);
+    const old = stored();
+    if (!old) return this.#signOut(why);
+    const { token, error } = await obtain('api/token.refresh', { headers: { Authorization: `Bearer ${old.token}` } })
+      .catch(() => ({ token: undefined, error: undefined }));
+    if (error && error.code !== 'UNAVAILABLE') return this.#signOut(why ?? error.message);
+    if (!token) return this.#retry();
+    if (this.#socket) this.#send({ type: 'auth', token: token.token });
+    else this.#connect(token);
+    this.#renewIn(Math.min(token.ttlMs / 2, 3600_000));
+  }
+
+  /** @param {number} ms */
+  #renewIn(ms) {
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.renew(), ms);
+  }
+
+  #retry() {
+    if (!this.#socket) this.#onState('connecting');
+    this.#renewIn(this.#retryMs);
+    this.#retryMs = Math.min(2 * this.#retryMs, 5000);
+  }
+
+  /** @param {string} [why] */
+  #signOut(why) {
+    clearTimeout(this.#timer);
+    const socket = this.#socket;
+    this.#socket = undefined;
+    socket?.close();
+    this.#onState('signed-out', why);
+  }
+
+  /** @param {Token} token */
+  #connect({ token, deviceId }) {
+    const url = new URL(`bridge?${new URLSearchParams({ token, deviceId })}`, location.href);
+    url.protocol = url.protocol.replace('http', 'ws');
+    const socket = (this.#socket = new WebSocket(url));
+    socket.onopen = () => {
+      this.#retryMs = 250;
+      this.#onState('open');
+    };
+    socket.onmessage = (message) => this.#receive(JSON.parse(message.data));
+    socket.onclose = () => {
+      for (const call of this.#calls.values()) call.reject(new Error('The connection to the gateway was lost.'));
+      this.#calls.clear();
+      if (this.#socket !== socket) return;
+      this.#socket = undefined;
+      this.#retry();
+    };
+  }
+
+  /** @param {{type: string, id?: string, code?: string, message?: string, payload?: unknown}} frame */
+  #receive({ type, id = '', code = '', message, payload }) {
+    const call = this.#calls.get(id);
+    if (type === 'ping') this.#send({ type: 'pong' });
+    else if (type === 'event') call?.onEvent?.(payload);
+    else if (call) {
+      this.#calls.delete(id);
+      if (type === 'error') call.reject(new Error(message));
+      else call.resolve(payload);
+    } else if (SIGNED_OUT.includes(code)) this.#socket?.close(); // Another tab may have a newer token.
+  }
+
+  /** @param {object} frame */
+  #send(frame) {
+    const open = this.#socket?.readyState === WebSocket.OPEN;
+    if (open) this.#socket?.send(JSON.stringify(frame));
+    return open;
+  }
+
+  /**
+   * Runs an operation. One that streams calls onEvent until it ends or signal fires.
+   * @param {string} method
+   * @param {object} [params]
+   * @param {(payload: any) => void} [onEvent]
+   * @param {AbortSignal} [signal]
+   * @returns {Promise<any>}
+   */
+  call(method, params = {}, onEvent = undefined, signal = undefined) {
+    const id = String(++this.#lastId);
+    return new Promise((resolve, reject) => {
+      if (!this.#send({ type: 'req', id, method, params })) throw new Error('The gateway is not connected.');
+      this.#calls.set(id, { resolve, reject, onEvent });
+      signal?.addEventListener('abort', () => {
+        this.#calls.delete(id);
+        this.#send({ type: 'cancel', id });
+        resolve(undefined);
+      });
+    });
+  }
+}

@@ -1,0 +1,132 @@
+package pairing
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Why a control client is not let in.
+var (
+	ErrDeviceUntrusted = errors.New("the device is not trusted")
+	ErrDeviceRevoked   = errors.New("the token is from before its device was revoked")
+)
+
+// Device is a client of the control plane, such as a browser. Its JSON is a
+// stored format.
+type Device struct {
+	ID        string    `json:"id"`
+	TrustedAt time.Time `json:"trustedAt,omitzero"` // zero unless it is trusted
+	// RevokedAt kills the tokens issued until then, even if it is trusted again.
+	RevokedAt time.Time `json:"revokedAt,omitzero"`
+	// HeldUntil keeps a rejected device from asking again.
+	HeldUntil time.Time `json:"heldUntil,omitzero"`
+}
+
+// DeviceClaim is what a valid token says of its bearer.
+type DeviceClaim struct {
+	DeviceID string
+	Subject  string
+	Scopes   Scopes
+	IssuedAt time.Time
+}
+
+// CheckDevice returns why a claim is not to be honoured, or nil.
+func (r *Registry) CheckDevice(claim DeviceClaim) error {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	switch device := r.devices[claim.DeviceID]; {
+	case !device.RevokedAt.IsZero() && !claim.IssuedAt.After(device.RevokedAt):
+		return ErrDeviceRevoked
+	case device.TrustedAt.IsZero():
+		return ErrDeviceUntrusted
+	}
+	return nil
+}
+
+// AskForDevice asks the operator to trust a device, unless that was refused.
+func (r *Registry) AskForDevice(claim DeviceClaim, origin Origin) {
+	announce := func() {}
+	defer func() { announce() }()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if time.Now().Before(r.devices[claim.DeviceID].HeldUntil) {
+		return
+	}
+	if q := r.deviceRequest(claim.DeviceID); q != nil {
+		q.Device, q.Origin, q.Expires = &claim, origin, time.Now().Add(RequestTime)
+		return
+	}
+	announce = r.file(&request{Request: Request{Kind: KindDevice, Device: &claim, Origin: origin}}, RequestTime)
+}
+
+func (r *Registry) deviceRequest(id string) *request {
+	for _, q := range r.requests {
+		if q.Kind == KindDevice && q.Device.DeviceID == id && q.open() {
+			return q
+		}
+	}
+	return nil
+}
+
+// Devices returns the devices that are or were trusted, by id.
+func (r *Registry) Devices() []Device {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.SortedFunc(maps.Values(r.devices), func(a, b Device) int { return strings.Compare(a.ID, b.ID) })
+}
+
+// CheckDeviceID returns why text cannot be a device's id, or nil.
+func CheckDeviceID(id string) error {
+	if blank(id) || len(id) > 200 {
+		return invalid("a device's id must have 1 to 200 bytes")
+	}
+	return nil
+}
+
+// TrustDevice trusts a device, which need not have asked.
+func (r *Registry) TrustDevice(id string) (Device, error) {
+	if err := CheckDeviceID(id); err != nil {
+		return Device{}, err
+	}
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	return r.editDevice(id, "was approved", trust)
+}
+
+func trust(device *Device) { device.TrustedAt, device.HeldUntil = time.Now(), time.Time{} }
+
+// RevokeDevice ends the trust in a device, and kills all its tokens so far.
+func (r *Registry) RevokeDevice(id string) (Device, error) {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	r.mu.RLock()
+	_, known := r.devices[id]
+	known = known || r.deviceRequest(id) != nil
+	r.mu.RUnlock()
+	if !known {
+		return Device{}, invalid(`unknown device %q: "nodegate devices list" shows the known ones`, id)
+	}
+	return r.editDevice(id, "was rejected", func(device *Device) { device.TrustedAt, device.RevokedAt = time.Time{}, time.Now() })
+}
+
+// editDevice commits a change, which also answers the device's request. The
+// caller holds writing.
+func (r *Registry) editDevice(id, outcome string, change func(*Device)) (Device, error) {
+	r.mu.RLock()
+	device := r.devices[id]
+	r.mu.RUnlock()
+	device.ID = id
+	change(&device)
+	if err := r.commit(Change{Devices: []Device{device}}); err != nil {
+		return Device{}, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if q := r.deviceRequest(id); q != nil {
+		r.end(q, outcome)
+	}
+	return device, nil
+}
