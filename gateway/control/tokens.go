@@ -71,7 +71,7 @@ func (c *Control) Authenticate(token, deviceID string, origin pairing.Origin) (C
 	} else if err != nil {
 		refusal := frames.Errorf(frames.CodeUnauthorized, "the token is refused: %.200s", err)
 		if errors.Is(err, jwt.ErrTokenExpired) {
-			refusal.Code = api.CodeTokenExpired
+			refusal = frames.Errorf(api.CodeTokenExpired, "the token has expired")
 		}
 		c.Trail.Record(audit.Event{Kind: audit.KindRefused, Address: origin.Addr.String(), Reason: "bad-jwt",
 			Message: fmt.Sprintf("refused %s on the control port: %q", origin.Addr, refusal.Message)})

@@ -2,8 +2,11 @@ package tailnet_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/url"
 	"os"
 	"regexp"
 	"strings"
@@ -57,7 +60,7 @@ func dial(t *testing.T, from *tsnet.Server, network, address string) (conn net.C
 
 func TestNodePairsThroughTheTailnet(t *testing.T) {
 	control := tailnettest.Start(t, "127.0.0.1", func(s *testcontrol.Server) { s.RequireAuthKey = "the-auth-key" })
-	g := Start(t, inTailnet(control, "the-auth-key"))
+	g := Start(t, inTailnet(control, "the-auth-key"), func(c *config.Config) { c.Control.Bind = c.Bridge.Bind })
 	const name = "nodegate." + tailnettest.Domain
 	awaitStatus(g, name)
 	phone := control.Join("phone")
@@ -91,6 +94,15 @@ func TestNodePairsThroughTheTailnet(t *testing.T) {
 		Contains(t, reply.String(), "-bridge._clawdbot-bridge._tcp.clawdbot.internal.")
 		Check(t, conn.Close())
 	}
+	link, err := url.Parse(Do(g, api.ConsoleLink, api.LinkParams{}).URL)
+	Check(t, err)
+	Equal(t, "the console's host", link.Hostname(), name)
+	browser := dial(t, phone, "tcp", link.Host)
+	fmt.Fprintf(browser, "GET / HTTP/1.0\r\nHost: %s\r\n\r\n", link.Host)
+	page, err := io.ReadAll(browser)
+	Check(t, errors.Join(err, browser.Close()))
+	Contains(t, string(page), "200 OK", "<title>nodegate")
+
 	Contains(t, Do(g, api.GetWideArea, api.None{}).Zone, "tailnetDns="+name)
 	Lacks(t, g.Log(), "the-auth-key")
 }
