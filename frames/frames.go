@@ -84,6 +84,9 @@ type Declaration struct {
 // Welcome is what the gateway says of itself in hello-ok.
 type Welcome struct {
 	ServerName string `json:"serverName"`
+	// CanvasHostURL is repeated in Surfaces as "canvas", where later apps look.
+	CanvasHostURL string            `json:"canvasHostUrl,omitempty"`
+	Surfaces      map[string]string `json:"pluginSurfaceUrls,omitempty"`
 	// TailnetDNS is the gateway's MagicDNS name, by which a node that leaves
 	// the LAN can still reach it.
 	TailnetDNS string `json:"tailnetDns,omitempty"`

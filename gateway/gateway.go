@@ -15,11 +15,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/nodegate/nodegate/discovery"
-	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/agent"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/bind"
 	"github.com/nodegate/nodegate/gateway/bridge"
+	"github.com/nodegate/nodegate/gateway/canvas"
 	"github.com/nodegate/nodegate/gateway/certs"
 	"github.com/nodegate/nodegate/gateway/chat"
 	"github.com/nodegate/nodegate/gateway/commands"
@@ -55,6 +55,9 @@ type gateway struct {
 	fingerprint string // empty without TLS
 	bridgePort  *bind.Port
 	advertiser  *discovery.Advertiser
+	bridge      *bridge.Server
+	canvas      *canvas.Host
+	canvasPort  *bind.Port
 	controlPort *bind.Port
 }
 
@@ -67,7 +70,7 @@ func Run(ctx context.Context, settings config.Config, log *zap.Logger) error {
 			stop()
 		}
 	}()
-	for _, start := range []func() error{g.openState, g.openChat, g.startTailnets, g.startBridge, g.startDiscovery, g.startControl, g.startChat} {
+	for _, start := range []func() error{g.openState, g.openChat, g.startTailnets, g.openBridge, g.startCanvas, g.startBridge, g.startDiscovery, g.startControl, g.startChat} {
 		if err := start(); err != nil {
 			return err
 		}
@@ -143,28 +146,48 @@ func (g *gateway) startChat() error {
 	return nil
 }
 
-func (g *gateway) startBridge() error {
+// openBridge comes before the other ports, so that a second gateway hears of this one.
+func (g *gateway) openBridge() error {
 	settings := g.config.Bridge
 	tlsConfig, fingerprint, err := g.loadTLS("bridge", settings.TLS)
 	if err != nil {
 		return err
 	}
 	g.fingerprint = fingerprint
-	server := bridge.New(bridge.Options{
+	g.bridge = bridge.New(bridge.Options{
 		TLS: tlsConfig, TLSOnly: settings.TLS.Mode() == config.TLSRequired, Welcome: g.welcome,
 		Registry: g.registry, Fleet: g.fleet, Handler: g.methods, Trail: g.trail,
 	})
-	g.bridgePort, err = bind.Open(bind.Options{Section: "bridge", Bind: settings.Bind, Port: settings.Port, Tailnets: g.tailnets, Refused: server.RefusedSource})
+	g.bridgePort, err = bind.Open(bind.Options{Section: "bridge", Bind: settings.Bind, Port: settings.Port, Tailnets: g.tailnets, Refused: g.bridge.RefusedSource})
 	if err != nil {
 		return err
 	}
-	g.spawn(func(ctx context.Context) { g.bridgePort.Serve(ctx, func(l *bind.Listener) { server.Serve(l) }) })
-	g.spawn(server.Run)
+	g.stops = append(g.stops, g.bridgePort.Close)
 	return nil
 }
 
-func (g *gateway) welcome(*pairing.Node, net.Addr) frames.Welcome {
-	return frames.Welcome{ServerName: g.config.Bridge.Name, TailnetDNS: g.inTailnet().DNSName}
+func (g *gateway) startBridge() error {
+	g.spawn(func(ctx context.Context) { g.bridgePort.Serve(ctx, func(l *bind.Listener) { g.bridge.Serve(l) }) })
+	g.spawn(g.bridge.Run)
+	return nil
+}
+
+func (g *gateway) startCanvas() error {
+	settings := g.config.CanvasHost
+	if !settings.Enabled {
+		return nil
+	}
+	secret, err := g.store.Secret("canvasSecret")
+	if err != nil {
+		return err
+	}
+	if g.canvasPort, err = bind.Open(bind.Options{Section: "canvasHost", Bind: g.config.Bridge.Bind, Port: settings.Port, Tailnets: g.tailnets}); err != nil {
+		return err
+	}
+	g.canvas = canvas.New(string(settings.Root), secret, g.registry)
+	g.spawn(g.canvas.Run)
+	g.serveHTTP(g.canvasPort, nil, g.canvas)
+	return nil
 }
 
 func (g *gateway) startControl() (err error) {

@@ -12,9 +12,12 @@ import (
 	"time"
 
 	"github.com/nodegate/nodegate/discovery"
+	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/bind"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/tailnet"
+	"github.com/nodegate/nodegate/pairing"
 )
 
 // startTailnets starts only those that some setting needs or can use.
@@ -83,9 +86,31 @@ func (g *gateway) inTailnet() tailnet.State {
 }
 
 func (g *gateway) advert() discovery.Advert {
-	return discovery.Advert{
+	advert := discovery.Advert{
 		Name: g.config.Bridge.Name, ID: g.id, Port: g.bridgePort.Number(), Fingerprint: g.fingerprint, TailnetDNS: g.inTailnet().DNSName,
 	}
+	if g.canvas != nil {
+		advert.CanvasPort = g.canvasPort.Number()
+	}
+	return advert
+}
+
+func (g *gateway) welcome(node *pairing.Node, local net.Addr) frames.Welcome {
+	state := g.inTailnet()
+	welcome := frames.Welcome{ServerName: g.config.Bridge.Name, TailnetDNS: state.DNSName}
+	if g.canvas == nil {
+		return welcome
+	}
+	// iOS takes no taps from a page at an IPv6 address.
+	host := bind.AddrOf(local)
+	if slices.Contains(state.Addrs, host) {
+		host = state.Addrs[0]
+	} else if host.Is6() && !host.IsLoopback() {
+		host = cmp.Or(cmp.Or(discovery.LocalAddresses(g.canvasPort.Reaches)...), host)
+	}
+	welcome.CanvasHostURL = "http://" + netip.AddrPortFrom(host, g.canvasPort.Number()).String() + g.canvas.Prefix(node)
+	welcome.Surfaces = map[string]string{"canvas": welcome.CanvasHostURL}
+	return welcome
 }
 
 // Addresses implements control.Network.

@@ -136,7 +136,7 @@ func replayed(frame Object) bool {
 
 // unused are the fields of the original's answers that no client reads, and
 // that have no meaning here.
-var unused = regexp.MustCompile(`^(canvasHostUrl|error\.details\.issues.*|message\.usage|models\.0\.reasoning|(schema\.required|config\.|parsed\.).*|` +
+var unused = regexp.MustCompile(`^(error\.details\.issues.*|message\.usage|models\.0\.reasoning|(schema\.required|config\.|parsed\.).*|` +
 	`(entry|sessions\.0)\.(skillsSnapshot|model|modelProvider|contextTokens|systemSent))$`)
 
 func (r *replay) pairAs(hello Object) {

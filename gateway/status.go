@@ -36,6 +36,9 @@ func (g *gateway) status() api.Status {
 	if g.advertiser != nil {
 		report("mdns", g.advertiser)
 	}
+	if g.canvas != nil {
+		report("canvas", g.canvas)
+	}
 	report("agent", g.chat)
 	return status
 }

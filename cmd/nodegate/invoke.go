@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -50,9 +52,50 @@ func (m millis) Set(text string) error {
 // invokeFlags adds the flags that every command which invokes has.
 func invokeFlags(cmd *cobra.Command, params *api.InvokeParams) {
 	nodeFlag(cmd, &params.Node)
-	_ = cmd.MarkFlagRequired("node") // It exists.
+	cmd.Flags().Var(millis{&params.WaitMs}, "wait", "how long to hold the command for a node that is offline")
 	cmd.Flags().Var(millis{&params.TimeoutMs}, "invoke-timeout", "how long to wait for the result (default: longer than the command takes)")
 	cmd.Flags().Var(millis{&params.TimeoutMs}, "timeout", "the same as --invoke-timeout")
+	_ = cmd.Flags().MarkHidden("timeout") // It exists.
+}
+
+// invoke runs a command. The node need not be named if only one is paired.
+func (c *cli) invoke(ctx context.Context, params api.InvokeParams) (api.InvokeResult, error) {
+	if params.Node == "" {
+		paired, err := call(ctx, c, api.ListNodes, api.None{})
+		if err != nil || len(paired.Nodes) != 1 {
+			return api.InvokeResult{}, cmp.Or(err, fmt.Errorf("name a node with --node: %d are paired", len(paired.Nodes)))
+		}
+		params.Node = paired.Nodes[0].NodeID
+	}
+	if isTerminal(c.stderr) {
+		var showing sync.WaitGroup
+		defer showing.Wait()
+		waiting, stop := context.WithCancel(ctx)
+		defer stop()
+		showing.Go(func() { c.showProgress(waiting, params.Node) })
+	}
+	return call(ctx, c, api.Invoke, params)
+}
+
+// showProgress says what a slow invoke is waiting for, until ctx ends.
+func (c *cli) showProgress(ctx context.Context, node string) {
+	defer c.progress("")
+	for began := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(500 * time.Millisecond):
+		}
+		switch state, err := call(ctx, c, api.Describe, api.NodeParams{Node: node}); {
+		case err != nil:
+		case state.Receiving > 0:
+			c.progress("receiving the result: %.1f MB", float64(state.Receiving)/1e6)
+		case state.Connected:
+			c.progress("the node is working: %s", roughly(time.Since(began)))
+		default:
+			c.progress("waiting for the node to connect: %s", roughly(time.Since(began)))
+		}
+	}
 }
 
 func (c *cli) invokeCommand() *cobra.Command {
@@ -62,7 +105,7 @@ func (c *cli) invokeCommand() *cobra.Command {
 		if params.Params, err = c.readParams(source); err != nil {
 			return fmt.Errorf("--params: %w", err)
 		}
-		result, err := call(ctx, c, api.Invoke, params)
+		result, err := c.invoke(ctx, params)
 		if err != nil {
 			return err
 		}

@@ -65,7 +65,7 @@ func newRoot() *cobra.Command {
 	})
 	root.AddCommand(c.serveCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(), c.nodeCommand(),
 		c.chatCommand(), c.sessionsCommand(), c.devicesCommand(), c.tokenCommand(), c.consoleCommand(),
-		c.discoverCommand(), c.dnsCommand(), c.versionCommand())
+		c.mcpCommand(), c.discoverCommand(), c.dnsCommand(), c.versionCommand())
 	return root
 }
 

@@ -19,7 +19,8 @@ func (c *cli) nodesCommand() *cobra.Command {
 		c.pendingCommand(), c.approveCommand(), c.rejectCommand(), c.unblockCommand(), c.addCommand(), c.inviteCommand(),
 		c.nodesStatusCommand(), c.listCommand(), c.describeCommand(),
 		c.renameCommand(), c.grantCommand(), c.ungrantCommand(), c.revokeCommand(),
-		c.invokeCommand())
+		c.invokeCommand(), c.runCommand(), c.whichCommand(), c.approvalsCommand(), c.notifyCommand(),
+		c.cameraCommand(), c.screenCommand(), c.canvasCommand(), c.locationCommand(), c.smsCommand())
 }
 
 // onNode builds a command about one node, which is named by --node or else by

@@ -29,6 +29,7 @@ type output struct {
 	json           bool
 	terminal       bool // stdout is one
 	interactive    bool // stdin and stderr are
+	progressShown  bool
 }
 
 func (o *output) attach(cmd *cobra.Command) {
@@ -64,9 +65,25 @@ func (o *output) printf(format string, args ...any) {
 	fmt.Fprintln(o.stdout, safe(fmt.Sprintf(format, args...)))
 }
 
+// passOn prints a program's output: to a pipe as it is, to a terminal as text.
+func (o *output) passOn(stream io.Writer, text string) {
+	if isTerminal(stream) {
+		text = safeLines(strings.ReplaceAll(text, "\r\n", "\n"))
+	}
+	fmt.Fprint(stream, text)
+}
+
 // remark prints one line that is for a person, not for a pipe.
 func (o *output) remark(format string, args ...any) {
 	fmt.Fprintln(o.stderr, safe(fmt.Sprintf(format, args...)))
+}
+
+// progress rewrites a terminal's last line, and with no text clears it.
+func (o *output) progress(format string, args ...any) {
+	if isTerminal(o.stderr) && (format != "" || o.progressShown) {
+		o.progressShown = format != ""
+		fmt.Fprint(o.stderr, "\r\x1b[K", safe(fmt.Sprintf(format, args...)))
+	}
 }
 
 // ask returns a person's answer.

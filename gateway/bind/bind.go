@@ -138,7 +138,7 @@ func (p *Port) serveInTailnet(ctx context.Context, t *tailnet.Tailnet, addr neti
 }
 
 func (p *Port) explain(address string, err error) error {
-	fix := fmt.Sprintf("check %[1]s.bind and %[1]s.port", p.options.Section)
+	fix := fmt.Sprintf("check %s.port and the bind %q", p.options.Section, p.options.Bind)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		key := p.options.Section + ".port"
 		fix = fmt.Sprintf("stop the program that uses the port, or set %s (%s) to another", key, config.Variable(key))

@@ -68,6 +68,9 @@ func (c *conn) read() {
 			c.finish(err)
 			return
 		}
+		if c.reader.InLongLine() {
+			c.liveness.received.Store(int64(len(c.reader.Buffered())))
+		}
 		now := c.server.now()
 		wasIdle := now-c.liveness.lastRead.Swap(now) > int64(time.Second) || c.link.Load() == nil
 		if handled := c.dispatchBuffered(); handled > 0 && wasIdle {
@@ -86,6 +89,9 @@ func (c *conn) rest() {
 	c.reader.Shrink()
 	go c.read()
 }
+
+// Receiving implements [fleet.Conn].
+func (c *conn) Receiving() int64 { return c.liveness.received.Load() }
 
 // Close implements [fleet.Conn]. The first ending given is the one on record.
 func (c *conn) Close(why fleet.Ending) {

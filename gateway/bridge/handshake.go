@@ -157,6 +157,11 @@ func (c *conn) refused(reason error) {
 	}
 }
 
+// Welcome implements [fleet.Conn].
+func (c *conn) Welcome(node *pairing.Node) frames.Welcome {
+	return c.server.Welcome(node, c.socket.LocalAddr())
+}
+
 // admit lets the connection in as node, handing over its token if that is new.
 func (c *conn) admit(node *pairing.Node, newToken string) {
 	c.identity.Lock()
@@ -168,7 +173,7 @@ func (c *conn) admit(node *pairing.Node, newToken string) {
 	if newToken != "" {
 		greeting = (&frames.Frame{Type: frames.TypePairOK, Token: newToken}).Line()
 	}
-	greeting = (&frames.Frame{Type: frames.TypeHelloOK, Welcome: c.server.Welcome(node, c.socket.LocalAddr())}).Append(greeting)
+	greeting = (&frames.Frame{Type: frames.TypeHelloOK, Welcome: c.Welcome(node)}).Append(greeting)
 
 	link := c.link.Load()
 	if link != nil && link.NodeID == node.NodeID && link.Node() != nil {

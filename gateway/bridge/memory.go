@@ -83,6 +83,7 @@ func (r *reservation) handOver() (release func()) {
 	held := *r
 	*r = reservation{}
 	held.conn.liveness.line.Store(lineNone)
+	held.conn.liveness.received.Store(0)
 	return sync.OnceFunc(func() {
 		memory := &held.conn.server.memory
 		memory.used.Add(-held.bytes)

@@ -13,6 +13,7 @@ import (
 type liveness struct {
 	lastRead atomic.Int64
 	lastPing atomic.Int64
+	received atomic.Int64 // of the long line
 	line     atomic.Int32
 	// answersPings is set by the first pong. Microcontrollers need not send any.
 	answersPings atomic.Bool

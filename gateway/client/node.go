@@ -51,7 +51,7 @@ type Config struct {
 	// only with a Fingerprint, so that the token goes to nobody else.
 	Locate func(context.Context, Credentials) iter.Seq[string]
 
-	// Save stores changed Credentials. If it fails, Run does.
+	// Save gets the Credentials whenever they have worked. If it fails, Run does.
 	Save    func(Credentials) error
 	Handle  Handler
 	OnEvent func(name string, payload []byte)
@@ -155,8 +155,7 @@ func (n *Node) report(state State) {
 }
 
 func (n *Node) save(credentials Credentials) error {
-	changed := credentials != n.config.Credentials
-	if n.config.Credentials = credentials; changed && n.config.Save != nil {
+	if n.config.Credentials = credentials; n.config.Save != nil {
 		if err := n.config.Save(credentials); err != nil {
 			return permanent{err}
 		}

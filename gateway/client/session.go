@@ -73,16 +73,7 @@ func dial(ctx context.Context, address, pin string, plaintext bool) (*session, e
 	if plaintext {
 		return s, nil
 	}
-	stream := tls.Client(socket, &tls.Config{
-		InsecureSkipVerify: true, //nolint:gosec // The pin takes the place of a chain.
-		VerifyConnection: func(state tls.ConnectionState) error {
-			s.fingerprint = frames.Fingerprint(state.PeerCertificates[0].Raw)
-			if pin != "" && pin != s.fingerprint {
-				return fmt.Errorf("%w: %s has %s, not %s", ErrWrongCertificate, address, s.fingerprint, pin)
-			}
-			return nil
-		},
-	})
+	stream := tls.Client(socket, Pinned(address, pin, func(seen string) { s.fingerprint = seen }))
 	if err := stream.HandshakeContext(ctx); err != nil {
 		_ = socket.Close()
 		if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
@@ -92,6 +83,21 @@ func dial(ctx context.Context, address, pin string, plaintext bool) (*session, e
 	}
 	s.Conn = stream
 	return s, nil
+}
+
+// Pinned returns TLS settings that accept only the certificate with that
+// fingerprint, or any if it is empty. They call saw with the one presented.
+func Pinned(address, pin string, saw func(fingerprint string)) *tls.Config {
+	return &tls.Config{
+		InsecureSkipVerify: true, //nolint:gosec // The pin takes the place of a chain.
+		VerifyConnection: func(state tls.ConnectionState) error {
+			seen := frames.Fingerprint(state.PeerCertificates[0].Raw)
+			if saw(seen); pin != "" && pin != seen {
+				return fmt.Errorf("%w: %s has %s, not %s", ErrWrongCertificate, address, seen, pin)
+			}
+			return nil
+		},
+	}
 }
 
 // ParseFingerprint accepts a pin in either case, with or without colons.

@@ -42,12 +42,12 @@ var catalogue = []Command{
 	}},
 
 	{Name: "canvas.present", Summary: "Show the canvas", Shows: true, Params: []Param{
-		{Name: "url", Type: String, Help: "the page to show, as an absolute URL"},
+		{Name: "url", Type: String, Help: "the page to show: a URL, or a file of the canvas host such as index.html"},
 		{Name: "placement", Type: Object, Help: "x, y, width and height, on a Mac"},
 	}},
 	{Name: "canvas.hide", Summary: "Hide the canvas", Shows: true},
 	{Name: "canvas.navigate", Summary: "Load a page in the canvas", Shows: true, Params: []Param{
-		{Name: "url", Type: String, Required: true, Help: "an absolute URL"},
+		{Name: "url", Type: String, Required: true, Help: "a URL, or a file of the canvas host such as index.html"},
 	}},
 	{Name: "canvas.eval", Summary: "Run JavaScript in the canvas", Dangerous: true, Params: []Param{
 		{Name: "javaScript", Type: String, Required: true, Help: "the code"},

@@ -4,9 +4,10 @@ package commands
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
+	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -97,23 +98,42 @@ func (c Command) Deadline(params []byte) time.Duration {
 
 // Prepare returns params as they are to be sent: compact, because Android
 // scans them as text, and for Run without rawCommand, because nodes check that
-// against their allowlist but run command.
-func (c Command) Prepare(params []byte) ([]byte, error) {
+// against their allowlist but run command. A relative URL for the canvas becomes
+// one on the node's canvas host, if it has one.
+func (c Command) Prepare(params []byte, canvasHost string) ([]byte, error) {
 	if len(params) == 0 {
 		return []byte("{}"), nil
 	}
 	if err := frames.Validate(params); err != nil {
 		return nil, err
 	}
-	if c.Name == Run {
+	if c.Name == Run || c.Name == "canvas.present" || c.Name == "canvas.navigate" {
 		var fields map[string]jsontext.Value
-		if frames.Unmarshal(params, &fields) != nil {
-			return nil, errors.New("the JSON must be an object")
+		if err := frames.Unmarshal(params, &fields); err != nil {
+			return nil, err
 		}
 		delete(fields, "rawCommand")
+		if page := onCanvasHost(fields["url"]); page != "" && canvasHost != "" {
+			fields["url"] = frames.AppendQuoted(nil, []byte(canvasHost+page))
+		}
 		return json.Marshal(fields, frames.Lenient, json.Deterministic(true))
 	}
 	compact := jsontext.Value(params).Clone()
 	err := compact.Compact()
 	return compact, err
+}
+
+// onCanvasHost returns the path that a URL means on the canvas host, or "". Other
+// absolute paths are left to Macs, which have a canvas folder of their own.
+func onCanvasHost(value jsontext.Value) string {
+	var page string
+	_ = frames.Unmarshal(value, &page) // Then there is no page.
+	switch parsed, err := url.Parse(page); {
+	case strings.HasPrefix(page, "/__clawdbot__/"):
+		return page
+	case err != nil || page == "" || parsed.Scheme != "" || page[0] == '/':
+		return ""
+	default:
+		return "/__clawdbot__/canvas/" + page
+	}
 }

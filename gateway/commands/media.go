@@ -2,16 +2,22 @@ package commands
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"image"
+	"maps"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/disintegration/imaging"
+	"github.com/google/uuid"
 	_ "golang.org/x/image/webp" // Imaging brings the other formats.
+	"tailscale.com/atomicfile"
 
 	"github.com/nodegate/nodegate/frames"
 )
@@ -22,6 +28,8 @@ type Media struct {
 	// MimeType and Extension come from the bytes, never from the node.
 	MimeType  string
 	Extension string
+	// Details are the node's other fields, such as width and durationMs.
+	Details map[string]any
 }
 
 // formats lists the media that are accepted, by the names that nodes use. The
@@ -52,8 +60,9 @@ func (m Media) Kind() Result {
 // place, so payload is of no use afterwards.
 func TakeMedia(payload []byte, want Result) (Media, error) {
 	var result struct {
-		Format string         `json:"format"`
-		Base64 frames.Payload `json:"base64"`
+		Format  string         `json:"format"`
+		Base64  frames.Payload `json:"base64"`
+		Details map[string]any `json:",inline"`
 	}
 	if err := frames.Unmarshal(payload, &result); err != nil {
 		return Media{}, fmt.Errorf("the node's result is no %s: %w", want, err)
@@ -64,13 +73,22 @@ func TakeMedia(payload []byte, want Result) (Media, error) {
 		return Media{}, fmt.Errorf("the node's %s is broken or cut off: %w", want, err)
 	case len(data) == 0:
 		return Media{}, fmt.Errorf("the node's result has no %s in \"base64\"", want)
+	case media.MimeType == "image/jpeg" && !bytes.Contains(data, []byte{0xFF, 0xD9}) && isPicture(data),
+		media.MimeType == "image/png" && !bytes.Contains(data, []byte("IEND")) && isPicture(data):
+		return Media{}, errors.New("the node's image is cut off")
 	case media.Data == nil || media.Kind() != want:
 		return Media{}, fmt.Errorf("the node sent %s, which is no %s that is accepted", media.MimeType, want)
 	case result.Format != "" && !slices.Contains(formats[media.MimeType], strings.ToLower(result.Format)):
 		return Media{}, fmt.Errorf("the node says that its %s has the format %.40q, but it is %s", want, result.Format, media.MimeType)
 	default:
+		media.Details = maps.Collect(maps.All(result.Details))
 		return media, nil
 	}
+}
+
+func isPicture(data []byte) bool {
+	_, _, err := image.DecodeConfig(bytes.NewReader(data))
+	return err == nil
 }
 
 // decodeInPlace relies on base64's bytes being fewer than its text.
@@ -87,6 +105,20 @@ func decodeInPlace(text []byte) ([]byte, error) {
 		data = append(data, piece...)
 	}
 	return data, nil
+}
+
+// Save writes the media whole or not at all, and returns its path. If out is a
+// folder, or empty for the temporary one, the file gets a new name that begins
+// with what it is.
+func (m Media) Save(out, what string) (string, error) {
+	out = cmp.Or(out, os.TempDir())
+	if info, err := os.Stat(out); err == nil && info.IsDir() {
+		out = filepath.Join(out, fmt.Sprintf("nodegate-%s-%s.%s", strings.ReplaceAll(what, ".", "-"), uuid.NewString(), m.Extension))
+	}
+	if err := atomicfile.WriteFile(out, m.Data, 0o600); err != nil {
+		return "", fmt.Errorf("cannot save the %s: %w", m.Kind(), err)
+	}
+	return filepath.Abs(out)
 }
 
 // Fit returns an image that is within both limits: itself, or a smaller JPEG.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,6 +42,9 @@ func (b Bind) Check() error {
 func (c *Config) check() error {
 	if strings.TrimSpace(c.Bridge.Name) == "" {
 		return errors.New("bridge.name must not be blank")
+	}
+	if within, err := filepath.Rel(string(c.CanvasHost.Root), string(c.Home)); c.CanvasHost.Enabled && (c.CanvasHost.Root == "" || err == nil && filepath.IsLocal(within)) {
+		return errors.New("canvasHost.root must be a folder that does not hold the state folder, or nodes could read its keys")
 	}
 	return errors.Join(c.Bridge.TLS.pair("bridge.tls"), c.Control.check(), c.Agent.check())
 }

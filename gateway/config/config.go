@@ -17,14 +17,15 @@ import (
 type Config struct {
 	Home Home `json:"-"`
 
-	Bridge    Bridge    `json:"bridge"`
-	Discovery Discovery `json:"discovery"`
-	Tailnet   Tailnet   `json:"tailnet"`
-	Control   Control   `json:"control"`
-	Agent     Agent     `json:"agent"`
-	UI        UI        `json:"ui"`
-	Talk      Talk      `json:"talk"`
-	Skills    Skills    `json:"skills"`
+	Bridge     Bridge     `json:"bridge"`
+	Discovery  Discovery  `json:"discovery"`
+	Tailnet    Tailnet    `json:"tailnet"`
+	Control    Control    `json:"control"`
+	CanvasHost CanvasHost `json:"canvasHost"`
+	Agent      Agent      `json:"agent"`
+	UI         UI         `json:"ui"`
+	Talk       Talk       `json:"talk"`
+	Skills     Skills     `json:"skills"`
 }
 
 // Bridge is the port that nodes connect to.
@@ -46,6 +47,13 @@ type Control struct {
 	Audience       string   `json:"audience"`
 	AllowedOrigins []string `json:"allowedOrigins"`
 	AllowedHosts   []string `json:"allowedHosts"`
+}
+
+// CanvasHost serves pages to nodes, wherever the bridge listens.
+type CanvasHost struct {
+	Enabled bool `json:"enabled"`
+	Port    Port `json:"port"`
+	Root    Path `json:"root"`
 }
 
 // TLS is a port's encryption.
@@ -213,12 +221,13 @@ func (p Port) Number() uint16 { return uint16(p) } //nolint:gosec // See above.
 func Default(home Home) Config {
 	host, _ := os.Hostname()
 	return Config{
-		Home:      home,
-		Bridge:    Bridge{Port: frames.DefaultPort, Bind: Bind{BindLAN}, Name: cmp.Or(strings.TrimSuffix(host, ".local"), "nodegate")},
-		Discovery: Discovery{MDNS: Switch{Enabled: true}, WideArea: WideArea{Port: 53}},
-		Control:   Control{Port: 18788, Bind: Bind{BindLoopback}, TLS: TLS{Enabled: new(false)}, Audience: "nodegate"},
-		Agent:     Agent{TimeoutSeconds: 600, ContextTokens: 100_000, MaxTokens: 8192},
-		Tailnet:   Tailnet{Hostname: "nodegate"},
+		Home:       home,
+		Bridge:     Bridge{Port: frames.DefaultPort, Bind: Bind{BindLAN}, Name: cmp.Or(strings.TrimSuffix(host, ".local"), "nodegate")},
+		Discovery:  Discovery{MDNS: Switch{Enabled: true}, WideArea: WideArea{Port: 53}},
+		Control:    Control{Port: 18788, Bind: Bind{BindLoopback}, TLS: TLS{Enabled: new(false)}, Audience: "nodegate"},
+		CanvasHost: CanvasHost{Enabled: true, Port: 18793, Root: Path(home.Path("canvas"))},
+		Agent:      Agent{TimeoutSeconds: 600, ContextTokens: 100_000, MaxTokens: 8192},
+		Tailnet:    Tailnet{Hostname: "nodegate"},
 	}
 }
 

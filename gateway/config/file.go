@@ -69,12 +69,12 @@ func lineAt(text []byte, offset int) int {
 }
 
 // ReadJSON5Into reads a file as ReadJSON5 does, into a Go value.
-func ReadJSON5Into(path string, into any) error {
+func ReadJSON5Into(path string, into any, options ...json.Options) error {
 	object, err := ReadJSON5(path)
 	if err != nil {
 		return err
 	}
-	if err := Convert(object, into); err != nil {
+	if err := Convert(object, into, options...); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	return nil
@@ -82,7 +82,7 @@ func ReadJSON5Into(path string, into any) error {
 
 // Convert fills a Go value from parsed JSON.
 func Convert(parsed, into any, options ...json.Options) error {
-	text, err := json.Marshal(parsed)
+	text, err := json.Marshal(parsed, json.Deterministic(true))
 	if err != nil {
 		return err
 	}

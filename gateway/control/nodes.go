@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/commands"
 	"github.com/nodegate/nodegate/gateway/control/api"
@@ -36,11 +37,11 @@ func (c *Control) nodeView(node *pairing.Node) api.Node {
 		CreatedAt: millis(node.CreatedAt), ApprovedAt: millis(node.ApprovedAt), LastSeen: millis(node.LastSeen),
 	}
 	if node.Alias != "" {
-		view.DisplayName, view.ClaimedName = node.Alias, node.DisplayName
+		view.Alias, view.DisplayName, view.ClaimedName = node.Alias, node.Alias, node.DisplayName
 	}
 	if link := c.Fleet.Link(node.NodeID); link != nil && link.Node() != nil {
 		view.Connected, view.ConnectedAt, view.LastSeen = true, millis(link.Since), millis(time.Now())
-		view.RoundTripMs = float64(link.RoundTrip().Microseconds()) / 1000
+		view.RoundTripMs, view.Receiving = float64(link.RoundTrip().Microseconds())/1000, link.Receiving()
 	}
 	return view
 }
@@ -200,12 +201,16 @@ func (c *Control) invoke(ctx context.Context, caller Caller, params api.InvokePa
 	if err != nil {
 		return err
 	}
-	if params.TimeoutMs < 0 || params.TimeoutMs > maxWait.Milliseconds() {
-		return invalid("the timeout must be between 0 and %v", maxWait)
+	if min(params.TimeoutMs, params.WaitMs) < 0 || max(params.TimeoutMs, params.WaitMs) > maxWait.Milliseconds() {
+		return invalid("a timeout or wait must be between 0 and %v", maxWait)
 	}
 	result, err := c.Fleet.Invoke(ctx, fleet.Invocation{
 		NodeID: node.NodeID, Command: params.Command, Params: params.Params,
-		Timeout: time.Duration(params.TimeoutMs) * time.Millisecond, Caller: caller.Name, Narrow: caller.narrow,
+		Timeout: time.Duration(params.TimeoutMs) * time.Millisecond, Wait: time.Duration(params.WaitMs) * time.Millisecond,
+		Caller: caller.Name, Quiet: !caller.Scopes.Has(pairing.ScopeWrite) || params.Allow != nil,
+		Narrow: func(node *pairing.Node, command string) *frames.Error {
+			return cmp.Or(caller.narrow(node, command), Caller{Allow: params.Allow}.narrow(node, command))
+		},
 	})
 	if err != nil {
 		return err

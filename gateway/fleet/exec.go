@@ -29,6 +29,9 @@ func newRun(in Invocation, params []byte) *run {
 		SessionKey string `json:"sessionKey"`
 	}
 	_ = frames.Unmarshal(params, &named) // Then it names no session.
+	if in.Quiet {
+		return &run{}
+	}
 	return &run{session: strings.TrimSpace(named.SessionKey), agentGetsResult: in.byAgent}
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/commands"
 	"github.com/nodegate/nodegate/pairing"
@@ -34,12 +35,16 @@ var (
 // ErrStale refuses a connection whose token died during its handshake.
 var ErrStale = errors.New("the token is no longer valid")
 
-// Conn is a node's connection. Neither method waits for the node.
+// Conn is a node's connection. No method waits for the node.
 type Conn interface {
 	// Send queues a line, and does not retain it.
 	Send(line []byte)
 	// Close ends the connection. Detach follows.
 	Close(Ending)
+	// Welcome returns what the node has been told in hello-ok.
+	Welcome(*pairing.Node) frames.Welcome
+	// Receiving returns how much of a long line has arrived, or 0.
+	Receiving() int64
 }
 
 // Link is a node that is online.

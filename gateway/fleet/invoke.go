@@ -18,6 +18,10 @@ import (
 	"github.com/nodegate/nodegate/pairing"
 )
 
+// settleTime is how old a connection must be for a command that has waited. An
+// iPhone opens one that it closes at once, and would take the command with it.
+const settleTime = 500 * time.Millisecond
+
 // Invocation asks a node to run a command.
 type Invocation struct {
 	NodeID  string
@@ -25,10 +29,14 @@ type Invocation struct {
 	Params  []byte // JSON, or empty
 	// Timeout is how long to wait for the result. Zero means the command's own.
 	Timeout time.Duration
+	// Wait is how long to hold the command for a node that is offline.
+	Wait time.Duration
 	// Caller names who asks, for the audit trail.
 	Caller string
 	// Narrow, if set, is a further check that this caller must pass.
 	Narrow func(node *pairing.Node, command string) *frames.Error
+	// Quiet keeps a program's end from reaching the session that the params name.
+	Quiet bool
 	// byAgent is set when the result goes to the agent anyway.
 	byAgent bool
 }
@@ -64,18 +72,39 @@ func (f *Fleet) Invoke(ctx context.Context, in Invocation) (Result, error) {
 	return result, nil
 }
 
-func (f *Fleet) invoke(ctx context.Context, in Invocation) (Result, *frames.Error) {
-	node := f.registry.Node(in.NodeID)
-	if node != nil && in.Narrow != nil {
-		if err := in.Narrow(node, in.Command); err != nil {
-			return Result{}, err
+// reach returns the link on which an invoke may be sent now, after waiting for
+// one as long as the invoke allows.
+func (f *Fleet) reach(ctx context.Context, in Invocation) (*pairing.Node, *Link, *frames.Error) {
+	for giveUp := time.Now().Add(in.Wait); ; {
+		node, link := f.registry.Node(in.NodeID), f.Link(in.NodeID)
+		if node != nil && in.Narrow != nil {
+			if err := in.Narrow(node, in.Command); err != nil {
+				return nil, nil, err
+			}
+		}
+		switch err, late := f.Check(node, in.Command), !time.Now().Before(giveUp); {
+		case err != nil:
+			return nil, nil, err
+		case link != nil && link.token == node.Token && (late || time.Since(link.Since) > settleTime):
+			return node, link, nil
+		case late:
+			return nil, nil, offline(node)
+		}
+		select {
+		case <-ctx.Done():
+			return nil, nil, failure(frames.CodeUnavailable, "cancelled", "the wait ended early (%v); the command was not sent", context.Cause(ctx))
+		case <-time.After(settleTime / 5):
 		}
 	}
-	if err := f.Check(node, in.Command); err != nil {
-		return Result{}, err
+}
+
+func (f *Fleet) invoke(ctx context.Context, in Invocation) (Result, *frames.Error) {
+	node, link, refusal := f.reach(ctx, in)
+	if refusal != nil {
+		return Result{}, refusal
 	}
 	command := commands.Lookup(in.Command)
-	params, err := command.Prepare(in.Params)
+	params, err := command.Prepare(in.Params, link.Welcome(node).CanvasHostURL)
 	if err != nil {
 		return Result{}, failure(frames.CodeInvalidRequest, "params", "invalid params for %q: %v", in.Command, err)
 	}
@@ -83,11 +112,6 @@ func (f *Fleet) invoke(ctx context.Context, in Invocation) (Result, *frames.Erro
 	line := (&frames.Frame{Type: frames.TypeInvoke, ID: frames.ID(id), Command: in.Command, Params: frames.PayloadOf(params)}).Line()
 	if len(line) > frames.MaxLineToNode {
 		return Result{}, failure(frames.CodeInvalidRequest, "params", "the params take %d bytes on the wire, and nodes read at most 8 MiB", len(line))
-	}
-
-	link := f.Link(in.NodeID)
-	if link == nil || link.token != node.Token {
-		return Result{}, offline(node)
 	}
 	call := link.expect(id, newRun(in, params))
 	if call == nil {

@@ -51,7 +51,7 @@ func TempHome(t testing.TB) config.Home {
 func Settings(home config.Home) config.Config {
 	settings := config.Default(home)
 	settings.Bridge.Name, settings.Bridge.Port, settings.Bridge.Bind = "test-gateway", 0, config.Bind{config.BindLoopback}
-	settings.Discovery.MDNS.Enabled, settings.Control.Port = false, 0
+	settings.Discovery.MDNS.Enabled, settings.Control.Port, settings.CanvasHost.Port = false, 0, 0
 	return settings
 }
 

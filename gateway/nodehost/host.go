@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"slices"
 	"sync"
@@ -43,6 +44,11 @@ type Options struct {
 	Plaintext   bool
 	// Forget drops the remembered gateway, token and pin.
 	Forget bool
+	// TakeOver names the identity file of another node program to continue as.
+	TakeOver string
+	// AllowRun are the programs that system.run may start. It is never remembered,
+	// and nothing that a gateway sends can change it.
+	AllowRun []string
 	// Choose picks one of several gateways that were discovered.
 	Choose func([]Found) (Found, error)
 
@@ -53,6 +59,7 @@ type host struct {
 	log      *zap.Logger
 	started  time.Time
 	dir      string
+	allowRun []string
 	identity identity
 	builtIn  map[string]func(context.Context, []byte) ([]byte, error)
 	node     *client.Node
@@ -61,6 +68,11 @@ type host struct {
 
 // Run is a node until ctx ends.
 func Run(ctx context.Context, options Options, log *zap.Logger) error {
+	for _, pattern := range options.AllowRun {
+		if _, err := filepath.Match(pattern, ""); err != nil {
+			return fmt.Errorf("--allow-run %q: %w", pattern, err)
+		}
+	}
 	var join discovery.JoinURL
 	if discovery.IsJoinURL(options.Address) {
 		var err error
@@ -81,10 +93,12 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 	}
 	// The id must outlast a restart that comes before the approval. The options
 	// are saved only once they have worked.
-	if err := stored.save(path); err != nil {
-		return err
+	if _, err := os.Stat(path); err != nil {
+		if err := stored.save(path); err != nil {
+			return err
+		}
 	}
-	h := &host{log: log, started: time.Now(), dir: options.Home.Path("commands")}
+	h := &host{log: log, started: time.Now(), dir: options.Home.Path("commands"), allowRun: options.AllowRun}
 	if h.identity, err = stored.apply(options); err != nil {
 		return err
 	}
@@ -98,7 +112,7 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 			return err
 		}
 	}
-	h.builtIn = map[string]func(context.Context, []byte) ([]byte, error){"device.info": h.deviceInfo}
+	h.builtIn = map[string]func(context.Context, []byte) ([]byte, error){"device.info": h.deviceInfo, "system.run": h.run, "system.which": which}
 
 	scripts := h.scan(nil)
 	h.node = client.New(client.Config{
@@ -106,7 +120,10 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 		Invite: join.Secret, Locate: locator(join.Addresses), Handle: h.handle, OnState: h.report,
 		Save: func(credentials client.Credentials) error {
 			updated := h.identity
-			updated.Credentials = credentials
+			if updated.Credentials = credentials; updated == stored {
+				return nil
+			}
+			stored = updated
 			return updated.save(path)
 		},
 	})
@@ -118,18 +135,16 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 	return h.node.Run(ctx)
 }
 
-// folder is what the commands folder held when it was last looked at.
-type folder struct{ scripts, others []string }
-
 // scan looks at the commands folder, and remarks on what has changed.
 func (h *host) scan(before *folder) *folder {
-	now := new(folder)
-	now.scripts, now.others = findScripts(h.dir)
+	now := new(readFolder(h.dir))
 	if before == nil || !slices.Equal(now.scripts, before.scripts) {
 		h.log.Info(fmt.Sprintf("node %q offers %q; each executable in %s is a command", h.identity.NodeID, h.declaration(now).Commands, h.dir))
 	}
-	if now.others != nil && (before == nil || !slices.Equal(now.others, before.others)) {
-		h.log.Warn(fmt.Sprintf("not offered, because not executable (chmod +x): %q", now.others))
+	for _, problem := range now.problems {
+		if before == nil || !slices.Contains(before.problems, problem) {
+			h.log.Warn(problem)
+		}
 	}
 	return now
 }
@@ -144,7 +159,7 @@ func (h *host) watch(ctx context.Context, known *folder) {
 		case <-tick.C:
 		}
 		now := h.scan(known)
-		if !slices.Equal(now.scripts, known.scripts) {
+		if !reflect.DeepEqual(now, known) {
 			h.node.Declare(h.declaration(now))
 		}
 		known = now
@@ -157,7 +172,7 @@ func (h *host) declaration(f *folder) frames.Declaration {
 	return frames.Declaration{
 		NodeID: h.identity.NodeID, DisplayName: cmp.Or(h.identity.DisplayName, hostName()),
 		Platform: runtime.GOOS, DeviceFamily: runtime.GOOS, ModelIdentifier: runtime.GOARCH,
-		Version: "nodegate " + release.Version(), Commands: slices.Compact(commands),
+		Version: "nodegate " + release.Version(), Caps: []string{"system"}, Commands: slices.Compact(commands), CommandInfo: f.info,
 	}
 }
 

@@ -42,6 +42,32 @@ func loadIdentity(path string) (identity, error) {
 	return id, nil
 }
 
+// readLegacy reads the identity of the Node.js host or of clawgo.
+func readLegacy(path string) (identity, error) {
+	var file struct {
+		NodeID      string `json:"nodeId"`
+		Token       string `json:"token"`
+		DisplayName string `json:"displayName"`
+		Gateway     struct {
+			Host        string `json:"host"`
+			Port        uint16 `json:"port"`
+			Fingerprint string `json:"tlsFingerprint"`
+		} `json:"gateway"`
+	}
+	err := config.ReadJSON5Into(path, &file)
+	id := identity{NodeID: strings.TrimSpace(file.NodeID), DisplayName: file.DisplayName, Credentials: client.Credentials{Token: strings.TrimSpace(file.Token)}}
+	if file.Gateway.Host != "" {
+		id.Address = discovery.WithPort(file.Gateway.Host, cmp.Or(file.Gateway.Port, frames.DefaultPort))
+	}
+	if err == nil && file.Gateway.Fingerprint != "" {
+		id.Fingerprint, err = client.ParseFingerprint(file.Gateway.Fingerprint)
+	}
+	if err == nil && id.NodeID == "" {
+		err = fmt.Errorf("%s has no nodeId", path)
+	}
+	return id, err
+}
+
 func (id identity) save(path string) error {
 	text, err := json.Marshal(id, jsontext.Multiline(true), jsontext.AllowInvalidUTF8(true))
 	if err == nil {
@@ -62,11 +88,22 @@ func hostName() string {
 // apply lays the options over the identity. A token never goes along to
 // another id or another certificate.
 func (id identity) apply(options Options) (identity, error) {
-	if nodeID := strings.TrimSpace(options.NodeID); nodeID != "" && nodeID != id.NodeID {
-		id.NodeID, id.Token = nodeID, ""
-	}
 	if options.Forget {
 		id.Credentials, id.Plaintext = client.Credentials{}, false
+	}
+	if options.TakeOver != "" {
+		former, err := readLegacy(options.TakeOver)
+		switch {
+		case err != nil:
+			return id, err
+		case id.Token == "":
+			id = former
+		case id.NodeID != former.NodeID:
+			return id, fmt.Errorf("this folder is paired as %q already: add --forget to give that up", id.NodeID)
+		}
+	}
+	if nodeID := strings.TrimSpace(options.NodeID); nodeID != "" && nodeID != id.NodeID {
+		id.NodeID, id.Token = nodeID, ""
 	}
 	if options.Fingerprint != "" {
 		pin, err := client.ParseFingerprint(options.Fingerprint)

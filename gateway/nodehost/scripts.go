@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"image"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,8 +17,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/commands"
+	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/process"
 )
 
@@ -27,23 +32,45 @@ const (
 	maxOutput = 140 << 20
 )
 
-// findScripts returns the executables in dir by name, and the other files,
-// which were probably meant to be commands too.
-func findScripts(dir string) (scripts, others []string) {
+// maxInfo is what descriptions may take of a hello's 32 KiB.
+const maxInfo = 20 << 10
+
+// folder is what the commands folder holds.
+type folder struct {
+	scripts []string
+	info    map[string]jsontext.Value // from each script's NAME.json
+	// problems are about files that were probably meant to count.
+	problems []string
+}
+
+func readFolder(dir string) folder {
+	f, infoSize := folder{info: map[string]jsontext.Value{}}, 0
 	entries, _ := os.ReadDir(dir) // No folder, no commands.
 	for _, entry := range entries {
 		name, path := entry.Name(), filepath.Join(dir, entry.Name())
 		leftover := strings.HasPrefix(name, ".") || strings.HasSuffix(name, "~") || strings.HasSuffix(name, ".json")
-		if info, err := os.Stat(path); leftover || err == nil && info.IsDir() {
+		if stat, err := os.Stat(path); leftover || err == nil && stat.IsDir() {
 			continue
 		}
-		if _, err := exec.LookPath(path); err == nil {
-			scripts = append(scripts, name)
-		} else {
-			others = append(others, name)
+		if _, err := exec.LookPath(path); err != nil {
+			f.problems = append(f.problems, fmt.Sprintf("%q is not offered, because it is not executable (chmod +x)", name))
+			continue
+		}
+		f.scripts = append(f.scripts, name)
+		var info commands.Info
+		err := config.ReadJSON5Into(path+".json", &info, json.RejectUnknownMembers(true))
+		text := frames.NewPayload(info)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+		case err != nil:
+			f.problems = append(f.problems, err.Error())
+		case infoSize+text.Size() > maxInfo:
+			f.problems = append(f.problems, fmt.Sprintf("%s.json is left out: descriptions may take 20 KiB together", path))
+		default:
+			f.info[name], infoSize = text.Take(), infoSize+text.Size()
 		}
 	}
-	return scripts, others
+	return f
 }
 
 // runScript gives a script the params on stdin, and returns its stdout.
@@ -56,7 +83,7 @@ func runScript(ctx context.Context, path string, params []byte) ([]byte, error) 
 	if len(params) == 0 {
 		params = []byte("{}")
 	}
-	output := cappedBuffer{limit: maxOutput, full: func() { stop(errors.New("it printed more than 140 MiB")) }}
+	output := cappedBuffer{outputCap: &outputCap{room: maxOutput, onExceed: func() { stop(errors.New("it printed more than 140 MiB")) }}}
 	var complaints process.Tail
 	cmd := process.Command(ctx, path)
 	cmd.Env = childEnvironment()
@@ -72,32 +99,24 @@ func childEnvironment() []string {
 	return slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, TokenVariable+"=") })
 }
 
-// resultOf returns a script's output as JSON: as it is if it is JSON, else as
-// {"text"} or {"base64"}.
+// resultOf returns a script's output as JSON: as it is if it is JSON, a photo or
+// video as phones give one, and anything else as {"text"} or {"base64"}.
 func resultOf(output []byte) ([]byte, error) {
 	switch text := bytes.TrimSpace(bytes.TrimPrefix(output, []byte("\uFEFF"))); {
 	case len(text) == 0:
 		return nil, nil
 	case !utf8.Valid(output):
-		return json.Marshal(map[string][]byte{"base64": output})
+		result := map[string]any{"base64": output}
+		if media, ok := commands.Sniff(output); ok {
+			result["format"] = media.Extension
+		}
+		if size, _, err := image.DecodeConfig(bytes.NewReader(output)); err == nil {
+			result["width"], result["height"] = size.Width, size.Height
+		}
+		return json.Marshal(result)
 	case frames.Validate(text) == nil:
 		return text, nil
 	default:
 		return json.Marshal(map[string]string{"text": string(output)})
 	}
-}
-
-// cappedBuffer keeps the first limit bytes, and calls full when it drops any.
-type cappedBuffer struct {
-	kept  bytes.Buffer
-	limit int
-	full  func()
-}
-
-func (b *cappedBuffer) Write(p []byte) (int, error) {
-	room := b.limit - b.kept.Len()
-	if b.kept.Write(p[:min(len(p), room)]); len(p) > room {
-		b.full()
-	}
-	return len(p), nil
 }

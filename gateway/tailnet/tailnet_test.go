@@ -126,5 +126,5 @@ func TestWrongAuthKeyShowsInStatus(t *testing.T) {
 func TestNothingStartsUnlessAskedFor(t *testing.T) {
 	g := Start(t)
 	_, err := os.Stat(g.Config.Home.Path("tsnet"))
-	Equal(t, "no state, and the first service", []any{os.IsNotExist(err), g.Status.Services[0].Name}, []any{true, "agent"})
+	Equal(t, "no state, and the first service", []any{os.IsNotExist(err), g.Status.Services[0].Name}, []any{true, "canvas"})
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,10 +10,13 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"regexp"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/client"
 )
 
 // Failure is the body of an operation that failed, and the last line of a
@@ -39,6 +43,24 @@ func Local(socket string) *Client {
 		return new(net.Dialer).DialContext(ctx, "unix", socket)
 	}
 	return &Client{http: &http.Client{Transport: &http.Transport{DialContext: dial}}, base: "http://nodegate", where: socket}
+}
+
+// Remote returns a Client of a control port, for the bearer of a JWT. With a pin
+// it accepts that certificate, and otherwise those that the system trusts.
+func Remote(address, token, pin string) (*Client, error) {
+	base, err := url.Parse(regexp.MustCompile(`^ws`).ReplaceAllString(address, "http"))
+	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
+		return nil, errors.New("the gateway's URL must be like http://host:18788 or https://host:18788")
+	}
+	transport := &http.Transport{}
+	if pin != "" {
+		if pin, err = client.ParseFingerprint(pin); err != nil || base.Scheme != "https" {
+			return nil, cmp.Or(err, errors.New("a fingerprint needs an https URL"))
+		}
+		transport.TLSClientConfig = client.Pinned(base.Host, pin, func(string) {})
+	}
+	where := base.Scheme + "://" + base.Host
+	return &Client{http: &http.Client{Transport: transport}, base: where + strings.TrimSuffix(strings.TrimRight(base.Path, "/"), "/bridge"), token: token, where: where}, nil
 }
 
 // Close closes the Client's idle connections.

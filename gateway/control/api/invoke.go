@@ -21,6 +21,10 @@ type InvokeParams struct {
 	Params  jsontext.Value `json:"params,omitzero"`
 	// TimeoutMs replaces the command's own deadline.
 	TimeoutMs int64 `json:"timeoutMs,omitzero"`
+	// WaitMs is how long to hold the command for a node that is offline.
+	WaitMs int64 `json:"waitMs,omitzero"`
+	// Allow, unless nil, narrows the caller's rights further to node:command patterns.
+	Allow []string `json:"allow,omitzero"`
 }
 
 // InvokeResult is a node's answer. Its Payload can be a whole video, so it

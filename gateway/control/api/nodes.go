@@ -30,7 +30,8 @@ type TailnetPeer struct {
 type Node struct {
 	pairing.Declaration
 	Peer
-	// ClaimedName is the node's own name, if the operator has set another.
+	// Alias is the name that the operator has set, and ClaimedName then the node's own.
+	Alias       string `json:"alias,omitempty"`
 	ClaimedName string `json:"claimedName,omitempty"`
 	Paired      bool   `json:"paired"`
 	Connected   bool   `json:"connected"`
@@ -46,6 +47,8 @@ type Node struct {
 	LastSeen    int64   `json:"lastSeenMs,omitzero"`
 	ConnectedAt int64   `json:"connectedAtMs,omitzero"`
 	RoundTripMs float64 `json:"roundTripMs,omitzero"`
+	// Receiving is how much of a long result has arrived so far.
+	Receiving int64 `json:"receivingBytes,omitzero"`
 }
 
 // Nodes lists the paired nodes: connected ones first, then by name.
