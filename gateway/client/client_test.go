@@ -3,6 +3,8 @@ package client_test
 import (
 	"context"
 	"errors"
+	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -90,4 +92,20 @@ func TestTokenNeverGoesToAnotherCertificate(t *testing.T) {
 	}
 	impostor.AwaitLog("TLS handshake failed")
 	impostor.Pending(0) // The token would have raised an adoption.
+}
+
+func TestExampleRuns(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a process cannot interrupt itself here")
+	}
+	g := Start(t)
+	t.Setenv("GATEWAY", g.Address)
+	t.Setenv("TOKEN", g.Add("lamp", "lamp.set"))
+	t.Setenv("PIN", g.Status.Fingerprint)
+	var running sync.WaitGroup
+	running.Go(Example)
+	Equal(t, "the result", string(Do(g, api.Invoke, api.InvokeParams{Node: "lamp", Command: "lamp.set", WaitMs: 30_000}).Payload), `{"done":true}`)
+	self, err := os.FindProcess(os.Getpid())
+	Check(t, errors.Join(err, self.Signal(os.Interrupt)))
+	running.Wait()
 }

@@ -127,7 +127,7 @@ func (m Media) Fit(maxSide, maxBytes int) (Media, error) {
 	if len(m.Data) <= maxBytes && (err != nil || max(size.Width, size.Height) <= maxSide) {
 		return m, nil // Others may read what we cannot.
 	}
-	if size.Width*size.Height > 64<<20 {
+	if int64(size.Width)*int64(size.Height) > 64<<20 {
 		return m, fmt.Errorf("the image has %d by %d pixels, too many to scale down", size.Width, size.Height)
 	}
 	picture, err := imaging.Decode(bytes.NewReader(m.Data), imaging.AutoOrientation(true))

@@ -206,7 +206,7 @@ func (s *socket) query(ctx context.Context, c *call, f clientFrame) (any, *frame
 		return nil
 	})
 	if failure != nil && latest.RunID != "" && errors.Is(context.Cause(ctx), errCancelled) {
-		s.control.Do(ctx, c.caller, string(api.Abort), encode(api.AbortParams{SessionParams: session, RunID: latest.RunID}), func(any) error { return nil })
+		_ = s.control.Do(ctx, c.caller, string(api.Abort), encode(api.AbortParams{SessionParams: session, RunID: latest.RunID}), func(any) error { return nil })
 	}
 	switch {
 	case failure != nil:

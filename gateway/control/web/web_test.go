@@ -73,7 +73,8 @@ func upgrade(g *Gateway, token string, options websocket.DialOptions) (*client, 
 	options.HTTPClient = insecure
 	conn, response, err := websocket.Dial(context.Background(), g.Status.Control+"/bridge?deviceId=web&token="+token, &options) //nolint:bodyclose // Dial does.
 	if response == nil {
-		g.T.Fatal(err)
+		g.T.Error(err)
+		return nil, 0
 	}
 	if err == nil {
 		conn.SetReadLimit(-1)
