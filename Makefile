@@ -1,9 +1,11 @@
 # nodegate is pure Go. Only the race detector wants a C compiler, so the tests
 # use it where there is one.
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || echo 0.0.0+$$(git rev-parse --short HEAD))
+NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build test test-netns test-interop lint lint-js bench
+.PHONY: build test test-netns test-interop lint lint-js dist bench
 
 build:
 	CGO_ENABLED=0 go build -o .build/ ./cmd/...
@@ -29,6 +31,9 @@ lint-js: .ci/node_modules
 
 .ci/node_modules: .ci/package-lock.json
 	npm ci --prefix .ci --no-audit --no-fund && touch $@
+
+dist:
+	VERSION=$(VERSION) NFPM="$(NFPM)" sh .packaging/dist.sh
 
 bench: build
 	.build/nodegate-bench $(BENCH)

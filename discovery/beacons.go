@@ -135,17 +135,19 @@ func (r *records) addresses(host string) (addrs []netip.Addr) {
 }
 
 func (r *records) text(instance, from string) map[string]string {
-	text := map[string]string{}
 	found := r.named(instance, dns.TypeTXT)
 	if len(found) == 0 {
-		return text
+		return nil
 	}
-	chosen := max(0, slices.IndexFunc(found, func(record heardRecord) bool { return record.from == from }))
-	if txt, ok := found[chosen].RR.(*dns.TXT); ok {
-		for _, pair := range txt.Txt {
-			key, value, _ := strings.Cut(unescape(pair), "=")
-			text[key] = value
-		}
+	txt, _ := found[max(0, slices.IndexFunc(found, func(record heardRecord) bool { return record.from == from }))].RR.(*dns.TXT)
+	return pairsOf(cmp.Or(txt, new(dns.TXT)))
+}
+
+func pairsOf(txt *dns.TXT) map[string]string {
+	pairs := map[string]string{}
+	for _, pair := range txt.Txt {
+		key, value, _ := strings.Cut(unescape(pair), "=")
+		pairs[key] = value
 	}
-	return text
+	return pairs
 }

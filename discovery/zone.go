@@ -3,8 +3,10 @@ package discovery
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"net/netip"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -104,4 +106,17 @@ func ServeZone(ctx context.Context, packets net.PacketConn, listener net.Listene
 	serving.Wait()
 	stop(nil)
 	return err
+}
+
+var brandSuffix = regexp.MustCompile(` \(Clawd(bot|is)\)$`)
+
+// NameInZone returns the gateway's name from a zone file, or "".
+func NameInZone(file io.Reader) string {
+	parser := dns.NewZoneParser(file, Domain, "")
+	for record, ok := parser.Next(); ok; record, ok = parser.Next() {
+		if txt, isText := record.(*dns.TXT); isText {
+			return brandSuffix.ReplaceAllString(pairsOf(txt)["displayName"], "")
+		}
+	}
+	return ""
 }

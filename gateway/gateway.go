@@ -29,6 +29,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/control/web"
 	"github.com/nodegate/nodegate/gateway/fleet"
 	"github.com/nodegate/nodegate/gateway/methods"
+	"github.com/nodegate/nodegate/gateway/metrics"
 	"github.com/nodegate/nodegate/gateway/store"
 	"github.com/nodegate/nodegate/gateway/tailnet"
 	"github.com/nodegate/nodegate/pairing"
@@ -45,6 +46,7 @@ type gateway struct {
 	socket   net.Listener
 	store    *store.Store
 	id       string
+	metrics  *metrics.Metrics
 	trail    *audit.Trail
 	registry *pairing.Registry
 	fleet    *fleet.Fleet
@@ -99,7 +101,7 @@ func (g *gateway) openState() error {
 	}
 	g.stops = append(g.stops, unlock)
 	// Whoever has seen the bridge's port open can count on the socket too.
-	if g.socket, err = control.Listen(g.config.Home.Socket()); err != nil {
+	if g.socket, err = control.Listen(g.config.Home.Socket(), 0o600); err != nil {
 		return err
 	}
 	g.stops = append(g.stops, func() { _ = g.socket.Close() })
@@ -112,11 +114,12 @@ func (g *gateway) openState() error {
 		}
 	})
 
+	g.metrics = metrics.New(g.figures)
 	g.trail = audit.New(g.store, g.log)
 	if g.registry, err = pairing.Open(g.store, control.Announce(g.trail)); err != nil {
 		return err
 	}
-	g.fleet = fleet.New(g.registry, g.trail, g.config.Bridge.Commands.Deny)
+	g.fleet = fleet.New(g.registry, g.trail, g.config.Bridge.Commands.Deny, g.metrics.TimeInvoke)
 	if err := g.store.Setting(store.KeyGatewayID, &g.id); err != nil {
 		return err
 	}
@@ -134,7 +137,7 @@ func (g *gateway) openChat() (err error) {
 	g.methods, err = methods.New(methods.Options{
 		Denied: g.config.Bridge.Methods.Deny, MayCall: commands.Rules(g.config.Agent.MayCall),
 		UI: g.config.UI, Talk: g.config.Talk, Skills: g.config.Skills,
-		Chat: g.chat, Fleet: g.fleet, Trail: g.trail, Settings: g.store,
+		Chat: g.chat, Fleet: g.fleet, Trail: g.trail, Settings: g.store, Timer: g.metrics.RPCTimer,
 	})
 	return err
 }
@@ -207,13 +210,21 @@ func (g *gateway) startControl() (err error) {
 	}
 	operations := control.New(control.Options{
 		Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Chat: g.chat, MayCall: commands.Rules(g.config.Agent.MayCall),
-		Secret: secret, Status: g.status, Network: g,
+		Home: g.config.Home, Snapshot: g.store.Snapshot, Secret: secret, Status: g.status, Network: g,
 	})
 	g.serveHTTP(g.controlPort, tlsConfig, web.Handler(web.Options{
 		Control: operations, AllowedOrigins: settings.AllowedOrigins, AllowedHosts: settings.AllowedHosts, OwnNames: g.tailnetNames,
+		Metrics: g.metrics.Handler(),
 	}))
 	g.spawn(func(ctx context.Context) { operations.ServeSocket(ctx, g.socket) })
-	return nil
+	if settings.GroupSocket == "" {
+		return nil
+	}
+	shared, err := control.Listen(string(settings.GroupSocket), 0o660)
+	if err == nil {
+		g.spawn(func(ctx context.Context) { operations.ServeSocket(ctx, shared) })
+	}
+	return err
 }
 
 func (g *gateway) serveHTTP(port *bind.Port, tlsConfig *tls.Config, handler http.Handler) {

@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/metrics"
 	"github.com/nodegate/nodegate/gateway/release"
 )
 
@@ -41,6 +42,15 @@ func (g *gateway) status() api.Status {
 	}
 	report("agent", g.chat)
 	return status
+}
+
+func (g *gateway) figures() metrics.Figures {
+	runs := g.chat.Totals()
+	in, out := g.bridge.Bytes()
+	return metrics.Figures{
+		Paired: len(g.registry.Nodes()), Online: g.fleet.Online(), Pending: len(g.registry.Pending()), Events: g.trail.Totals(),
+		BytesIn: in, BytesOut: out, Runs: runs.Runs, TokensIn: runs.TokensIn, TokensOut: runs.TokensOut,
+	}
 }
 
 // greet says where the gateway is, and what to do next.

@@ -61,6 +61,13 @@ func (r *Registry) Add(claim Declaration, alias string, scopes Scopes) (*Node, s
 	return node, token, nil
 }
 
+// Imported returns a node that another gateway had paired, for a Store.
+func Imported(claim Declaration, token string, further Scopes) *Node {
+	node, _ := newNode(claim.normal(), Origin{}, HashToken(token), Choice{}) // The default scopes are valid.
+	node.Scopes = union(node.Scopes, further)
+	return node
+}
+
 func newNode(claim Declaration, origin Origin, token TokenHash, choice Choice) (*Node, error) {
 	scopes, err := startingScopes(choice.Scopes)
 	if err != nil {

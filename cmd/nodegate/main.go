@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -21,6 +23,7 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal kills.
+	obeyServiceManager(stop)
 	err := newRoot().ExecuteContext(ctx)
 	if err == nil {
 		return
@@ -65,7 +68,8 @@ func newRoot() *cobra.Command {
 	})
 	root.AddCommand(c.serveCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(), c.nodeCommand(),
 		c.chatCommand(), c.sessionsCommand(), c.devicesCommand(), c.tokenCommand(), c.consoleCommand(),
-		c.mcpCommand(), c.discoverCommand(), c.dnsCommand(), c.versionCommand())
+		c.mcpCommand(), c.discoverCommand(), c.dnsCommand(),
+		c.importCommand(), c.doctorCommand(), c.backupCommand(), c.serviceCommand(), c.versionCommand())
 	return root
 }
 
@@ -123,9 +127,22 @@ func show[P, R any](ctx context.Context, c *cli, op api.Operation[P, R], params 
 	return c.print(result, func() { text(result) })
 }
 
-func (c *cli) client() *api.Client { return api.Local(c.home.Socket()) }
+// systemSocket is that of the packaged gateway, open to the group nodegate.
+const systemSocket = "/run/nodegate/control.sock"
+
+// client reaches the user's own gateway, or the system's if they have none.
+func (c *cli) client() *api.Client {
+	_, own := os.Stat(c.home.Database())
+	if _, system := os.Stat(filepath.Dir(systemSocket)); own != nil && system == nil && c.homeFlag+os.Getenv("NODEGATE_HOME") == "" {
+		return api.Local(systemSocket)
+	}
+	return api.Local(c.home.Socket())
+}
 
 func (c *cli) explain(err error) error {
+	if errors.Is(err, api.ErrNoGateway) && errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w\nIt is another user's. For the system's gateway, join the group nodegate and log in again", err)
+	}
 	if errors.Is(err, api.ErrNoGateway) {
 		return fmt.Errorf("%w\nStart one with \"nodegate serve\", or set NODEGATE_HOME if its state is not in %s", err, c.home)
 	}

@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/nodegate/nodegate/gateway"
 	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/legacy"
 )
 
 func (c *cli) serveCommand() *cobra.Command {
@@ -37,6 +40,9 @@ func (c *cli) serveCommand() *cobra.Command {
 		settings, err := config.Load(c.home, flags)
 		if err != nil {
 			return err
+		}
+		if _, err := os.Stat(c.home.Database()); err != nil && legacy.Find() != "" {
+			log.Warn(fmt.Sprintf(`found an installation in %s; to keep its devices paired, stop this and run "nodegate import"`, legacy.Find()))
 		}
 		go returnMemoryWhenQuiet(cmd.Context())
 		return gateway.Run(cmd.Context(), settings, log)

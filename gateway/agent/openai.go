@@ -45,35 +45,49 @@ func (o *openAI) complete(ctx context.Context, r *request) (Message, error) {
 	if err != nil {
 		return Message{}, err
 	}
-	post, err := http.NewRequestWithContext(ctx, http.MethodPost, o.endpoint, bytes.NewReader(text))
+	response, err := o.do(ctx, http.MethodPost, o.endpoint, text)
 	if err != nil {
-		return Message{}, unreachable(err)
-	}
-	post.Header.Set("Content-Type", "application/json")
-	if o.settings.APIKey != "" {
-		post.Header.Set("Authorization", "Bearer "+o.settings.APIKey)
-	}
-	response, err := o.client.Do(post)
-	if err != nil {
-		return Message{}, unreachable(err)
+		return Message{}, err
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusOK && !strings.HasPrefix(response.Header.Get("Content-Type"), "application/json") {
 		return readChunks(response, r, o.openClaw())
 	}
+	failure := o.refusal(response)
+	if failure.status == http.StatusBadRequest && !failure.says(overflowWords...) && o.adapt(failure, body) {
+		return Message{}, fmt.Errorf("%w: %w", errAdapted, failure)
+	}
+	return Message{}, failure
+}
+
+func (o *openAI) do(ctx context.Context, method, endpoint string, body []byte) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, endpoint, bytes.NewReader(body))
+	if err != nil {
+		return nil, unreachable(err)
+	}
+	request.Header.Set("Content-Type", "application/json")
+	if o.settings.APIKey != "" {
+		request.Header.Set("Authorization", "Bearer "+o.settings.APIKey)
+	}
+	response, err := o.client.Do(request)
+	if err != nil {
+		return nil, unreachable(err)
+	}
+	return response, nil
+}
+
+func (o *openAI) refusal(response *http.Response) *serverError {
 	complaint, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // The status says enough without it.
 	failure := refusal(response, complaint)
 	switch {
 	case failure.status == http.StatusOK && failure.message == "":
 		failure.message = "it does not stream"
-	case failure.status == http.StatusBadRequest && !failure.says(overflowWords...) && o.adapt(failure, body):
-		return Message{}, fmt.Errorf("%w: %w", errAdapted, failure)
 	case o.openClaw() && failure.status == http.StatusTooManyRequests:
 		failure.advice = "OpenClaw says that after a wrong secret, so check agent.apiKey"
 	case o.openClaw() && failure.status == http.StatusNotFound:
 		failure.advice = "set gateway.http.endpoints.chatCompletions.enabled in OpenClaw, and check agent.baseUrl"
 	}
-	return Message{}, failure
+	return failure
 }
 
 // adapt changes a parameter that a refusal names, for good. It reports whether

@@ -12,12 +12,13 @@ import (
 // dispatchBuffered handles the lines that have arrived, in order, writes what
 // they caused, and returns how many there were.
 func (c *conn) dispatchBuffered() (handled int) {
+	var size uint64
 	for c.ending.Load() == nil {
 		line, ok := c.reader.Next()
 		if !ok {
 			break
 		}
-		handled++
+		handled, size = handled+1, size+uint64(len(line))+1
 		c.writer = c.writer || c.outbox.claim()
 		c.dispatch(line)
 		c.reserved.release()
@@ -26,6 +27,7 @@ func (c *conn) dispatchBuffered() (handled int) {
 		c.reserved.release() // The long line was blank.
 	}
 	c.flush()
+	c.server.bytesIn.Add(size)
 	// A node that does not read its answers asks nothing more. One that owes a
 	// result cannot read until we have taken that.
 	c.waitUntil(func() bool { return c.outbox.backlog.Load() < pauseBacklog || c.owes() })

@@ -100,6 +100,7 @@ func (c *conn) writeAll() {
 			rest = rest[n:]
 		}
 		c.outbox.writingSince.Store(0)
+		c.server.bytesOut.Add(uint64(len(*batch)))
 		if cap(*batch) <= writeChunk {
 			*batch = (*batch)[:0]
 			outBuffers.Put(batch)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -47,7 +48,7 @@ func InBubble(t *testing.T, test func(*testing.T, *Rig)) {
 		trail := audit.New(db, zap.NewNop())
 		r := &Rig{accepted: make(chan net.Conn), closed: make(chan struct{}), Unblock: make(chan struct{})}
 		r.Server = New(Options{
-			TLS: certs.Config(certificate), Registry: registry, Fleet: fleet.New(registry, trail, nil), Handler: r, Trail: trail,
+			TLS: certs.Config(certificate), Registry: registry, Fleet: fleet.New(registry, trail, nil, func(time.Duration) {}), Handler: r, Trail: trail,
 			Welcome: func(*pairing.Node, net.Addr) frames.Welcome { return frames.Welcome{} },
 		})
 		ctx, cancel := context.WithCancel(t.Context())

@@ -17,6 +17,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nodegate/nodegate/frames"
@@ -65,9 +66,10 @@ type Options struct {
 // Server is the bridge.
 type Server struct {
 	Options
-	epoch  time.Time
-	lobby  lobby
-	memory budget
+	epoch             time.Time
+	lobby             lobby
+	memory            budget
+	bytesIn, bytesOut atomic.Uint64
 	// running counts every goroutine that the Server has started.
 	running     sync.WaitGroup
 	tasks       context.Context // Tasks outlive their connection.
@@ -156,6 +158,9 @@ func (s *Server) snapshot() []*conn {
 	defer s.mu.Unlock()
 	return slices.AppendSeq(make([]*conn, 0, len(s.conns)), maps.Keys(s.conns))
 }
+
+// Bytes returns how many bytes of frames have been read and written.
+func (s *Server) Bytes() (in, out uint64) { return s.bytesIn.Load(), s.bytesOut.Load() }
 
 // now is a clock that never jumps, in a form that fits an atomic.
 func (s *Server) now() int64 { return int64(time.Since(s.epoch)) + 1 }

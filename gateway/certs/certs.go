@@ -51,22 +51,21 @@ func Config(certificate tls.Certificate) *tls.Config {
 	return &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12, SessionTicketsDisabled: true}
 }
 
-// Save writes a certificate and its key as one file, so that a crash cannot
+// Encode returns a certificate and its key as one file, so that a crash cannot
 // leave one without the other.
-func Save(path string, certificate tls.Certificate) error {
+func Encode(certificate tls.Certificate) (file []byte, err error) {
 	key, err := x509.MarshalPKCS8PrivateKey(certificate.PrivateKey)
-	if err != nil {
-		return err
-	}
-	var file []byte
 	for _, der := range certificate.Certificate {
 		file = append(file, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
 	}
-	file = append(file, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	return atomicfile.WriteFile(path, file, 0o600)
+	return append(file, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), err
+}
+
+const ownName = "nodegate"
+
+// Generated reports whether nodegate made the certificate.
+func Generated(certificate tls.Certificate) bool {
+	return certificate.Leaf.Subject.CommonName == ownName
 }
 
 func generate(path string) error {
@@ -76,7 +75,7 @@ func generate(path string) error {
 	}
 	// The dates do not come from the clock, which on a Pi may be anything.
 	template := &x509.Certificate{
-		Subject:     pkix.Name{CommonName: "nodegate"},
+		Subject:     pkix.Name{CommonName: ownName},
 		DNSNames:    []string{"localhost"},
 		NotBefore:   time.Unix(0, 0),
 		NotAfter:    time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC),
@@ -87,5 +86,9 @@ func generate(path string) error {
 	if err != nil {
 		return err
 	}
-	return Save(path, tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key})
+	file, err := Encode(tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key})
+	if err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
+		return err
+	}
+	return atomicfile.WriteFile(path, file, 0o600)
 }

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -46,6 +47,20 @@ type Chat struct {
 	subscribers map[string]map[Subscriber]int
 	interrupted map[string][]Interruption // by node
 	lastFailure error
+	totals      Totals
+}
+
+// Totals counts the runs since the start.
+type Totals struct {
+	Runs                map[string]uint64 // by the Phase that ended them
+	TokensIn, TokensOut uint64
+}
+
+// Totals returns the counts so far.
+func (c *Chat) Totals() Totals {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return Totals{maps.Clone(c.totals.Runs), c.totals.TokensIn, c.totals.TokensOut}
 }
 
 // Interruption is the end of a run that the node which started it has not
@@ -62,6 +77,7 @@ func New(store Store, answerer *agent.Agent, trail *audit.Trail) (*Chat, error) 
 		queues: map[string][]*Run{}, queued: map[string]int{}, notes: map[string]*notes{},
 		subscribers: map[string]map[Subscriber]int{}, interrupted: map[string][]Interruption{},
 	}
+	c.totals.Runs = map[string]uint64{string(Final): 0, string(Failed): 0, string(Aborted): 0}
 	c.runs, c.stop = context.WithCancelCause(context.Background())
 	open, err := store.OpenRuns()
 	if err != nil {

@@ -80,6 +80,9 @@ func (r *Run) run(ctx context.Context, ahead []*Run) {
 
 	c.mu.Lock()
 	r.over = true
+	c.totals.Runs[string(end.Phase)]++
+	c.totals.TokensIn += uint64(max(usage.Input+usage.CacheRead+usage.CacheWrite, 0))
+	c.totals.TokensOut += uint64(max(usage.Output, 0))
 	c.recent.add(r.key, r.ID(), end.Err)
 	if c.queued[r.turn.Speaker.Name]--; c.queued[r.turn.Speaker.Name] == 0 {
 		delete(c.queued, r.turn.Speaker.Name)

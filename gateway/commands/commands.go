@@ -74,6 +74,14 @@ func Describe(name string, said jsontext.Value) Command {
 	return c
 }
 
+// Names returns the names of the known commands.
+func Names() (names []string) {
+	for _, c := range catalogue {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
 // Lookup describes the command of that name.
 func Lookup(name string) Command {
 	if i := slices.IndexFunc(catalogue, func(c Command) bool { return c.Name == name }); i >= 0 {

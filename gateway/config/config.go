@@ -40,9 +40,11 @@ type Bridge struct {
 
 // Control is the port of the control plane and the console.
 type Control struct {
-	Port           Port     `json:"port"`
-	Bind           Bind     `json:"bind"`
-	TLS            TLS      `json:"tls"`
+	Port Port `json:"port"`
+	Bind Bind `json:"bind"`
+	TLS  TLS  `json:"tls"`
+	// GroupSocket is a second control socket, open to its folder's group.
+	GroupSocket    Path     `json:"groupSocket"`
 	JWTSecret      string   `json:"jwtSecret"`
 	Audience       string   `json:"audience"`
 	AllowedOrigins []string `json:"allowedOrigins"`

@@ -25,22 +25,43 @@ func DecodeText(file []byte) ([]byte, error) {
 	return text, nil
 }
 
-// ReadJSON5 reads a file that holds one JSON5 object. An error names the file
-// and, where it can, the line.
-func ReadJSON5(path string) (map[string]any, error) {
+// ReadJSON5Value reads a file that holds one JSON5 value. An error names the
+// file and, where it can, the line.
+func ReadJSON5Value(path string) (any, error) {
 	file, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	object, err := ParseJSON5(file)
+	value, err := parseValue(file)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	return object, nil
+	return value, nil
+}
+
+var errNoObject = errors.New("it must hold one object, in { }")
+
+// ReadJSON5 is ReadJSON5Value for a file that must hold an object.
+func ReadJSON5(path string) (map[string]any, error) {
+	value, err := ReadJSON5Value(path)
+	object, ok := value.(map[string]any)
+	if err == nil && !ok {
+		err = fmt.Errorf("%s: %w", path, errNoObject)
+	}
+	return object, err
 }
 
 // ParseJSON5 parses one JSON5 object.
 func ParseJSON5(file []byte) (map[string]any, error) {
+	value, err := parseValue(file)
+	object, ok := value.(map[string]any)
+	if err == nil && !ok {
+		err = errNoObject
+	}
+	return object, err
+}
+
+func parseValue(file []byte) (value any, err error) {
 	text, err := DecodeText(file)
 	if err != nil {
 		return nil, err
@@ -48,7 +69,6 @@ func ParseJSON5(file []byte) (map[string]any, error) {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, errors.New("it is empty, as after a failed save: restore it, write {} into it, or remove it")
 	}
-	var value any
 	err = json5.Unmarshal(append(text, '\n'), &value) // The newline ends a last comment.
 	if syntax, ok := errors.AsType[*json5.SyntaxError](err); ok {
 		var values []any
@@ -57,11 +77,7 @@ func ParseJSON5(file []byte) (map[string]any, error) {
 		}
 		return nil, fmt.Errorf("line %d: %w", lineAt(text, int(syntax.Offset)-1), err)
 	}
-	object, ok := value.(map[string]any)
-	if err == nil && !ok {
-		err = errors.New("it must hold one object, in { }")
-	}
-	return object, err
+	return value, err
 }
 
 func lineAt(text []byte, offset int) int {

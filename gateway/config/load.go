@@ -22,16 +22,31 @@ func Load(home Home, flags map[string]*pflag.Flag) (Config, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Config{}, err
 	}
+	return layer(home, home.ConfigFile(), file, flags)
+}
+
+// FromObject is Load with parsed JSON in place of the file. Errors call it name.
+func FromObject(home Home, name string, file map[string]any) (Config, error) {
+	return layer(home, name, file, nil)
+}
+
+// Differences returns the keys in which two Configs differ.
+func Differences(a, b Config) []string {
+	ours, theirs := fieldsOf(reflect.ValueOf(a), ""), fieldsOf(reflect.ValueOf(b), "")
+	return slices.DeleteFunc(Keys(), func(key string) bool { return reflect.DeepEqual(ours[key].Interface(), theirs[key].Interface()) })
+}
+
+func layer(home Home, name string, file map[string]any, flags map[string]*pflag.Flag) (Config, error) {
 	c := Default(home)
 	fields := fieldsOf(reflect.ValueOf(&c).Elem(), "")
 	inFile := map[string]any{}
 	if err := flatten(file, "", fields, inFile); err != nil {
-		return Config{}, fmt.Errorf("%s: %w", home.ConfigFile(), err)
+		return Config{}, fmt.Errorf("%s: %w", name, err)
 	}
 
 	layers := viper.New()
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		source := home.ConfigFile()
+		source := name
 		if value, ok := inFile[key]; ok {
 			layers.SetDefault(key, fromFile{value})
 		}

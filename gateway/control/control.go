@@ -14,6 +14,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/chat"
 	"github.com/nodegate/nodegate/gateway/commands"
+	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/fleet"
 	"github.com/nodegate/nodegate/pairing"
@@ -62,6 +63,9 @@ type Options struct {
 	Chat     *chat.Chat
 	// MayCall is what the agent may invoke beyond its defaults.
 	MayCall commands.Rules
+	Home    config.Home
+	// Snapshot copies the database to a new file.
+	Snapshot func(ctx context.Context, path string) error
 	// Secret signs and checks tokens.
 	Secret api.Secret
 	// Status reports what only the gateway's wiring knows.
@@ -138,6 +142,7 @@ func New(options Options) *Control {
 	unary(c, api.RefreshToken, pairing.ScopeRefresh, c.refreshToken)
 	unary(c, api.IssueToken, scopeLocal, c.issueToken)
 	unary(c, api.GetSecret, scopeLocal, c.tokenSecret)
+	stream(c, api.Backup, scopeLocal, c.backup)
 	unary(c, api.ConsoleLink, scopeLocal, c.consoleLink)
 	return c
 }

@@ -96,7 +96,7 @@ func writeResult(w http.ResponseWriter, status int, result any, streams bool) er
 
 // Listen opens the control socket. The caller holds the state folder, so a
 // socket that is already there is left over from a crash.
-func Listen(path string) (net.Listener, error) {
+func Listen(path string, mode fs.FileMode) (net.Listener, error) {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -106,7 +106,7 @@ func Listen(path string) (net.Listener, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot open the control socket: %w", err)
 	}
-	if err := os.Chmod(path, 0o600); err != nil {
+	if err := os.Chmod(path, mode); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	return listener, nil

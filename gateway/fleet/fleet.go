@@ -89,14 +89,16 @@ type Fleet struct {
 	registry *pairing.Registry
 	trail    *audit.Trail
 	denied   commands.Patterns
+	timed    func(time.Duration)
 
 	mu    sync.RWMutex
 	links map[string]*Link
 }
 
-// New returns an empty Fleet that never sends the denied commands.
-func New(registry *pairing.Registry, trail *audit.Trail, denied commands.Patterns) *Fleet {
-	return &Fleet{registry: registry, trail: trail, denied: denied, links: map[string]*Link{}}
+// New returns an empty Fleet that never sends the denied commands, and tells
+// timed how long each invoke that it sent has taken.
+func New(registry *pairing.Registry, trail *audit.Trail, denied commands.Patterns, timed func(time.Duration)) *Fleet {
+	return &Fleet{registry: registry, trail: trail, denied: denied, timed: timed, links: map[string]*Link{}}
 }
 
 // Attach makes conn the node's connection, and closes any older one. It calls

@@ -117,6 +117,7 @@ func (f *Fleet) invoke(ctx context.Context, in Invocation) (Result, *frames.Erro
 	if call == nil {
 		return Result{}, offline(node)
 	}
+	defer func(sent time.Time) { f.timed(time.Since(sent)) }(time.Now())
 	link.Send(line)
 
 	timeout := cmp.Or(in.Timeout, command.Deadline(params))

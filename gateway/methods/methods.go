@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/audit"
@@ -39,11 +40,14 @@ type Options struct {
 	Fleet    *fleet.Fleet
 	Trail    *audit.Trail
 	Settings Settings
+	// Timer returns the function that hears how long a method has taken.
+	Timer func(method string) func(time.Duration)
 }
 
 // Table answers nodes. It is a bridge.Handler, and needs Run.
 type Table struct {
 	Options
+	epoch   time.Time // Time since it costs one reading of the clock, and Now two.
 	methods map[string]method
 	events  map[string]method
 
@@ -68,6 +72,7 @@ type method struct {
 	scope  pairing.Scope // empty for none
 	handle handler
 	denied bool
+	timed  func(time.Duration) // nil for events
 }
 
 func (t *Table) rows() (methods, events map[string]method) {
@@ -117,11 +122,13 @@ func Names() []string {
 
 // New returns the Table.
 func New(options Options) (*Table, error) {
-	t := &Table{Options: options, subscriptions: subscriptions{byLink: map[*fleet.Link]map[string]func(){}}}
+	t := &Table{Options: options, epoch: time.Now(), subscriptions: subscriptions{byLink: map[*fleet.Link]map[string]func(){}}}
 	t.methods, t.events = t.rows()
 	for _, table := range []map[string]method{t.methods, t.events} {
 		for name, m := range table {
-			m.denied = t.Denied.Matches(name)
+			if m.denied = t.Denied.Matches(name); t.methods[name].handle != nil {
+				m.timed = t.Timer(name)
+			}
 			table[name] = m
 		}
 	}
@@ -130,7 +137,18 @@ func New(options Options) (*Table, error) {
 
 // Request answers an RPC, if it is in the table and the node may call it.
 func (t *Table) Request(link *fleet.Link, name string, params frames.Payload) (frames.Payload, Task, error) {
-	return t.call(link, name, t.methods[name], params)
+	m, began := t.methods[name], time.Since(t.epoch)
+	payload, later, err := t.call(link, name, m, params)
+	if later != nil {
+		return payload, func(ctx context.Context) (frames.Payload, error) {
+			defer func() { m.timed(time.Since(t.epoch) - began) }()
+			return later(ctx)
+		}, nil
+	}
+	if err == nil {
+		m.timed(time.Since(t.epoch) - began)
+	}
+	return payload, nil, err
 }
 
 func (t *Table) call(link *fleet.Link, name string, m method, params frames.Payload) (frames.Payload, Task, error) {

@@ -61,9 +61,18 @@ func migrate(db *sql.DB, from int) error {
 	return nil
 }
 
-// Check returns the schema version of the database at path, or why this
-// release must not use it. It writes nothing to the database.
-func Check(path string) (version int, err error) {
+// wholeCheckSize is the largest database whose transcripts are checked at each
+// start. Beyond it, that would keep nodes waiting.
+const wholeCheckSize = 8 << 20
+
+// CheckWhole returns why this release must not use the database at path.
+func CheckWhole(path string) error {
+	_, err := check(path, true)
+	return err
+}
+
+// check returns the database's schema version. It writes nothing to it.
+func check(path string, whole bool) (version int, err error) {
 	damaged := func(cause any) error {
 		return fmt.Errorf("the database %s is damaged (%v) and was left untouched: restore a backup, or move it away to start with no nodes", path, cause)
 	}
@@ -88,12 +97,18 @@ func Check(path string) (version int, err error) {
 	if known := len(migrations()); version > known {
 		return 0, fmt.Errorf("the database %s is from a newer nodegate (format %d, this one reads up to %d) and was left untouched: upgrade nodegate", path, version, known)
 	}
-	var verdict string
-	if err := db.QueryRow("PRAGMA quick_check(1)").Scan(&verdict); err != nil {
-		return 0, damaged(err)
+	parts := []string{"1"} // That is all tables, up to the first fault.
+	if !whole && size > wholeCheckSize {
+		parts = []string{"nodes", "blocks", "devices", "adoptions", "settings", "sessions", "open_runs"}
 	}
-	if verdict != "ok" {
-		return 0, damaged(fmt.Sprintf("%q", verdict))
+	for _, part := range parts {
+		var verdict string
+		if err := db.QueryRow("PRAGMA quick_check(" + part + ")").Scan(&verdict); err != nil {
+			return 0, damaged(err)
+		}
+		if verdict != "ok" {
+			return 0, damaged(fmt.Sprintf("%q", verdict))
+		}
 	}
 	return version, nil
 }

@@ -28,10 +28,12 @@ func (s *Store) Secret(key string) (secret string, err error) {
 	return secret, s.SetSetting(key, secret)
 }
 
+const setSetting = "REPLACE INTO settings VALUES (?, ?)"
+
 // SetSetting stores a setting.
 func (s *Store) SetSetting(key string, value any) error {
 	return s.write(func(tx *sql.Tx) error {
-		_, err := tx.Exec("REPLACE INTO settings VALUES (?, ?)", key, asJSON{value})
+		_, err := tx.Exec(setSetting, key, asJSON{value})
 		return err
 	})
 }

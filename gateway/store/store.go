@@ -35,7 +35,7 @@ func Open(path string) (*Store, error) {
 			return nil, fmt.Errorf("cannot create the database %s: %w", path, err)
 		}
 	}
-	version, err := Check(path)
+	version, err := check(path, false)
 	if err != nil {
 		return nil, err
 	}

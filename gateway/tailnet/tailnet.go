@@ -68,19 +68,16 @@ func (t *Tailnet) Name() string { return t.name }
 
 // Run keeps the State up to date until ctx ends.
 func (t *Tailnet) Run(ctx context.Context) {
-	look := t.lookAtHost
 	if t.embedded != nil {
 		if err := t.startEmbedded(); err != nil {
 			t.update(State{Problem: fmt.Sprintf("cannot start (%v); mend that and restart", err)})
 			return
 		}
 		defer t.embedded.Close()
-		look = t.lookAtEmbedded
 	}
 	for pause := waitInterval; ; pause = min(pause*3/2, steadyInterval) {
-		asking, cancel := context.WithTimeout(ctx, askTime)
-		state := look(asking)
-		if cancel(); ctx.Err() != nil {
+		state := t.Look(ctx)
+		if ctx.Err() != nil {
 			return
 		}
 		t.update(state)
@@ -90,6 +87,16 @@ func (t *Tailnet) Run(ctx context.Context) {
 		case <-time.After(pause):
 		}
 	}
+}
+
+// Look asks for the state once. An embedded node must be running for that.
+func (t *Tailnet) Look(ctx context.Context) State {
+	ctx, cancel := context.WithTimeout(ctx, askTime)
+	defer cancel()
+	if t.embedded != nil {
+		return t.lookAtEmbedded(ctx)
+	}
+	return t.lookAtHost(ctx)
 }
 
 func stateOf(status *ipnstate.Status) State {

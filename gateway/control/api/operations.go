@@ -55,6 +55,7 @@ const (
 	IssueToken   Operation[TokenParams, Token]     = "token.issue"
 	GetSecret    Operation[None, Secret]           = "token.secret"
 	ConsoleLink  Operation[LinkParams, Invitation] = "console.link"
+	Backup       Stream[None, Chunk]               = "backup"
 )
 
 // The error codes that the control plane has beyond those of package frames.
@@ -66,6 +67,11 @@ const (
 	CodeTooLarge         frames.Code = "TOO_LARGE"
 	CodeAborted          frames.Code = "ABORTED"
 )
+
+// Chunk is a piece of a file.
+type Chunk struct {
+	Data []byte `json:"data"`
+}
 
 // Activity is the last hour, a minute at a time.
 type Activity struct {

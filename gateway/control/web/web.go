@@ -34,6 +34,7 @@ type Options struct {
 	Control        *control.Control
 	AllowedOrigins []string
 	AllowedHosts   []string
+	Metrics        http.Handler
 	// OwnNames returns the gateway's MagicDNS names.
 	OwnNames func() []string
 }
@@ -51,6 +52,8 @@ func Handler(options Options) http.Handler {
 	s.mux.HandleFunc("GET /bridge", s.serveSocket)
 	s.mux.HandleFunc(control.Route, s.serveOperation)
 	s.mux.HandleFunc("POST /signin", s.serveSignIn)
+	s.mux.HandleFunc("GET /metrics", s.serveMetrics)
+	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	return s
 }
 
@@ -118,6 +121,17 @@ func (s *server) serveOperation(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithDeadlineCause(ctx, caller.Expires, expired())
 	defer cancel()
 	s.Control.ServeAs(caller, w, r.WithContext(ctx))
+}
+
+// serveMetrics wants a token with the scope read, except on loopback.
+func (s *server) serveMetrics(w http.ResponseWriter, r *http.Request) {
+	if origin := originOf(r); !origin.Addr.IsLoopback() {
+		if caller, refusal := s.Control.Authenticate(bearer(r), "", origin); refusal != nil || !caller.Scopes.Has(pairing.ScopeRead) {
+			control.Fail(w, cmp.Or(refusal, frames.Errorf(frames.CodeForbidden, "the metrics need the scope read")))
+			return
+		}
+	}
+	s.Metrics.ServeHTTP(w, r)
 }
 
 func (s *server) serveSignIn(w http.ResponseWriter, r *http.Request) {
