@@ -3,9 +3,10 @@
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || echo 0.0.0+$$(git rev-parse --short HEAD))
 NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+PRIVATE_NETWORK := unshare --net sh -c 'ip link set lo up && exec \"\$$0\" \"\$$@\"'
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build test test-netns test-interop lint lint-js dist bench
+.PHONY: build test test-netns test-interop lint lint-js dist bench soak fuzz
 
 build:
 	CGO_ENABLED=0 go build -o .build/ ./cmd/...
@@ -16,7 +17,7 @@ test:
 # Needs root, Avahi, dig, named-checkzone, openssl and socat. The test itself gets a
 # network namespace too, so that nothing reaches a real network.
 test-netns:
-	CGO_ENABLED=0 go test -tags netns -parallel 6 -skip TestScripts -exec "unshare --net sh -c 'ip link set lo up && exec \"\$$0\" \"\$$@\"'" $(TESTFLAGS) ./cmd/nodegate
+	CGO_ENABLED=0 go test -tags netns -parallel 6 -run Netns -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./cmd/nodegate
 
 # Needs Chromium and Node.js.
 test-interop: .ci/node_modules
@@ -35,5 +36,17 @@ lint-js: .ci/node_modules
 dist:
 	VERSION=$(VERSION) NFPM="$(NFPM)" sh .packaging/dist.sh
 
-bench: build
-	.build/nodegate-bench $(BENCH)
+bench: build .build/nats-server
+	.build/nodegate-bench -nats .build/nats-server $(BENCH)
+
+.build/nats-server:
+	CGO_ENABLED=0 GOBIN=$(CURDIR)/.build go install github.com/nats-io/nats-server/v2@v2.15.3
+
+# Each takes over half an hour. The soak needs root.
+soak:
+	CGO_ENABLED=0 go test -tags netns,soak -run Soak -timeout 2h -v -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./cmd/nodegate
+
+FUZZTIME ?= 5m
+fuzz:
+	for file in $$(git grep -l '^func Fuzz'); do for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$file); do \
+		CGO_ENABLED=0 go test -run none -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $(TESTFLAGS) ./$$(dirname $$file) || exit; done; done

@@ -176,3 +176,26 @@ func BenchmarkDecodeRequest(b *testing.B) {
 		}
 	}
 }
+
+func FuzzReaderSplitsLikeTheLibrary(f *testing.F) {
+	f.Add([]byte("a\r\n\n b \nrest"), uint8(1), uint16(1), uint32(100))
+	f.Add([]byte("xxxxxxxx"), uint8(200), uint16(9000), uint32(70_000))
+	f.Fuzz(func(t *testing.T, piece []byte, packet uint8, repeats uint16, limit uint32) {
+		stream := append(bytes.Repeat(piece, 1+int(repeats)%(1+200_000/(1+len(piece)))), "\nend\n"...)
+		var want []string
+		wantErr := io.EOF.Error()
+		for line := range bytes.Lines(stream) {
+			if len(line) > int(limit>>8)+1 {
+				wantErr = "longer than the limit"
+				break
+			}
+			if line = bytes.TrimSpace(line); len(line) > 0 {
+				want = append(want, string(line))
+			}
+		}
+		got, err := readAll(frames.NewReader(chunked{bytes.NewReader(stream), 1 + int(packet)*int(packet)}, frames.MaxLine(limit>>8+1)))
+		if !strings.Contains(err.Error(), wantErr) || !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %d lines and %v, want %d and %s", len(got), err, len(want), wantErr)
+		}
+	})
+}

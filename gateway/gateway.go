@@ -5,14 +5,17 @@ package gateway
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/net/netutil"
 
 	"github.com/nodegate/nodegate/discovery"
 	"github.com/nodegate/nodegate/gateway/agent"
@@ -101,10 +104,14 @@ func (g *gateway) openState() error {
 	}
 	g.stops = append(g.stops, unlock)
 	// Whoever has seen the bridge's port open can count on the socket too.
-	if g.socket, err = control.Listen(g.config.Home.Socket(), 0o600); err != nil {
+	switch g.socket, err = control.Listen(g.config.Home.Socket(), 0o600); {
+	case errors.Is(err, syscall.EROFS):
+		g.log.Warn("the disk is read-only: nodes and the control port are served, but the command line is not", zap.Error(err))
+	case err != nil:
 		return err
+	default:
+		g.stops = append(g.stops, func() { _ = g.socket.Close() })
 	}
-	g.stops = append(g.stops, func() { _ = g.socket.Close() })
 	if g.store, err = store.Open(g.config.Home.Database()); err != nil {
 		return err
 	}
@@ -216,7 +223,9 @@ func (g *gateway) startControl() (err error) {
 		Control: operations, AllowedOrigins: settings.AllowedOrigins, AllowedHosts: settings.AllowedHosts, OwnNames: g.tailnetNames,
 		Metrics: g.metrics.Handler(),
 	}))
-	g.spawn(func(ctx context.Context) { operations.ServeSocket(ctx, g.socket) })
+	if g.socket != nil {
+		g.spawn(func(ctx context.Context) { operations.ServeSocket(ctx, g.socket) })
+	}
 	if settings.GroupSocket == "" {
 		return nil
 	}
@@ -227,14 +236,18 @@ func (g *gateway) startControl() (err error) {
 	return err
 }
 
+// maxHTTPConnections keeps a flood on one port from taking the memory and the
+// file descriptors of the others.
+const maxHTTPConnections = 2048
+
 func (g *gateway) serveHTTP(port *bind.Port, tlsConfig *tls.Config, handler http.Handler) {
 	g.spawn(func(ctx context.Context) {
 		port.Serve(ctx, func(listener *bind.Listener) {
-			if tlsConfig == nil {
-				control.ServeHTTP(ctx, listener, handler)
-			} else {
-				control.ServeHTTP(ctx, tls.NewListener(listener, tlsConfig), handler)
+			limited := netutil.LimitListener(listener, maxHTTPConnections)
+			if tlsConfig != nil {
+				limited = tls.NewListener(limited, tlsConfig)
 			}
+			control.ServeHTTP(ctx, limited, handler)
 		})
 	})
 }

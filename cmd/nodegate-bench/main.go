@@ -40,6 +40,10 @@ var suites = []suite{
 	{"tls", (*bench).compareTLS},
 	{"results", (*bench).largeResults},
 	{"chat", (*bench).chat},
+	{"sockets", (*bench).sockets},
+	{"invokes", (*bench).invokes},
+	{"wide", (*bench).wide},
+	{"import", (*bench).imports},
 }
 
 func main() {
@@ -67,6 +71,11 @@ func run() error {
 	flag.StringVar(&b.nodegate, "nodegate", filepath.Join(filepath.Dir(self), "nodegate"), "the gateway's binary")
 	flag.StringVar(&b.nats, "nats", "", "the binary of nats-server, to compare with")
 	only := flag.String("only", strings.Join(names, ","), "the suites to run")
+	var elsewhere remote
+	flag.StringVar(&elsewhere.address, "gateway", "", "load the gateway at this `host:port` instead, which must be your own")
+	flag.StringVar(&elsewhere.control, "control", "", "that gateway's control `URL`")
+	flag.StringVar(&elsewhere.tokenFile, "token-file", "", "a `file` with a JWT that has the scope admin there")
+	flag.StringVar(&elsewhere.pin, "tls-fingerprint", "", "the `SHA-256` of its control port's certificate")
 	echo := flag.String("echo", "", "be the echo server, on this `address`")
 	flag.Parse()
 	if *echo != "" {
@@ -87,6 +96,9 @@ func run() error {
 	}
 	defer os.RemoveAll(b.scratch)
 	defer b.report.print(os.Stdout)
+	if elsewhere.address != "" {
+		return b.loadRemote(ctx, elsewhere)
+	}
 	for _, s := range suites {
 		if !slices.Contains(chosen, s.name) {
 			continue

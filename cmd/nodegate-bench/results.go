@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -53,7 +54,7 @@ func (b *bench) largeResults(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return inTurn(ctx, b.rounds, []peer{home.peer()}, func(_ peer, s *server) error { return b.measureClip(ctx, home, s, video(size)) })
 }
 
 // measureResult times "nodes invoke" as a whole process while another node pings.
@@ -118,12 +119,51 @@ func (n *node) answer(quotedPayload []byte) error {
 
 // runCLI times one command as a whole process.
 func (h *gatewayHome) runCLI(ctx context.Context, stdout io.Writer, args ...string) (time.Duration, error) {
-	var complaints process.Tail
-	cmd := process.Command(ctx, h.bench.nodegate, args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), h.env...), stdout, &complaints
-	began := time.Now()
-	if err := cmd.Run(); err != nil {
-		return 0, complaints.Explain(fmt.Errorf("nodegate %s: %w", strings.Join(args, " "), err))
+	took, _, err := h.watchCLI(ctx, stdout, time.Hour, args...)
+	return took, err
+}
+
+// watchCLI also returns the process's peak memory in MiB, as last seen by a look
+// every so often.
+func (h *gatewayHome) watchCLI(ctx context.Context, stdout io.Writer, every time.Duration, args ...string) (took time.Duration, peak float64, err error) {
+	s := &server{cmd: h.command(ctx, args...)}
+	s.cmd.Stdout, s.cmd.Stderr = stdout, &s.complaints
+	began, ended := time.Now(), make(chan error)
+	if err := s.cmd.Start(); err != nil {
+		return 0, 0, err
 	}
-	return time.Since(began), nil
+	go func() { ended <- s.cmd.Wait() }()
+	for {
+		select {
+		case <-time.After(every):
+			peak = max(peak, s.memory("VmHWM")/1024)
+		case err := <-ended:
+			if err != nil {
+				err = s.complaints.Explain(fmt.Errorf("nodegate %s: %w", strings.Join(args, " "), err))
+			}
+			return time.Since(began), peak, err
+		}
+	}
+}
+
+func (h *gatewayHome) command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := process.Command(ctx, h.bench.nodegate, args...)
+	cmd.Env = append(os.Environ(), h.env...)
+	return cmd
+}
+
+// measureClip times "nodes camera clip" until the video is on the disk.
+func (b *bench) measureClip(ctx context.Context, home *gatewayHome, s *server, payload []byte) error {
+	phone, err := connect(ctx, home.peer(), s.address, 0)
+	if err != nil {
+		return err
+	}
+	defer phone.close()
+	quoted, _ := jsontext.AppendQuote(nil, bytes.ReplaceAll(payload, []byte("/"), []byte(`\/`))) // As Swift writes it.
+	go phone.answer(quoted)                                                                      //nolint:errcheck // The command fails then.
+	took, peak, err := home.watchCLI(ctx, io.Discard, 10*time.Millisecond, "nodes", "camera", "clip", "--node", nodeID(0), "--out", home.home.Path("clip.mp4"))
+	label := fmt.Sprintf("%d MB camera clip", b.resultMB)
+	b.report.addTime(ours, label+": until it is saved", took)
+	b.report.add(ours, label+": the CLI's peak memory", "MiB", peak)
+	return err
 }

@@ -28,7 +28,7 @@ func find(pattern, text string) string {
 	return append(regexp.MustCompile(pattern).FindStringSubmatch(text), "", "")[1]
 }
 
-func TestAvahiSeesThePinThatOpenSSLSees(t *testing.T) {
+func TestNetnsAvahiSeesThePinThatOpenSSLSees(t *testing.T) {
 	_, host, other := twoMachines(t)
 	host.sh("ip link add docker0 type veth peer name inside && ip addr add 172.17.0.1/16 dev docker0 && ip link set docker0 up && ip link set inside up")
 	other.startAvahi()
@@ -48,7 +48,7 @@ func TestAvahiSeesThePinThatOpenSSLSees(t *testing.T) {
 	Equal(t, "distinct pins", len(pins), 1)
 }
 
-func TestAvahiResolvesAwkwardNames(t *testing.T) {
+func TestNetnsAvahiResolvesAwkwardNames(t *testing.T) {
 	for name, instance := range map[string]string{"Büro (2)": `B\195\188ro\032\0402\041`, "a.b": `a\.b`, strings.Repeat("n", 100): strings.Repeat("n", 52)} {
 		t.Run(name[:3], func(t *testing.T) {
 			_, host, other := twoMachines(t)
@@ -64,7 +64,7 @@ func TestAvahiResolvesAwkwardNames(t *testing.T) {
 	}
 }
 
-func TestInterfacesComeAndGo(t *testing.T) {
+func TestNetnsInterfacesComeAndGo(t *testing.T) {
 	t.Parallel()
 	lan, host := newLAN(t), newMachine(t, "host")
 	gateway := host.serve("")
@@ -75,10 +75,11 @@ func TestInterfacesComeAndGo(t *testing.T) {
 	other := newMachine(t, "other").plug(lan, "eth0", "10.9.0.2/24")
 	host.plug(lan, "eth0", "10.9.0.1/24")
 	other.await("nodegate discover", "10.9.0.1:18790\tanswers\t-\tunverified ")
+	host.await("nodegate doctor", "ok       mdns: advertised")
 	Equal(t, "warnings", strings.Count(gateway.String(), "WARN"), 1)
 }
 
-func TestOnlyListenedAddressesAreOffered(t *testing.T) {
+func TestNetnsOnlyListenedAddressesAreOffered(t *testing.T) {
 	lan, host, other := twoMachines(t)
 	host.sh("ip addr add 10.9.0.11/24 dev eth0")
 	host.serve("--bind 10.9.0.11")
@@ -86,7 +87,7 @@ func TestOnlyListenedAddressesAreOffered(t *testing.T) {
 	Contains(t, other.await("nodegate discover --json", `"answers":true`), `"addresses":["10.9.0.11:18790"]`, `"count":1`)
 }
 
-func TestLANBindTurnsAwayTheInternet(t *testing.T) {
+func TestNetnsLANBindTurnsAwayTheInternet(t *testing.T) {
 	_, host, other := twoMachines(t)
 	host.sh("ip route add default via 10.9.0.2")
 	other.sh("ip addr add 198.51.100.7/32 dev eth0")
@@ -99,7 +100,7 @@ func TestLANBindTurnsAwayTheInternet(t *testing.T) {
 	Contains(t, other.sh(knock), "not authenticated")
 }
 
-func TestNamesakesAreToldApart(t *testing.T) {
+func TestNetnsNamesakesAreToldApart(t *testing.T) {
 	lan, host, other := twoMachines(t)
 	twin := newMachine(t, "host").plug(lan, "eth0", "10.9.0.3/24")
 	host.start("nodegate serve")
@@ -113,7 +114,7 @@ func TestNamesakesAreToldApart(t *testing.T) {
 	Contains(t, output, "several gateways", "10.9.0.1:18790", "10.9.0.3:18790")
 }
 
-func TestNodeFollowsItsGatewayAndRefusesAnImpostor(t *testing.T) {
+func TestNetnsNodeFollowsItsGatewayAndRefusesAnImpostor(t *testing.T) {
 	lan, host, pi := twoMachines(t)
 	gateway := host.serve("")
 	node := pi.start("nodegate node")
@@ -155,9 +156,10 @@ func checkWideArea(t *testing.T, gateway, asker *machine, server string) {
 const listeners = "ss -Hltn 'sport = 18790' | awk '{print $4}' | sort | xargs"
 
 // An interface with Tailscale's addresses stands in for tailscaled here.
-func TestTailnetBindWaitsAndServesTheWideArea(t *testing.T) {
+func TestNetnsTailnetBindWaitsAndServesTheWideArea(t *testing.T) {
 	_, host, other := twoMachines(t)
 	host.configure(`{bridge: {bind: "tailnet"}, discovery: {wideArea: {enabled: true}}}`)
+	Contains(t, host.sh("nodegate doctor || true"), "problem  tailnet: waiting for tailscaled", "fix: start Tailscale")
 	host.serve("")
 	host.await("nodegate status", "PROBLEM: waiting for tailscaled")
 	Equal(t, "listeners", host.sh(listeners), "127.0.0.1:18790\n")
@@ -175,7 +177,7 @@ func TestTailnetBindWaitsAndServesTheWideArea(t *testing.T) {
 
 // The control server runs in this process, so the test must be in a network
 // namespace of its own, as "make test-netns" arranges.
-func TestTsnetAndRealTailscaled(t *testing.T) {
+func TestNetnsTsnetAndRealTailscaled(t *testing.T) {
 	lan, host, pi := twoMachines(t)
 	wan, here := newLAN(t), &machine{t: t, pid: fmt.Sprint(os.Getpid())}
 	here.plug(wan, "wan0", "10.8.0.1/24")

@@ -59,7 +59,7 @@ func invokeFlags(cmd *cobra.Command, params *api.InvokeParams) {
 }
 
 // invoke runs a command. The node need not be named if only one is paired.
-func (c *cli) invoke(ctx context.Context, params api.InvokeParams) (api.InvokeResult, error) {
+func (c *cli) invoke(ctx context.Context, params *api.InvokeParams) (api.InvokeResult, error) {
 	if params.Node == "" {
 		paired, err := call(ctx, c, api.ListNodes, api.None{})
 		if err != nil || len(paired.Nodes) != 1 {
@@ -74,7 +74,7 @@ func (c *cli) invoke(ctx context.Context, params api.InvokeParams) (api.InvokeRe
 		defer stop()
 		showing.Go(func() { c.showProgress(waiting, params.Node) })
 	}
-	return call(ctx, c, api.Invoke, params)
+	return call(ctx, c, api.Invoke, *params)
 }
 
 // showProgress says what a slow invoke is waiting for, until ctx ends.
@@ -105,7 +105,7 @@ func (c *cli) invokeCommand() *cobra.Command {
 		if params.Params, err = c.readParams(source); err != nil {
 			return fmt.Errorf("--params: %w", err)
 		}
-		result, err := c.invoke(ctx, params)
+		result, err := c.invoke(ctx, &params)
 		if err != nil {
 			return err
 		}

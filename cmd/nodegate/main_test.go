@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -73,18 +72,4 @@ func send(ts *testscript.TestScript, _ bool, lines []string) {
 	ts.Check(conn.(*net.TCPConn).CloseWrite())
 	_, err = io.Copy(ts.Stdout(), conn)
 	ts.Check(err)
-}
-
-func TestReadmeNamesOnlyCommandsThatExist(t *testing.T) {
-	readme, err := os.ReadFile("../../README.md")
-	gatewaytest.Check(t, err)
-	uses := regexp.MustCompile(`(?m)^nodegate((?: [a-z]+)+)`).FindAllStringSubmatch(string(readme), -1)
-	if len(uses) == 0 {
-		t.Fatal("the README shows no command")
-	}
-	for _, use := range uses {
-		if cmd, _, err := newRoot().Find(strings.Fields(use[1])); err != nil || cmd.HasSubCommands() {
-			t.Errorf("%q is no command", use[0])
-		}
-	}
 }

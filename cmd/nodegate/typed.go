@@ -99,7 +99,7 @@ func (t *typed) invoke(ctx context.Context) (api.InvokeResult, error) {
 		return api.InvokeResult{}, err
 	}
 	t.target.Command, t.target.Params = t.known.Name, text
-	return t.cli.invoke(ctx, t.target)
+	return t.cli.invoke(ctx, &t.target)
 }
 
 // invokeInto runs the command, and parses its payload.

@@ -134,6 +134,7 @@ func ServeHTTP(ctx context.Context, listener net.Listener, handler http.Handler)
 		}),
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       time.Minute, // for a body; it is lifted once that is read
 		IdleTimeout:       time.Minute,
 		MaxHeaderBytes:    32 << 10,
 	}

@@ -8,6 +8,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // applicationID marks a database as ours. It spells "ndgt".
@@ -27,7 +31,7 @@ func migrations() []string {
 // create builds the database aside and moves it into place, so that an empty
 // file at path is always damage and never an interrupted start.
 func create(path string) error {
-	if _, err := os.Stat(path + "-wal"); err == nil {
+	if log, err := os.Stat(path + "-wal"); err == nil && log.Size() > 0 {
 		return fmt.Errorf("it is missing, but its log %s-wal is there: put the database back, or remove the log to start anew", path)
 	}
 	draft := path + ".new"
@@ -65,6 +69,9 @@ func migrate(db *sql.DB, from int) error {
 // start. Beyond it, that would keep nodes waiting.
 const wholeCheckSize = 8 << 20
 
+// diskTrouble are the errors that say nothing against the file itself.
+var diskTrouble = []int{sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN}
+
 // CheckWhole returns why this release must not use the database at path.
 func CheckWhole(path string) error {
 	_, err := check(path, true)
@@ -74,6 +81,9 @@ func CheckWhole(path string) error {
 // check returns the database's schema version. It writes nothing to it.
 func check(path string, whole bool) (version int, err error) {
 	damaged := func(cause any) error {
+		if failure, ok := cause.(*sqlite.Error); ok && slices.Contains(diskTrouble, failure.Code()&0xFF) {
+			return fmt.Errorf("cannot open the database %s (%w): check that its disk has room and can be written", path, failure)
+		}
 		return fmt.Errorf("the database %s is damaged (%v) and was left untouched: restore a backup, or move it away to start with no nodes", path, cause)
 	}
 	file, err := os.Open(path)

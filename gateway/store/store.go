@@ -16,7 +16,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	_ "modernc.org/sqlite" // The driver.
+	"modernc.org/sqlite"
 )
 
 // Store is the database, safe for concurrent use. Writes take turns, and each
@@ -50,7 +50,18 @@ func Open(path string) (*Store, error) {
 }
 
 // Close closes the database. The writer goes last, as it folds the log back in.
-func (s *Store) Close() error { return errors.Join(s.reader.Close(), s.writer.Close()) }
+// The emptied log and its index stay, so that the next start needs no new room
+// on the disk.
+func (s *Store) Close() error {
+	conn, err := s.writer.Conn(context.Background())
+	if err == nil {
+		err = errors.Join(conn.Raw(func(driverConn any) error {
+			_, err := driverConn.(sqlite.FileControl).FileControlPersistWAL("main", 1)
+			return err
+		}), conn.Close())
+	}
+	return errors.Join(err, s.reader.Close(), s.writer.Close())
+}
 
 const (
 	readOnly = "mode=ro&_pragma=busy_timeout(5000)"

@@ -330,3 +330,29 @@ func TestConsoleLinkWorksOnce(t *testing.T) {
 		Contains(t, fmt.Sprint(i, ": ", status, body), c.want)
 	}
 }
+
+// Whatever a client with only read sends, its socket lives, and nothing changes.
+func FuzzFrames(f *testing.F) {
+	shared := Start(f)
+	shared.Add("pi", "light")
+	token := shared.Token("web", pairing.ScopeRead)
+	for _, frame := range []string{
+		query("q", "main", "hi").String(), `{"type":"subscribe","id":1,"sessionId":"main"}`, `{"type":"cancel","id":1}`, `{"type":"auth","token":"a.b.c"}`,
+		`{"type":"req","id":"r","method":"nodes.revoke","params":{"node":"pi"}}`, `{"type":"req","id":"r","method":"events.list","params":{"limit":1}}`,
+	} {
+		f.Add(frame, frame)
+	}
+	f.Fuzz(func(t *testing.T, first, second string) {
+		g := &Gateway{T: t, Operator: shared.Operator, Status: shared.Status}
+		c := dial(g, token)
+		c.send(first)
+		c.send(second)
+		c.send(Object{"type": "req", "id": "the last", "method": "nodes.describe", "params": Object{"node": "pi"}})
+		for frame := c.next(); frame.Text("payload.granted.0") != "light"; frame = c.next() {
+			if frame["type"] == "message" || frame["type"] == "done" || frame["type"] == "error" && frame.Text("code") == "" {
+				t.Fatalf("got %v", frame)
+			}
+		}
+		Equal(t, "sessions", len(Do(g, api.ListSessions, api.SessionsParams{}).Sessions), 0)
+	})
+}
