@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 
@@ -68,7 +69,7 @@ func Validate(text []byte) error { return Unmarshal(text, new(borrowed)) }
 
 // checkDepth leaves syntax errors to the parse that follows it.
 func checkDepth(text []byte) error {
-	if len(text) <= MaxDepth || bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("[")) <= MaxDepth {
+	if len(text) <= MaxDepth || brackets(text) <= MaxDepth {
 		return nil
 	}
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), Lenient)
@@ -78,6 +79,15 @@ func checkDepth(text []byte) error {
 		}
 	}
 	return nil
+}
+
+// brackets counts in pieces: bytes.Count cannot be preempted, so a collection
+// that met it on a whole video would stall every connection.
+func brackets(text []byte) (count int) {
+	for piece := range slices.Chunk(text, SharedBufferSize) {
+		count += bytes.Count(piece, []byte("{")) + bytes.Count(piece, []byte("["))
+	}
+	return count
 }
 
 func explain(err error) error {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -179,11 +180,20 @@ func (c *cli) printResult(result api.InvokeResult) error {
 	}
 	write([]byte(`,"payloadJSON":"`))
 	eachChunk(result.Payload, func(chunk []byte) {
-		quoted = frames.AppendQuoted(quoted[:0], chunk)
-		write(quoted[1 : len(quoted)-1])
+		if needsQuoting(chunk) {
+			quoted = frames.AppendQuoted(quoted[:0], chunk)
+			chunk = quoted[1 : len(quoted)-1]
+		}
+		write(chunk)
 	})
 	write([]byte("\"}\n"))
 	return err
+}
+
+// needsQuoting reports whether a piece of valid JSON must change inside a
+// string. Base64 need not, and searching is much faster than quoting.
+func needsQuoting(json []byte) bool {
+	return slices.ContainsFunc([]byte("\"\\\t\r\n"), func(b byte) bool { return bytes.IndexByte(json, b) >= 0 })
 }
 
 // eachChunk passes text on in pieces of whole characters.

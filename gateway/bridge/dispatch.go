@@ -3,6 +3,7 @@ package bridge
 import (
 	"cmp"
 	"fmt"
+	"runtime"
 	"strings"
 
 	"github.com/nodegate/nodegate/frames"
@@ -19,6 +20,11 @@ func (c *conn) dispatchBuffered() (handled int) {
 			break
 		}
 		handled, size = handled+1, size+uint64(len(line))+1
+		if len(line) > frames.SharedBufferSize {
+			// This thread may be the one that polled the network. Yielding wakes
+			// another to do that, which the runtime would leave for up to 20 ms.
+			runtime.Gosched()
+		}
 		c.writer = c.writer || c.outbox.claim()
 		c.dispatch(line)
 		c.reserved.release()
