@@ -1,0 +1,78 @@
+//go:build netns && soak
+
+package main
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nodegate/nodegate/gateway/control/api"
+	. "github.com/nodegate/nodegate/gateway/gatewaytest"
+)
+
+// settableClock builds nodegate with a wall clock that is off by the duration
+// in a file. Linux has no namespace for that clock, and Go reads it without libc.
+func settableClock(t *testing.T) (dir string, set func(time.Duration)) {
+	dir = t.TempDir()
+	root, err := exec.Command("go", "env", "GOROOT").Output()
+	Check(t, err)
+	original := filepath.Join(strings.TrimSpace(string(root)), "src", "time", "time.go")
+	source, err := os.ReadFile(original)
+	Check(t, err)
+	patched := strings.Replace(string(source), "runtimeNow()\n\tif mono", "runtimeNow()\n\tsec += shift\n\tif mono", 1) + `
+var shift int64
+func readShift() {
+	text, _ := readFile("shift")
+	if d, err := ParseDuration(string(text)); err == nil { shift = int64(d / Second) }
+}
+func init() { readShift(); go func() { for { Sleep(Millisecond); readShift() } }() }`
+	write := func(name, text string) { Check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600)) }
+	write("time.go", patched)
+	write("overlay.json", JSON(Object{"Replace": Object{original: filepath.Join(dir, "time.go")}}))
+	if output, err := exec.Command("go", "build", "-overlay", filepath.Join(dir, "overlay.json"), "-o", dir, ".").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	return dir, func(d time.Duration) {
+		write("shift", d.String())
+		time.Sleep(1500 * time.Millisecond) // Past a sweep.
+	}
+}
+
+func TestSoakClockJumps(t *testing.T) {
+	dir, setClock := settableClock(t)
+	home, prelude := TempHome(t), fmt.Sprintf(`cd %q; PATH="$PWD:$PATH";`, dir)
+	to1970 := time.Until(time.Unix(10, 0))
+	setClock(to1970)
+	b := serveBinary(t, home, prelude)
+	steady, tokens := b.Connect("steady"), map[string]string{}
+	Equal(t, "the gateway's year", time.UnixMilli(Do(b.Gateway, api.ListEvents, api.EventsParams{}).Events[0].TS).UTC().Year(), 1970)
+
+	for i, shift := range []time.Duration{0, time.Hour, -time.Hour, to1970} {
+		id, n := fmt.Sprint("node-", i), b.Dial()
+		n.Send(Object{"type": "pair-request", "nodeId": id})
+		b.Pending(1)
+		setClock(shift)
+		b.Approve()
+		tokens[id] = n.Expect("pair-ok").Text("token")
+		steady.Call("health", nil)
+	}
+
+	b.kill()
+	b = serveBinary(t, home, prelude)
+	certificate, err := os.ReadFile(home.Certificate("bridge"))
+	Check(t, err)
+	trusted := x509.NewCertPool()
+	trusted.AppendCertsFromPEM(certificate)
+	for id, token := range tokens {
+		conn, err := tls.Dial("tcp", b.Address, &tls.Config{RootCAs: trusted, ServerName: "localhost"})
+		Check(t, err)
+		NewNode(t, conn).Enter(id, token)
+	}
+}
