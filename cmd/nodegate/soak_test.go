@@ -183,22 +183,26 @@ func tenVideos(_ context.Context, b *binary) {
 func TestSoakVanishingNodes(t *testing.T) {
 	_, host, far := twoMachines(t)
 	host.serve("")
-	speak := func(m *machine, id, address, then string) *program {
-		token := host.sh("nodegate nodes add " + id + " --commands work 2>/dev/null")
-		return m.start(fmt.Sprintf(`sh -c '{ echo "$0"; %s; sleep 200; } | socat - TCP:%s:18790' '%s'`, then, address, Object{"type": "hello", "nodeId": id, "token": token}))
+	// A node sends what is added to its file.
+	speak := func(m *machine, id, address string) {
+		token := strings.TrimSpace(host.sh("nodegate nodes add " + id + " --commands work 2>/dev/null"))
+		m.sh(fmt.Sprintf("echo '%s' >~/%s", Object{"type": "hello", "nodeId": id, "token": token}, id))
+		m.start(fmt.Sprintf("socat -,ignoreeof TCP:%s:18790 <~/%s", address, id)).await("hello-ok")
 	}
-	speak(far, "vanishing", "10.9.0.1", ":").await("hello-ok")
-	speak(host, "quiet", "127.0.0.1", ":").await("hello-ok")
-	speak(host, "busy", "127.0.0.1", `sleep 33; echo "{\"type\":\"pong\"}"`).await("hello-ok")
+	speak(far, "vanishing", "10.9.0.1")
+	speak(host, "quiet", "127.0.0.1")
+	speak(host, "busy", "127.0.0.1")
 	host.start("nodegate nodes invoke --node busy --command work --invoke-timeout 1s")
 	invoke := host.start("nodegate nodes invoke --node vanishing --command work --invoke-timeout 10m")
 	time.Sleep(time.Second)
 	far.sh(`nft 'add table inet t; add chain inet t in { type filter hook input priority 0; policy drop; }; add chain inet t out { type filter hook output priority 0; policy drop; }'`)
 	began := time.Now()
+	time.Sleep(33 * time.Second) // From its first pong on, a node that is not busy must answer pings.
+	host.sh(`echo '{"type":"pong"}' >>~/busy`)
 	_ = invoke.Wait()
 	t.Logf("the invoke failed after %v: %s", time.Since(began), invoke)
 	Equal(t, "within two minutes", time.Since(began) < 2*time.Minute, true)
-	time.Sleep(20 * time.Second)
+	time.Sleep(time.Until(began.Add(130 * time.Second)))
 	Contains(t, host.sh("nodegate nodes status"), "vanishing\toffline", "quiet\tconnected", "busy\tconnected")
 }
 

@@ -24,6 +24,7 @@ const (
 	pauseBacklog  = 1 << 20  // from here on its requests wait
 	maxBuffers    = 96 << 20 // of all nodes, in and out, apart from the one large line
 	maxTasks      = 64
+	maxAnswering  = 3 // slow requests that run at once, of all nodes
 	lineStallTime = 30 * time.Second
 
 	pingAfter      = 30 * time.Second

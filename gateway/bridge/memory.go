@@ -17,9 +17,13 @@ type budget struct {
 	// over frames.LargeLine, or any when maxBuffers is used up, so that
 	// half-read lines never wait for each other for good.
 	large chan struct{}
+	// answering is held while a slow answer is made, which used does not yet count.
+	answering chan struct{}
 }
 
-func newBudget() budget { return budget{large: make(chan struct{}, 1)} }
+func newBudget() budget {
+	return budget{large: make(chan struct{}, 1), answering: make(chan struct{}, maxAnswering)}
+}
 
 func (b *budget) scarce() bool { return b.used.Load() > maxBuffers }
 

@@ -42,12 +42,25 @@ func (c *conn) enqueue(id frames.ID, run Task) bool {
 
 func (c *conn) work(task queuedTask) {
 	for more := true; more; task, more = c.tasks.next() {
-		c.waitUntil(func() bool { return c.outbox.backlog.Load() < pauseBacklog })
-		payload, err := task.run(c.server.tasks)
-		task.release()
-		if task.id != "" {
-			c.respond(task.id, payload, err)
+		if task.id == "" {
+			_, _ = task.run(c.server.tasks) // An event has no answer.
+		} else {
+			c.answer(task)
 		}
+		task.release()
+	}
+}
+
+// answer runs a request when there is room for its answer, which may be megabytes.
+func (c *conn) answer(task queuedTask) {
+	c.waitUntil(func() bool { return c.outbox.backlog.Load() < pauseBacklog })
+	memory := &c.server.memory
+	memory.answering <- struct{}{}
+	defer func() { <-memory.answering }()
+	c.waitUntil(func() bool { return !memory.scarce() })
+	if why := c.ending.Load(); why == nil || *why != endNotReading {
+		payload, err := task.run(c.server.tasks)
+		c.respond(task.id, payload, err)
 	}
 }
 
