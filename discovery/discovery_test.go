@@ -45,7 +45,7 @@ func TestWideAreaFromResponderToBrowser(t *testing.T) {
 	go func() {
 		done <- ServeZone(ctx, packets, listener, func() Zone { return NewZone(advert, addrs, time.Now()) })
 	}()
-	defer func() { cancel(); <-done }()
+	defer func() { cancel(); <-done }() //nolint:errcheck // The test has checked what it did.
 
 	beacons, err := BrowseWideArea(ctx, packets.LocalAddr().String(), 30*time.Second)
 	if err != nil || len(beacons) != 1 {

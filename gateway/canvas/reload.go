@@ -48,7 +48,7 @@ func (h *Host) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-watcher.Errors: // Events were lost, so something has changed.
+		case <-watcher.Errors: //nolint:errcheck // Events were lost, so something has changed.
 			settled = time.After(settleTime)
 		case event := <-watcher.Events:
 			if !ignored(event.Name) && event.Op != fsnotify.Chmod {

@@ -64,7 +64,7 @@ func first[V any](found map[string]V) []string {
 
 // refusalFix is empty for refusals that keep nobody from connecting.
 func refusalFix(e audit.Event) string {
-	return map[string]string{
+	return map[string]string{ //nolint:gosec // These are hints, not tokens.
 		"bad-token":    `if it is yours, approve it: "nodegate nodes pending" lists it`,
 		"no-token":     `let it pair again, and approve that: "nodegate nodes pending"`,
 		"blocked":      hint.Command("nodes unblock", e.NodeID),

@@ -26,7 +26,7 @@ func (t *Tailnet) Follow(ctx context.Context, what string, serve func(context.Co
 		for _, addr := range state.Addrs {
 			if stops[addr] == nil {
 				var serving context.Context
-				serving, stops[addr] = context.WithCancel(ctx) //nolint:gosec // It ends with ctx, if not above.
+				serving, stops[addr] = context.WithCancel(ctx)
 				running.Go(func() { t.keepServing(serving, what+addr.String(), func() error { return serve(serving, addr) }) })
 			}
 		}
