@@ -113,6 +113,33 @@ func TestRevokeAndUnblock(t *testing.T) {
 	Equal(t, "the kind", g.Pending(1)[0].Kind, pairing.KindAdopt)
 }
 
+func TestRetryFindsItsAdoptionAfterRestart(t *testing.T) {
+	g := Start(t)
+	offer := func() string {
+		n := g.Dial()
+		n.Send(`{"type":"hello","nodeId":"old","token":"an-adopted-token-0123456789abcdefghij","commandInfo":{"a": { "description": "\u0041" }}}`)
+		n.ExpectError("UNAUTHORIZED")
+		return g.Pending(1)[0].ID
+	}
+	before := offer()
+	g.Restart()
+	Equal(t, "the request", offer(), before)
+}
+
+// JSON that the bridge takes must not be JSON that the store refuses.
+func TestOddDeclarationsAreStored(t *testing.T) {
+	const odd = `"displayName":"\ud800","commandInfo":{"a":{"twice":1,"twice":"\ud800` + "\xff" + `"}}}`
+	g := Start(t)
+	stranger := g.Dial()
+	stranger.Send(`{"type":"hello","nodeId":"stranger","token":"an-adopted-token-0123456789abcdefghij",` + odd)
+	stranger.ExpectError("UNAUTHORIZED")
+	g.Restart()
+	g.Approve()
+	g.Restart()
+	g.Dial().Enter("stranger", "an-adopted-token-0123456789abcdefghij")
+	Lacks(t, g.Log(), "not being saved")
+}
+
 func TestFailedHelloKeepsTheIdentity(t *testing.T) {
 	g := Start(t)
 	other := g.Add("other", "secret")

@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	. "github.com/nodegate/nodegate/gateway/gatewaytest"
+	"github.com/nodegate/nodegate/gateway/store"
 )
 
 // The fixture has rows in every table, and never changes.
@@ -24,6 +26,13 @@ func TestFormat1OpensWhole(t *testing.T) {
 		database, err := io.ReadAll(reader)
 		Check(t, err)
 		Check(t, os.WriteFile(c.Home.Database(), database, 0o600))
+
+		// A running gateway would drop this request, which has expired.
+		opened, err := store.Open(c.Home.Database())
+		Check(t, err)
+		stored, err := opened.LoadPairing()
+		Check(t, errors.Join(err, opened.Close()))
+		Contains(t, JSON(stored.Adoptions), "03b87f2e", "stranger")
 	})
 
 	n := g.Dial().Enter("kitchen", kitchen)
@@ -32,13 +41,10 @@ func TestFormat1OpensWhole(t *testing.T) {
 	Contains(t, n.Call("chat.history", Object{"sessionKey": "main"}).String(), "first question", "an answer", "cut off")
 	Equal(t, "messages, with the end of the open run", n.Call("chat.history", Object{"sessionKey": "main"}).Len("messages"), 4)
 
-	Equal(t, "the stored request", g.Pending(1)[0].NodeID, "stranger")
-	for id, token := range map[string]string{"revoked": revoked, "stranger": "0123456789abcdef0123456789abcdef"} {
-		n := g.Dial()
-		n.Send(Object{"type": "hello", "nodeId": id, "token": token})
-		n.Expect("error")
-	}
-	g.Pending(1) // The revoked token raised none.
+	n = g.Dial()
+	n.Send(Object{"type": "hello", "nodeId": "revoked", "token": revoked})
+	n.ExpectError("UNAUTHORIZED")
+	Lacks(t, JSON(Do(g, api.ListPending, api.None{}).Requests), "revoked")
 	Contains(t, JSON(Do(g, api.ListDevices, api.None{})), "doorbell")
 	Contains(t, fmt.Sprint(Do(g, api.ListEvents, api.EventsParams{}).Events), "revoked", "Küche")
 }

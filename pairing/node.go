@@ -90,7 +90,11 @@ func (d Declaration) normal() Declaration {
 	return d
 }
 
-func (d Declaration) equal(other Declaration) bool { return reflect.DeepEqual(d, other) }
+// equal leaves out CommandInfo, which grants nothing and which storing respells.
+func (d Declaration) equal(other Declaration) bool {
+	d.CommandInfo, other.CommandInfo = nil, nil
+	return reflect.DeepEqual(d, other)
+}
 
 // updated lays a newer declaration over d. What the newer one omits stays.
 func (d Declaration) updated(newer Declaration) Declaration {

@@ -70,6 +70,7 @@ func Open(store Store, notify func(Request)) (*Registry, error) {
 	}
 	r.apply(stored)
 	for _, adoption := range stored.Adoptions {
+		adoption.Declaration = adoption.normal()
 		r.requests = append(r.requests, &request{Request: adoption})
 	}
 	return r, nil

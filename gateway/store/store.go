@@ -15,8 +15,9 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"modernc.org/sqlite"
+
+	"github.com/nodegate/nodegate/frames"
 )
 
 // Store is the database, safe for concurrent use. Writes take turns, and each
@@ -66,7 +67,8 @@ func (s *Store) Close() error {
 const (
 	readOnly = "mode=ro&_pragma=busy_timeout(5000)"
 	writable = "mode=rw&_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=journal_mode(WAL)" +
-		"&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)&_pragma=journal_size_limit(8388608)"
+		"&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)&_pragma=journal_size_limit(8388608)" +
+		"&_pragma=fullfsync(1)" // On macOS, a plain fsync stops at the drive's cache.
 )
 
 func connect(path, options string) *sql.DB {
@@ -136,15 +138,15 @@ func queryAll[T any](db querier, scan func(*sql.Rows, *T) error, query string, a
 }
 
 // asJSON is a column that holds a Go value as JSON. To be scanned into, the
-// value must be a pointer.
+// value must be a pointer. It takes all that the bridge takes from a peer.
 type asJSON struct{ value any }
 
 func (c asJSON) Value() (driver.Value, error) {
-	text, err := json.Marshal(c.value, jsontext.AllowInvalidUTF8(true))
+	text, err := json.Marshal(c.value, frames.Lenient)
 	return string(text), err
 }
 
 func (c asJSON) Scan(column any) error {
 	text, _ := column.(string)
-	return json.Unmarshal([]byte(text), c.value)
+	return json.Unmarshal([]byte(text), c.value, frames.Lenient)
 }
