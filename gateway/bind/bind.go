@@ -54,12 +54,18 @@ type Port struct {
 
 // Open listens on every address that exists now.
 func Open(options Options) (*Port, error) {
-	p := &Port{options: options, number: options.Port.Number(), literals: options.Bind.Addrs()}
-	if err := p.open(); err != nil {
+	for attempt := 1; ; attempt++ {
+		p := &Port{options: options, number: options.Port.Number(), literals: options.Bind.Addrs()}
+		err := p.open()
+		if err == nil {
+			return p, nil
+		}
 		p.Close()
-		return nil, err
+		// The free port of the first address may be taken on the next.
+		if options.Port.Number() != 0 || !errors.Is(err, syscall.EADDRINUSE) || attempt == 10 {
+			return nil, err
+		}
 	}
-	return p, nil
 }
 
 func (p *Port) has(bind string) bool { return p.options.Bind.Has(bind) }
