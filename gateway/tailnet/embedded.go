@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 	"tailscale.com/envknob"
+	"tailscale.com/ipn"
 	"tailscale.com/logtail"
 	"tailscale.com/tsnet"
 
@@ -42,6 +43,10 @@ func (t *Tailnet) lookAtEmbedded(ctx context.Context) State {
 		return before // A busy moment is no reason to stop listening.
 	} else if err != nil {
 		return State{Problem: fmt.Sprintf("cannot read its state: %v", err)}
+	}
+	// tsnet asks for a login only at its start, not when its key expires.
+	if status.BackendState == ipn.NeedsLogin.String() && status.AuthURL == "" && t.State().Problem == "" {
+		_ = t.client.StartLoginInteractive(ctx) // The state shows what came of it.
 	}
 	return stateOf(status)
 }

@@ -101,7 +101,7 @@ func (t *Tailnet) Look(ctx context.Context) State {
 
 func stateOf(status *ipnstate.Status) State {
 	switch {
-	case status.AuthURL != "":
+	case status.AuthURL != "" && status.BackendState != ipn.Running.String():
 		return State{Problem: "waiting for a login at " + status.AuthURL}
 	case status.BackendState != ipn.Running.String(): // It goes on reporting its addresses.
 		return State{Problem: strings.Join(append([]string{"waiting for Tailscale, whose state is " + status.BackendState}, status.Health...), "; ")}

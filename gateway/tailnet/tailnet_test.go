@@ -116,6 +116,12 @@ func TestLoginURLIsShownAndTheBridgeServesMeanwhile(t *testing.T) {
 	g.Connect("local")
 	control.CompleteAuth(strings.TrimPrefix(waiting.Detail, "waiting for a login at "))
 	awaitStatus(g, "up at")
+
+	// An expired key begins a new login, which this server refuses until it relents.
+	control.SetExpireAllNodes(true)
+	awaitStatus(g, "login error")
+	control.SetExpireAllNodes(false)
+	awaitStatus(g, "up at")
 }
 
 func TestWrongAuthKeyShowsInStatus(t *testing.T) {
