@@ -24,7 +24,8 @@ type devices struct{ invoked []string }
 
 func (d *devices) Offers() []commands.Offer {
 	nodes := []commands.Target{{ID: "pi", Self: true}}
-	return []commands.Offer{{Command: commands.Lookup("camera.snap"), Nodes: nodes}, {Command: commands.Lookup("lamp.set"), Nodes: nodes}}
+	lamp := commands.Describe("lamp.set", []byte(`{"params":{"type":"object","anyOf":[{"required":["n"]}]}}`))
+	return []commands.Offer{{Command: commands.Lookup("camera.snap"), Nodes: nodes}, {Command: lamp, Nodes: nodes}}
 }
 
 func (d *devices) Invoke(_ context.Context, _, _, command string, params map[string]any, use func([]byte)) error {
@@ -212,6 +213,8 @@ func TestAnthropic(t *testing.T) {
 			delta(1, "input_json", "partial_json", `{"n"`), delta(2, "input_json", "partial_json", ""), delta(1, "input_json", "partial_json", `:1}`)), hi),
 			text: "Hi", invoked: []string{`lamp.set{"n":1}`, "camera.snap{}"}, requests: 2,
 			sent: []string{`[{"signature":"sig","thinking":"","type":"thinking"},{"id":"a","input":{"n":1}`, `"tool_use_id":"a","type":"tool_result"},{"content"`, `"media_type":"image/jpeg"`}},
+		"a refused schema": {script: steps(refuse(400, `{"error":{"message":"tools.1.custom.input_schema: no anyOf at the top level"}}`), hi),
+			text: "Hi", requests: 2, sent: []string{`\"anyOf\"`, `"facing"`}, unsent: []string{`"anyOf"`}},
 		"no end":                {script: claudeStream("", text...), text: "Hi", err: "broke off"},
 		"an error after text":   {script: claudeStream("", append(text, overloaded)...), text: "Hi", err: "Overloaded"},
 		"an error before text":  {script: steps(claudeStream("", overloaded), hi), text: "Hi", requests: 2},

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -57,6 +58,8 @@ func (a *Agent) ask(ctx context.Context, r *request, continues bool) (Message, e
 			r.messages, r.fresh = trim(r.messages, sizeOf(smaller)), 0
 		case failure.says("does not support tools", "tool-choice", "tool choice", "support tool use") && sent.tools != nil:
 			a.noTools.Store(true)
+		case failure.status == http.StatusBadRequest && failure.says("schema") && slices.ContainsFunc(sent.tools, tool.hasOwnSchema):
+			r.tools = withoutOwnSchemas(r.tools)
 		case failure.status == http.StatusBadRequest && failure.says("image") && images > 0:
 			images = 0 // Or one that the model cannot take would spoil every later turn.
 		case failure.temporary() && retries < maxRetries && failure.retryAfter <= maxRetryWait:

@@ -49,13 +49,35 @@ func toolsOf(invoker Invoker) (tools []tool) {
 	}
 	offers := invoker.Offers()
 	for _, offer := range offers[:min(len(offers), maxTools)] {
-		t := tool{Offer: offer, name: toolName(offer.Name), schema: offer.Schema()}
+		t := tool{Offer: offer, name: toolName(offer.Name), schema: schemaOf(offer.Command)}
 		if slices.ContainsFunc(tools, func(other tool) bool { return other.name == t.name }) {
 			t.name += fmt.Sprintf("_%08x", crc32.ChecksumIEEE([]byte(offer.Name)))
 		}
 		t.description = fmt.Sprintf("%s (the device command %s). Devices: %s.", cmp.Or(offer.Summary, "Run a command of the owner's"), offer.Name, listNodes(offer.Nodes))
-		t.schema["properties"].(map[string]any)["node"] = map[string]any{"type": "string", "description": "the id of the device"}
 		tools = append(tools, t)
+	}
+	return tools
+}
+
+func schemaOf(command commands.Command) map[string]any {
+	schema := command.Schema()
+	schema["properties"].(map[string]any)["node"] = map[string]any{"type": "string", "description": "the id of the device"}
+	return schema
+}
+
+func (t tool) hasOwnSchema() bool { return t.OwnSchema != nil }
+
+// withoutOwnSchemas moves the schemas that nodes wrote into the descriptions.
+// Each service takes its own subset of JSON Schema, and refuses the whole
+// request for one tool outside it.
+func withoutOwnSchemas(tools []tool) []tool {
+	tools = slices.Clone(tools)
+	for i := range tools {
+		if t := &tools[i]; t.hasOwnSchema() {
+			t.description += fmt.Sprintf(" Its further params follow this JSON Schema: %.2000s", []byte(t.OwnSchema))
+			t.OwnSchema = nil
+			t.schema = schemaOf(t.Command)
+		}
 	}
 	return tools
 }
