@@ -144,7 +144,7 @@ func (g *gateway) openChat() (err error) {
 	g.methods, err = methods.New(methods.Options{
 		Denied: g.config.Bridge.Methods.Deny, MayCall: commands.Rules(g.config.Agent.MayCall),
 		UI: g.config.UI, Talk: g.config.Talk, Skills: g.config.Skills,
-		Chat: g.chat, Fleet: g.fleet, Trail: g.trail, Settings: g.store, Timer: g.metrics.RPCTimer,
+		Chat: g.chat, Fleet: g.fleet, Trail: g.trail, Settings: g.store, Meter: g.metrics,
 	})
 	return err
 }

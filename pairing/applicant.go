@@ -50,7 +50,8 @@ func (r *Registry) Hello(claim Declaration, token string, origin Origin) (*Node,
 	node := *old
 	node.Declaration, node.LastSeen, node.LastOrigin = old.updated(claim), time.Now(), origin
 	node.refreshAsk()
-	r.nodes[node.NodeID], r.unsaved[node.NodeID] = &node, struct{}{}
+	r.set(node.NodeID, &node)
+	r.unsaved[node.NodeID] = struct{}{}
 	r.mu.Unlock()
 
 	if node.Ask != nil && (old.Ask == nil || old.Ask.ID != node.Ask.ID) {

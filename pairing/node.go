@@ -17,6 +17,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -48,6 +49,9 @@ type Node struct {
 	ApprovedAt time.Time `json:"approvedAt"`
 	LastSeen   time.Time `json:"lastSeen,omitzero"`
 	LastOrigin Origin    `json:"lastOrigin,omitzero"`
+
+	// outdated is set once the Registry has replaced or removed this Node.
+	outdated *atomic.Bool
 }
 
 // Ask is a paired node's request for commands that it was not granted.

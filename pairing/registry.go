@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -83,6 +84,28 @@ func (r *Registry) Node(id string) *Node {
 	return r.nodes[id]
 }
 
+// set replaces a node, or removes it. The caller holds mu.
+func (r *Registry) set(id string, node *Node) {
+	if old := r.nodes[id]; old != nil {
+		old.outdated.Store(true)
+	}
+	if node == nil {
+		delete(r.nodes, id)
+		return
+	}
+	node.outdated = new(atomic.Bool)
+	r.nodes[id] = node
+}
+
+// Latest is Node for one who has an earlier answer. It takes no lock unless the
+// node has changed since.
+func (r *Registry) Latest(earlier *Node) *Node {
+	if earlier.outdated != nil && !earlier.outdated.Load() {
+		return earlier
+	}
+	return r.Node(earlier.NodeID)
+}
+
 // Nodes returns all paired nodes, in no order.
 func (r *Registry) Nodes() []*Node {
 	r.mu.RLock()
@@ -97,7 +120,8 @@ func (r *Registry) Seen(id string) {
 	if old := r.nodes[id]; old != nil {
 		node := *old
 		node.LastSeen = time.Now()
-		r.nodes[id], r.unsaved[id] = &node, struct{}{}
+		r.set(id, &node)
+		r.unsaved[id] = struct{}{}
 	}
 }
 
@@ -178,10 +202,10 @@ func (r *Registry) apply(change Change) {
 			merged.refreshAsk()
 			node, r.unsaved[id] = &merged, struct{}{}
 		}
-		r.nodes[id] = node
+		r.set(id, node)
 	}
 	for _, id := range change.DeleteNodes {
-		delete(r.nodes, id)
+		r.set(id, nil)
 	}
 	for _, device := range change.Devices {
 		r.devices[device.ID] = device

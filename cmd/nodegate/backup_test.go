@@ -50,6 +50,6 @@ func TestMetricsHaveNoLabelFromOutside(t *testing.T) {
 	text, err := io.ReadAll(response.Body)
 	Check(t, err)
 	Contains(t, string(text), "nodegate_nodes_online 1", `nodegate_refusals_total{reason="forbidden"} 1`,
-		`nodegate_rpc_duration_seconds_count{method="health"} 1`, `nodegate_runs_total{state="error"} 1`)
+		`nodegate_rpcs_total{method="health"} 1`, `nodegate_rpc_duration_seconds_count{method="chat.send"} 1`, `nodegate_runs_total{state="error"} 1`)
 	Lacks(t, string(text), "made.up", "made-up")
 }

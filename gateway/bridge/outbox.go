@@ -58,9 +58,15 @@ func (c *conn) queue(appendLine func([]byte) []byte) {
 	}
 }
 
+// addBacklog charges the shared budget in whole steps, so that small answers do
+// not make all cores fight over it.
 func (c *conn) addBacklog(bytes int) int64 {
-	c.server.memory.used.Add(int64(bytes))
-	return c.outbox.backlog.Add(int64(bytes))
+	const step = 1 << 10
+	backlog := c.outbox.backlog.Add(int64(bytes))
+	if steps := backlog/step - (backlog-int64(bytes))/step; steps != 0 {
+		c.server.memory.used.Add(steps * step)
+	}
+	return backlog
 }
 
 // claim makes the caller the writer, unless there is one. It must then flush.

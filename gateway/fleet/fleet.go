@@ -56,7 +56,8 @@ type Link struct {
 
 	fleet    *Fleet
 	token    pairing.TokenHash
-	owed     atomic.Int32 // len(calls)
+	node     atomic.Pointer[pairing.Node] // as last seen
+	owed     atomic.Int32                 // len(calls)
 	rtt      atomic.Int64
 	detached atomic.Bool
 	reads    atomic.Bool // it had the scope read at the last Review
@@ -69,10 +70,15 @@ type Link struct {
 
 // Node returns the node as it is now, or nil once this link's token is dead.
 func (l *Link) Node() *pairing.Node {
-	if node := l.fleet.registry.Node(l.NodeID); node != nil && node.Token == l.token {
-		return node
+	known := l.node.Load()
+	node := l.fleet.registry.Latest(known)
+	if node == nil || node.Token != l.token {
+		return nil
 	}
-	return nil
+	if node != known {
+		l.node.Store(node)
+	}
+	return node
 }
 
 // Owes reports whether the node has an invoke to answer.
@@ -105,6 +111,7 @@ func New(registry *pairing.Registry, trail *audit.Trail, denied commands.Pattern
 // welcome before anyone else can send to conn.
 func (f *Fleet) Attach(node *pairing.Node, origin pairing.Origin, conn Conn, welcome func(*Link)) (*Link, error) {
 	link := &Link{Conn: conn, NodeID: node.NodeID, Origin: origin, Since: time.Now(), fleet: f, token: node.Token}
+	link.node.Store(node)
 	link.reads.Store(node.Scopes.Has(pairing.ScopeRead))
 	f.mu.Lock()
 	// Under mu, a revocation has either been seen here or will find the link.

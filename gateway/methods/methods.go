@@ -27,6 +27,13 @@ type Settings interface {
 	SetSetting(key string, value any) error
 }
 
+// Meter counts all requests, and times those that may wait. The others take
+// less time than reading the clock twice and recording it would.
+type Meter interface {
+	RPCCounter(method string) func()
+	TimeRPC(method string, took time.Duration)
+}
+
 // Options are what the methods work on.
 type Options struct {
 	Denied  commands.Patterns
@@ -40,14 +47,12 @@ type Options struct {
 	Fleet    *fleet.Fleet
 	Trail    *audit.Trail
 	Settings Settings
-	// Timer returns the function that hears how long a method has taken.
-	Timer func(method string) func(time.Duration)
+	Meter    Meter
 }
 
 // Table answers nodes. It is a bridge.Handler, and needs Run.
 type Table struct {
 	Options
-	epoch   time.Time // Time since it costs one reading of the clock, and Now two.
 	methods map[string]method
 	events  map[string]method
 
@@ -72,7 +77,7 @@ type method struct {
 	scope  pairing.Scope // empty for none
 	handle handler
 	denied bool
-	timed  func(time.Duration) // nil for events
+	count  func() // nil for events
 }
 
 func (t *Table) rows() (methods, events map[string]method) {
@@ -122,12 +127,12 @@ func Names() []string {
 
 // New returns the Table.
 func New(options Options) (*Table, error) {
-	t := &Table{Options: options, epoch: time.Now(), subscriptions: subscriptions{byLink: map[*fleet.Link]map[string]func(){}}}
+	t := &Table{Options: options, subscriptions: subscriptions{byLink: map[*fleet.Link]map[string]func(){}}}
 	t.methods, t.events = t.rows()
 	for _, table := range []map[string]method{t.methods, t.events} {
 		for name, m := range table {
 			if m.denied = t.Denied.Matches(name); t.methods[name].handle != nil {
-				m.timed = t.Timer(name)
+				m.count = t.Meter.RPCCounter(name)
 			}
 			table[name] = m
 		}
@@ -137,18 +142,19 @@ func New(options Options) (*Table, error) {
 
 // Request answers an RPC, if it is in the table and the node may call it.
 func (t *Table) Request(link *fleet.Link, name string, params frames.Payload) (frames.Payload, Task, error) {
-	m, began := t.methods[name], time.Since(t.epoch)
+	m, known := t.methods[name]
+	if known {
+		m.count()
+	}
 	payload, later, err := t.call(link, name, m, params)
-	if later != nil {
-		return payload, func(ctx context.Context) (frames.Payload, error) {
-			defer func() { m.timed(time.Since(t.epoch) - began) }()
-			return later(ctx)
-		}, nil
+	if later == nil {
+		return payload, nil, err
 	}
-	if err == nil {
-		m.timed(time.Since(t.epoch) - began)
-	}
-	return payload, nil, err
+	began := time.Now()
+	return payload, func(ctx context.Context) (frames.Payload, error) {
+		defer func() { t.Meter.TimeRPC(name, time.Since(began)) }()
+		return later(ctx)
+	}, nil
 }
 
 func (t *Table) call(link *fleet.Link, name string, m method, params frames.Payload) (frames.Payload, Task, error) {

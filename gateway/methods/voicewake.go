@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/fleet"
@@ -21,17 +22,13 @@ type triggers struct {
 type wakeWords struct {
 	// changing orders the changes, so that nodes hear them as they were stored.
 	changing sync.Mutex
+	answer   atomic.Pointer[frames.Payload]
 
-	mu     sync.RWMutex
-	answer frames.Payload
-	event  []byte
+	mu    sync.RWMutex
+	event []byte
 }
 
-func (w *wakeWords) payload() frames.Payload {
-	w.mu.RLock()
-	defer w.mu.RUnlock()
-	return w.answer
-}
+func (w *wakeWords) payload() frames.Payload { return *w.answer.Load() }
 
 // greet holds mu while it sends, or old words could overtake a change.
 func (w *wakeWords) greet(link *fleet.Link) {
@@ -50,8 +47,9 @@ func (t *Table) loadWakeWords() error {
 func (t *Table) announceWakeWords(words []string) {
 	answer := frames.NewPayload(triggers{words})
 	event := frames.Event("voicewake.changed", answer)
+	t.wakeWords.answer.Store(&answer)
 	t.wakeWords.mu.Lock()
-	t.wakeWords.answer, t.wakeWords.event = answer, event
+	t.wakeWords.event = event
 	t.wakeWords.mu.Unlock()
 	t.Fleet.Broadcast(event)
 }

@@ -22,11 +22,12 @@ type Figures struct {
 	Events                  map[audit.Count]uint64
 }
 
-// Metrics times invokes and RPCs, and asks for all else when it is scraped.
+// Metrics hears of invokes and RPCs, and asks for all else when it is scraped.
 type Metrics struct {
 	figures func() Figures
 	invokes prometheus.Histogram
-	rpcs    *prometheus.HistogramVec
+	rpcs    *prometheus.CounterVec
+	waits   *prometheus.HistogramVec
 }
 
 // New returns the Metrics of one gateway.
@@ -36,8 +37,9 @@ func New(figures func() Figures) *Metrics {
 		invokes: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: "nodegate_invoke_duration_seconds", Help: "Time from sending an invoke to its end.", Buckets: prometheus.ExponentialBuckets(0.001, 4, 10),
 		}),
-		rpcs: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "nodegate_rpc_duration_seconds", Help: "Time to answer a node's request.", Buckets: prometheus.ExponentialBuckets(0.0001, 4, 8),
+		rpcs: prometheus.NewCounterVec(prometheus.CounterOpts{Name: "nodegate_rpcs_total", Help: "Requests that nodes have made."}, []string{"method"}),
+		waits: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "nodegate_rpc_duration_seconds", Help: "Time to answer a request that is not answered from memory.", Buckets: prometheus.ExponentialBuckets(0.0001, 4, 8),
 		}, []string{"method"}),
 	}
 }
@@ -45,16 +47,18 @@ func New(figures func() Figures) *Metrics {
 // TimeInvoke notes how long an invoke took.
 func (m *Metrics) TimeInvoke(d time.Duration) { m.invokes.Observe(d.Seconds()) }
 
-// RPCTimer returns the function that notes how long a method of the allowlist took.
-func (m *Metrics) RPCTimer(method string) func(time.Duration) {
-	histogram := m.rpcs.WithLabelValues(method)
-	return func(d time.Duration) { histogram.Observe(d.Seconds()) }
+// RPCCounter returns the function that counts a request for a method of the allowlist.
+func (m *Metrics) RPCCounter(method string) func() { return m.rpcs.WithLabelValues(method).Inc }
+
+// TimeRPC notes how long a method of the allowlist took.
+func (m *Metrics) TimeRPC(method string, d time.Duration) {
+	m.waits.WithLabelValues(method).Observe(d.Seconds())
 }
 
 // Handler returns the handler of /metrics.
 func (m *Metrics) Handler() http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(m.invokes, m.rpcs, scraped(m.figures), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(m.invokes, m.rpcs, m.waits, scraped(m.figures), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
