@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"runtime"
 	"sync"
 )
 
@@ -157,9 +158,19 @@ func (r *Reader) Shrink() {
 // moveTo puts the unread bytes at the start of buffer, which takes over.
 func (r *Reader) moveTo(buffer []byte) {
 	old := r.buffer
-	r.end = copy(buffer, old[r.start:r.end])
+	r.end = copyYielding(buffer, old[r.start:r.end])
 	r.buffer, r.start, r.scanned = buffer, 0, r.scanned-r.start
 	if len(old) == SharedBufferSize && len(buffer) != SharedBufferSize {
 		sharedBuffers.Put((*[SharedBufferSize]byte)(old))
 	}
+}
+
+// copyYielding is copy. That cannot be preempted, and megabytes of page faults
+// would hold up a collection, and with it every connection.
+func copyYielding(dst, src []byte) (n int) {
+	const piece = 256 << 10
+	for ; len(src)-n > piece; runtime.Gosched() {
+		n += copy(dst[n:], src[n:n+piece])
+	}
+	return n + copy(dst[n:], src[n:])
 }

@@ -66,6 +66,9 @@ func (b *bench) measureResult(ctx context.Context, home *gatewayHome, s *server,
 	}
 	defer closeAll(nodes)
 	quoted, _ := jsontext.AppendQuote(nil, payload) // It is valid UTF-8.
+	printed := bytes.NewBuffer(make([]byte, 4*len(quoted)))
+	clear(printed.Bytes()) // So that its page faults are not timed.
+	printed.Reset()
 
 	var finished atomic.Bool
 	var pings []time.Duration
@@ -78,9 +81,6 @@ func (b *bench) measureResult(ctx context.Context, home *gatewayHome, s *server,
 		}, func() error { return nodes[1].do(p.ping) })
 		return err
 	})
-	printed := bytes.NewBuffer(make([]byte, 4*len(quoted)))
-	clear(printed.Bytes()) // So that its page faults are not timed.
-	printed.Reset()
 	took, err := home.runCLI(ctx, printed, "nodes", "invoke", "--node", nodeID(0), "--command", "camera.clip")
 	if finished.Store(true); err != nil {
 		return err
