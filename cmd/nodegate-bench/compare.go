@@ -130,6 +130,12 @@ func (b *bench) emptyMemory(ctx context.Context, p peer, s *server) (float64, er
 	if !p.tls {
 		b.report.addTime(p.name, "no nodes: time to listen", s.startup)
 		b.report.add(p.name, "no nodes: resident memory", "MiB", s.memory("VmRSS")/1024)
+		b.report.add(p.name, "no nodes: of that, not pages of files", "MiB", s.memory("RssAnon")/1024)
+	}
+	if b.idleTime > 0 && !p.tls && p.name == ours {
+		before := s.cpuTime()
+		time.Sleep(b.idleTime)
+		b.report.add(p.name, "no nodes: processor time", "% of a core", 100*float64(s.cpuTime()-before)/float64(b.idleTime))
 	}
 	return s.memory("VmRSS"), nil
 }

@@ -47,7 +47,7 @@ func awaitStatus(g *Gateway, text string) (service api.Service) {
 	return service
 }
 
-func dial(t *testing.T, from *tsnet.Server, network, address string) (conn net.Conn) {
+func dial(t testing.TB, from *tsnet.Server, network, address string) (conn net.Conn) {
 	Eventually(t, address+" can be dialled", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 		defer cancel()
@@ -133,4 +133,24 @@ func TestNothingStartsUnlessAskedFor(t *testing.T) {
 	g := Start(t)
 	_, err := os.Stat(g.Config.Home.Path("tsnet"))
 	Equal(t, "no state, and the first service", []any{os.IsNotExist(err), g.Status.Services[0].Name}, []any{true, "canvas"})
+}
+
+// Both ends of the tunnel run in this process.
+func BenchmarkInvokeThroughTsnet(b *testing.B) {
+	control := tailnettest.Start(b, "127.0.0.1", nil)
+	g := Start(b, inTailnet(control, ""))
+	awaitStatus(g, "up at")
+	address := fmt.Sprint("nodegate.", tailnettest.Domain, ":", g.Status.Port)
+	n := NewNode(b, dial(b, control.Join("phone"), "tcp", address)).Enter("p", g.Add("p", "read"))
+	for _, size := range []int{100, 1e6, 1e7} {
+		b.Run(fmt.Sprint(size, "B"), func(b *testing.B) {
+			text := strings.Repeat("x", size)
+			for b.Loop() {
+				wait := g.Invoke(api.InvokeParams{Node: "p", Command: "read"})
+				fmt.Fprintf(n, `{"type":"invoke-res","id":%q,"ok":true,"payload":["%s"]}`+"\n", n.Expect("invoke")["id"], text)
+				result, err := wait()
+				Equal(b, "the result", []any{err, len(result.Payload)}, []any{nil, size + 4})
+			}
+		})
+	}
 }

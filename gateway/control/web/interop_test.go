@@ -130,3 +130,22 @@ func TestInteropEveryViewFits(t *testing.T) {
 	tab.Sees("Take a photo")
 	tab.Photograph("full-node")
 }
+
+// From opening the page Nodes until its list is drawn.
+func BenchmarkConsoleNodes(b *testing.B) {
+	for _, count := range []int{1000, 10_000} {
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			g := Start(b)
+			for i := range count {
+				g.Add(fmt.Sprint("node-", i), "camera.snap")
+			}
+			tab, added := signIn(g, 0), 0
+			for b.Loop() {
+				added++
+				g.Add(fmt.Sprint("further-", added))
+				tab.Eval(`location.hash = '#nodes', dispatchEvent(new Event('hashchange'))`)
+				tab.Sees(fmt.Sprintf("0 of %d online", count+added))
+			}
+		})
+	}
+}
