@@ -23,7 +23,10 @@ func settableClock(t *testing.T) (dir string, set func(time.Duration)) {
 	dir = t.TempDir()
 	root, err := exec.Command("go", "env", "GOROOT").Output()
 	Check(t, err)
-	original := filepath.Join(strings.TrimSpace(string(root)), "src", "time", "time.go")
+	// An overlay would be refused for a toolchain in the module cache.
+	toolchain := t.TempDir()
+	Check(t, os.CopyFS(toolchain, os.DirFS(strings.TrimSpace(string(root)))))
+	original := filepath.Join(toolchain, "src", "time", "time.go")
 	source, err := os.ReadFile(original)
 	Check(t, err)
 	patched := strings.Replace(string(source), "runtimeNow()\n\tif mono", "runtimeNow()\n\tsec += shift\n\tif mono", 1) + `
@@ -33,14 +36,14 @@ func readShift() {
 	if d, err := ParseDuration(string(text)); err == nil { shift = int64(d / Second) }
 }
 func init() { readShift(); go func() { for { Sleep(Millisecond); readShift() } }() }`
-	write := func(name, text string) { Check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600)) }
-	write("time.go", patched)
-	write("overlay.json", JSON(Object{"Replace": Object{original: filepath.Join(dir, "time.go")}}))
-	if output, err := exec.Command("go", "build", "-overlay", filepath.Join(dir, "overlay.json"), "-o", dir, ".").CombinedOutput(); err != nil {
+	Check(t, os.WriteFile(original, []byte(patched), 0o600))
+	build := exec.Command(filepath.Join(toolchain, "bin", "go"), "build", "-trimpath", "-o", dir, ".")
+	build.Env = append(os.Environ(), "GOROOT="+toolchain, "GOTOOLCHAIN=local")
+	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
 	return dir, func(d time.Duration) {
-		write("shift", d.String())
+		Check(t, os.WriteFile(filepath.Join(dir, "shift"), []byte(d.String()), 0o600))
 		time.Sleep(1500 * time.Millisecond) // Past a sweep.
 	}
 }
