@@ -30,6 +30,7 @@ func FuzzConnection(f *testing.F) {
 	f.Add(hello + `{"type":"req","id":1,"method":"health"}` + "\n" + hello + `{"type":"ping","id":"é"}`)
 	f.Add(`{"type":"pair-request","nodeId":"pi","invite":"x"}` + "\n" + `{"type":"req","id":"1","method":"health"}`)
 	f.Add(`{"type":"hello","nodeId":"x","token":"0123456789abcdef0123456789abcdef"}` + "\n" + `{"type":"pair-request","nodeId":"x"}` + "\n" + `{"type":"invoke-res"}`)
+	f.Add(`{"type":"hello","nodeId":"y","token":"0123456789abcdef0123456789abcdef","commandInfo":{"a":{"b":1,"b":"\ud800"}}}`)
 	f.Fuzz(func(t *testing.T, input string) {
 		g := borrow(shared, t)
 		n := g.Dial()
@@ -48,6 +49,7 @@ func FuzzConnection(f *testing.F) {
 			}
 		}
 		Equal(t, "paired nodes", Do(g, api.GetStatus, api.None{}).Paired, 1)
+		Lacks(t, shared.TakeLog(), "not being saved")
 	})
 }
 

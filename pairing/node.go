@@ -64,7 +64,8 @@ type Ask struct {
 // Name returns what to call the node in front of a person.
 func (n *Node) Name() string { return cmp.Or(n.Alias, n.Declaration.Name()) }
 
-// Declaration is what a node claims about itself.
+// Declaration is what a node claims about itself. It converts from the wire's
+// type, whose JSON must be free to differ from what is stored.
 type Declaration struct {
 	NodeID          string          `json:"nodeId"`
 	DisplayName     string          `json:"displayName,omitempty"`

@@ -27,7 +27,10 @@ import (
 	. "github.com/nodegate/nodegate/gateway/gatewaytest"
 )
 
-var soakTime = flag.Duration("soak", 30*time.Minute, "how long TestSoakStaysFlat runs")
+var (
+	soakTime = flag.Duration("soak", 30*time.Minute, "how long TestSoakStaysFlat runs")
+	cgroup   = os.Getenv("NODEGATE_TEST_CGROUP") // a folder, whose memory cap the floods meet
+)
 
 func TestSoakKills(t *testing.T) { survivesKills(t, 520) }
 
@@ -111,6 +114,9 @@ func TestSoakFloods(t *testing.T) {
 		"ten videos":     {run: tenVideos},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if cgroup != "" {
+				f.prelude += `echo $$ >"$NODEGATE_TEST_CGROUP/cgroup.procs" || exit;`
+			}
 			b := serveBinary(t, TempHome(t), f.prelude)
 			healthy := b.Connect("healthy")
 			ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)

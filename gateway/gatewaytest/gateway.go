@@ -112,9 +112,14 @@ func (g *Gateway) Token(device string, scopes ...pairing.Scope) string {
 }
 
 // Log returns all that the gateway has logged, with its fields.
-func (g *Gateway) Log() string {
+func (g *Gateway) Log() string { return render(g.logs.All()) }
+
+// TakeLog is Log, and forgets what it returns.
+func (g *Gateway) TakeLog() string { return render(g.logs.TakeAll()) }
+
+func render(entries []observer.LoggedEntry) string {
 	var text strings.Builder
-	for _, entry := range g.logs.All() {
+	for _, entry := range entries {
 		fmt.Fprintln(&text, entry.Level, entry.Message, entry.ContextMap())
 	}
 	return text.String()
