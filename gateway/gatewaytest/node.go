@@ -84,8 +84,14 @@ func NewNode(t testing.TB, conn net.Conn) *Node {
 	return &Node{Conn: conn, T: t, Wait: Patience, lines: bufio.NewReader(conn)}
 }
 
-// Dial connects in plaintext.
-func (g *Gateway) Dial() *Node { return g.DialFrom("127.0.0.1") }
+// Dial connects in plaintext. It binds no port first, since a fuzzer would use
+// them all up.
+func (g *Gateway) Dial() *Node {
+	g.T.Helper()
+	conn, err := net.Dial("tcp", g.Address)
+	Check(g.T, err)
+	return NewNode(g.T, conn)
+}
 
 // DialFrom connects from another loopback address.
 func (g *Gateway) DialFrom(ip string) *Node {
