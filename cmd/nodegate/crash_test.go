@@ -32,6 +32,11 @@ func serveBinary(t *testing.T, home config.Home, prelude string) *binary {
 	b.Env = append(os.Environ(), "NODEGATE_HOME="+string(home), "NODEGATE_CONTROL_PORT=0", "NODEGATE_CANVASHOST_PORT=0")
 	Check(t, b.Start())
 	t.Cleanup(b.kill)
+	defer func() {
+		if log, _ := os.ReadFile(home.Path("log")); t.Failed() {
+			t.Logf("the end of the gateway's log:\n%s", log[max(0, len(log)-2000):])
+		}
+	}()
 	Eventually(t, "the gateway answers", func() bool {
 		var err error
 		b.Status, err = Try(b.Gateway, api.GetStatus, api.None{})

@@ -2,9 +2,12 @@ package config
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/gofrs/flock"
 )
@@ -50,11 +53,14 @@ func (h Home) Lock(role string) (unlock func(), err error) {
 		}
 	}
 	lock := flock.New(h.Path(role + ".lock"))
-	switch locked, err := lock.TryLock(); {
+	// A child that a killed holder was just starting keeps the lock for a moment.
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	switch _, err := lock.TryLockContext(ctx, 10*time.Millisecond); {
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, fmt.Errorf("another %s is already using %s: stop it, or set NODEGATE_HOME to another folder", role, h)
 	case err != nil:
 		return nil, fmt.Errorf("cannot lock the state folder: %w", err)
-	case !locked:
-		return nil, fmt.Errorf("another %s is already using %s: stop it, or set NODEGATE_HOME to another folder", role, h)
 	}
 	return func() { _ = lock.Close() }, nil
 }
