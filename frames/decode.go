@@ -2,144 +2,144 @@ package frames
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
-	"reflect"
-	"slices"
-	"strings"
 	"sync"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
-
-// MaxDepth is how deep JSON from a peer may nest.
-const MaxDepth = 128
-
-// ErrTooDeep reports JSON that nests deeper than MaxDepth.
-var ErrTooDeep = fmt.Errorf("JSON nests more than %d deep", MaxDepth)
-
-// Lenient are the options under which JSON from a peer is read. As in
-// JavaScript, the last of two equal keys wins and half a surrogate pair is no
-// error.
-var Lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
-// wireFrame adds both spellings of a frame's embedded JSON: as text inside a
-// string, which the protocol asks for, and as a plain value.
-type wireFrame struct {
-	Frame
-	ParamsText   borrowed `json:"paramsJSON"`
-	ParamsValue  borrowed `json:"params"`
-	PayloadText  borrowed `json:"payloadJSON"`
-	PayloadValue borrowed `json:"payload"`
-}
-
-var wireFrames = sync.Pool{New: func() any { return new(wireFrame) }}
 
 // Decode replaces f with the frame in line. Params and Payload point into
 // line; see [Payload.Take]. The error is fit for the peer to read.
 func (f *Frame) Decode(line []byte) error {
-	wire := wireFrames.Get().(*wireFrame)
-	err := Unmarshal(line, wire)
-	*f = wire.Frame
-	f.Params = payloadFrom(wire.ParamsText, wire.ParamsValue)
-	f.Payload = payloadFrom(wire.PayloadText, wire.PayloadValue)
-	*wire = wireFrame{}
-	wireFrames.Put(wire)
-	if err == nil && f.Type == "" {
-		return errors.New(`a frame needs a "type"`)
-	}
-	return err
-}
-
-// Unmarshal parses JSON from a peer, leniently and at most MaxDepth deep. Its
-// error names the place and the cause in JSON's terms, not Go's.
-func Unmarshal(text []byte, into any, options ...json.Options) error {
-	if err := checkDepth(text); err != nil {
+	*f = Frame{}
+	if err := checkDepth(line); err != nil {
 		return err
 	}
-	if len(options) == 0 {
-		return explain(json.Unmarshal(text, into, Lenient))
+	if err := f.decodeEnvelope(line); err != nil {
+		return explain(err)
 	}
-	return explain(json.Unmarshal(text, into, Lenient, json.JoinOptions(options...)))
-}
-
-// Validate reports why text is not one JSON value of at most MaxDepth.
-func Validate(text []byte) error { return Unmarshal(text, new(borrowed)) }
-
-// checkDepth leaves syntax errors to the parse that follows it.
-func checkDepth(text []byte) error {
-	if len(text) <= MaxDepth || brackets(text) <= MaxDepth {
-		return nil
-	}
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), Lenient)
-	for _, err := decoder.ReadToken(); err == nil; _, err = decoder.ReadToken() {
-		if decoder.StackDepth() > MaxDepth {
-			return ErrTooDeep
-		}
+	switch f.Type {
+	case "":
+		return errors.New(`a frame needs a "type"`)
+	case TypeHello, TypePairRequest, TypeHelloOK, TypePairOK, TypeError:
+		return f.decodeHandshake(line)
 	}
 	return nil
 }
 
-// brackets counts in pieces: bytes.Count cannot be preempted, so a collection
-// that met it on a whole video would stall every connection.
-func brackets(text []byte) (count int) {
-	for piece := range slices.Chunk(text, SharedBufferSize) {
-		count += bytes.Count(piece, []byte("{")) + bytes.Count(piece, []byte("["))
+func (f *Frame) decodeHandshake(line []byte) error {
+	var body struct {
+		Declaration
+		Welcome
+		Token   string `json:"token"`
+		Invite  string `json:"invite"`
+		Code    Code   `json:"code"`
+		Message string `json:"message"`
 	}
-	return count
-}
-
-func explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return fmt.Errorf("invalid JSON at byte %d: %w", syntax.ByteOffset, syntax.Err)
-	}
-	mismatch, ok := errors.AsType[*json.SemanticError](err)
-	if !ok || mismatch.GoType == nil {
-		return err
-	}
-	place := "the JSON"
-	if mismatch.JSONPointer != "" {
-		place = fmt.Sprintf("%.80q", strings.TrimPrefix(string(mismatch.JSONPointer), "/"))
-	}
-	if errors.Is(err, json.ErrUnknownName) {
-		return fmt.Errorf("%s is not a known field", place)
-	}
-	return fmt.Errorf("%s must be %s", place, jsonKind(mismatch.GoType))
-}
-
-func jsonKind(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.Pointer:
-		return jsonKind(t.Elem())
-	case reflect.String:
-		return "a string"
-	case reflect.Bool:
-		return "true or false"
-	case reflect.Slice:
-		return "an array"
-	case reflect.Struct, reflect.Map:
-		return "an object"
-	case reflect.Float64:
-		return "a number"
-	default:
-		return "a whole number"
-	}
-}
-
-// borrowed is a JSON value that still lies in the decoder's input. That is
-// sound because json.Unmarshal parses its argument in place.
-type borrowed []byte
-
-func (b *borrowed) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
-	value, err := decoder.ReadValue()
-	if *b = borrowed(value); value.Kind() == 'n' {
-		*b = nil
-	}
+	err := Unmarshal(line, &body)
+	f.Declaration, f.Welcome, f.Token, f.Invite, f.Code, f.Message = body.Declaration, body.Welcome, body.Token, body.Invite, body.Code, body.Message
 	return err
+}
+
+// lineDecoder reads a line in place, as the library does with a bytes.Buffer.
+type lineDecoder struct {
+	jsontext.Decoder
+	line bytes.Buffer
+	// Types and names mostly repeat, and then cost no allocation.
+	lastType Type
+	lastName string
+}
+
+var lineDecoders = sync.Pool{New: func() any { return new(lineDecoder) }}
+
+// decodeEnvelope checks the whole line, and takes the members of all but the
+// handshake. It goes by tokens, since reflection would dominate a small request.
+func (f *Frame) decodeEnvelope(line []byte) error {
+	d := lineDecoders.Get().(*lineDecoder)
+	if len(line) <= SharedBufferSize { // Or the pool would keep a video alive.
+		defer lineDecoders.Put(d)
+	}
+	d.line = *bytes.NewBuffer(line)
+	d.Reset(&d.line, Lenient)
+	if open, err := d.ReadToken(); err != nil || open.Kind() != '{' {
+		return cmp.Or(Validate(line), errors.New("the JSON must be an object"))
+	}
+	// Embedded JSON comes as text inside a string, or as a plain value.
+	var paramsText, params, payloadText, payload borrowed
+	for d.PeekKind() != '}' {
+		quoted, err := d.ReadValue()
+		if err != nil {
+			return err
+		}
+		switch name := content(quoted); string(name) {
+		case "type":
+			f.Type, err = readText(d, name, &d.lastType)
+		case "id":
+			err = f.ID.UnmarshalJSONFrom(&d.Decoder)
+		case "method":
+			f.Method, err = readText(d, name, &d.lastName)
+		case "command":
+			f.Command, err = readText(d, name, &d.lastName)
+		case "event":
+			f.Event, err = readText(d, name, &d.lastName)
+		case "paramsJSON":
+			err = paramsText.UnmarshalJSONFrom(&d.Decoder)
+		case "params":
+			err = params.UnmarshalJSONFrom(&d.Decoder)
+		case "payloadJSON":
+			err = payloadText.UnmarshalJSONFrom(&d.Decoder)
+		case "payload":
+			err = payload.UnmarshalJSONFrom(&d.Decoder)
+		case "ok":
+			f.OK, err = readAs[bool](d, name)
+		case "error":
+			f.Error, err = readAs[*Error](d, name)
+		default:
+			_, err = d.ReadValue()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	f.Params, f.Payload = payloadFrom(paramsText, params), payloadFrom(payloadText, payload)
+	if _, err := d.ReadToken(); err != nil || len(bytes.TrimLeft(d.UnreadBuffer(), " \t\r\n")) > 0 {
+		return Validate(line)
+	}
+	return nil
+}
+
+// content returns the text of a JSON string, which may point into it.
+func content(quoted []byte) []byte {
+	if text := quoted[1 : len(quoted)-1]; bytes.IndexByte(text, '\\') < 0 && asciiPrefix(text) == len(text) {
+		return text
+	}
+	return appendUnquoted(nil, quoted)
+}
+
+func readText[T ~string](d *lineDecoder, name []byte, last *T) (T, error) {
+	value, err := d.ReadValue()
+	if err != nil || value.Kind() == 'n' {
+		return "", err
+	} else if value.Kind() != '"' {
+		return "", fmt.Errorf("%q must be a string", name)
+	}
+	if text := content(value); string(text) != string(*last) {
+		*last = T(text)
+	}
+	return *last, nil
+}
+
+func readAs[T any](d *lineDecoder, name []byte) (into T, _ error) {
+	value, err := d.ReadValue()
+	if err != nil {
+		return into, err
+	}
+	if err := Unmarshal(value, &into); err != nil {
+		return into, fmt.Errorf("in %q, %w", name, err)
+	}
+	return into, nil
 }
 
 // UnmarshalJSONFrom reads a string, a number or null.
@@ -153,7 +153,7 @@ func (id *ID) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	case kind == 'n':
 		*id = ""
 	default:
-		return errors.New("neither a string nor a number")
+		return errors.New(`"id" must be a string or a number`)
 	}
 	return nil
 }

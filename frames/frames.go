@@ -38,27 +38,26 @@ const (
 	TypeInvokeRes   Type = "invoke-res"   // node: ID, OK, Payload or Error
 )
 
-// Frame is any line of the protocol. One struct for all types lets a line be
-// parsed in a single pass, wherever its "type" stands.
+// Frame is any line of the protocol. Its Type says which fields count.
 type Frame struct {
-	Type Type `json:"type"`
-	ID   ID   `json:"id"`
+	Type Type
+	ID   ID
 
 	Declaration
 	Welcome
-	Token  string `json:"token"`
-	Invite string `json:"invite"`
+	Token  string
+	Invite string
 
-	Code    Code   `json:"code"`
-	Message string `json:"message"`
+	Code    Code
+	Message string
 
-	Method  string  `json:"method"`
-	Command string  `json:"command"`
-	Event   string  `json:"event"`
-	Params  Payload `json:"-"`
-	Payload Payload `json:"-"`
-	OK      bool    `json:"ok"`
-	Error   *Error  `json:"error"`
+	Method  string
+	Command string
+	Event   string
+	Params  Payload
+	Payload Payload
+	OK      bool
+	Error   *Error
 }
 
 // ID matches an answer to its question. A number is read as its text.

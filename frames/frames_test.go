@@ -52,13 +52,17 @@ func TestDecodeNamesTheCause(t *testing.T) {
 	}
 	decode(t, deep(frames.MaxDepth-1))
 	for line, want := range map[string]string{
-		`{"type":"ping"`:                  "invalid JSON at byte 14",
-		`[1]`:                             "the JSON must be an object",
-		`null`:                            `needs a "type"`,
-		`{"TYPE":"ping"}`:                 `needs a "type"`,
-		`{"type":"ping","id":{}}`:         `"id" must be a string`,
-		`{"type":"hello","commands":"a"}`: `"commands" must be an array`,
-		deep(frames.MaxDepth):             "more than 128 deep",
+		`{"type":"ping"`:                    "invalid JSON at byte 14",
+		`[1]`:                               "the JSON must be an object",
+		`null`:                              "the JSON must be an object",
+		`{"type":"ping"} {}`:                "invalid JSON at byte 16",
+		`{"type":"ping",}`:                  "invalid JSON at byte 14",
+		`{"type":"req","method":1}`:         `"method" must be a string`,
+		`{"type":"res","error":{"code":1}}`: `in "error", "code" must be a string`,
+		`{"TYPE":"ping"}`:                   `needs a "type"`,
+		`{"type":"ping","id":{}}`:           `"id" must be a string`,
+		`{"type":"hello","commands":"a"}`:   `"commands" must be an array`,
+		deep(frames.MaxDepth):               "more than 128 deep",
 	} {
 		var f frames.Frame
 		if err := f.Decode([]byte(line)); err == nil || !strings.Contains(err.Error(), want) {
@@ -148,11 +152,23 @@ func TestLineLimitIsExact(t *testing.T) {
 func FuzzFrameSurvivesEncoding(f *testing.F) {
 	f.Add(`{"type":"hello","nodeId":"é","token":"t","commands":["a"],"permissions":{"camera":true}}`)
 	f.Add(`{"type":"invoke-res","id":1,"ok":true,"payload":{"a":"\ud83d"}}`)
+	f.Add(`{"\u0074ype":"req","method":"a\n","method":null,"command":"é","event":"e","params":[]} `)
 	f.Add(`{"type":"res","id":"1","error":{"code":"X","message":"y","details":{"a":1}}}`)
 	f.Fuzz(func(t *testing.T, line string) {
 		var first frames.Frame
-		if first.Decode([]byte(line)) != nil {
+		var members map[string]stdjson.RawMessage
+		text := []byte(line)
+		err, oracleErr := first.Decode(text), stdjson.Unmarshal([]byte(line), &members)
+		if string(text) != line || err == nil && oracleErr != nil || err != nil && oracleErr == nil && strings.HasPrefix(err.Error(), "invalid JSON") {
+			t.Fatalf("left %q and said %v, where encoding/json says %v", text, err, oracleErr)
+		} else if err != nil {
 			return
+		}
+		for name, got := range map[string]string{"type": string(first.Type), "method": first.Method, "command": first.Command, "event": first.Event} {
+			var want string
+			if _ = stdjson.Unmarshal(members[name], &want); got != want { // One that is missing is empty.
+				t.Fatalf("%s is %q, and for encoding/json %q", name, got, want)
+			}
 		}
 		encoded := first.Line()
 		if bytes.IndexFunc(encoded, func(r rune) bool { return r > 127 || r == '\n' }) != len(encoded)-1 {
