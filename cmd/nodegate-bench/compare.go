@@ -104,15 +104,21 @@ func (b *bench) measureFleet(ctx context.Context, p peer, s *server, label strin
 	}
 	b.report.add(p.name, label+"resident memory per idle node", "KiB", (s.memory("VmRSS")-empty)/float64(b.nodes))
 	if b.idleTime > 0 && !p.tls {
-		before := s.cpuTime()
-		err = idle(nodes, b.idleTime)
-		b.report.add(p.name, fmt.Sprintf("processor time with %d idle nodes", b.nodes), "% of a core", 100*float64(s.cpuTime()-before)/float64(b.idleTime))
+		b.measureIdleCPU(p, s, fmt.Sprintf("processor time with %d idle nodes", b.nodes), func() { err = idle(nodes, b.idleTime) })
 	}
 	for i := 0; i < 3 && p.broadcast.send != "" && err == nil; i++ {
 		took, err = fanOut(p, nodes)
 		b.report.addTime(p.name, fmt.Sprintf("%sone event to %d nodes", label, b.nodes), took)
 	}
 	return err
+}
+
+// measureIdleCPU reports the server's share of a core during wait, which must
+// last idleTime.
+func (b *bench) measureIdleCPU(p peer, s *server, label string, wait func()) {
+	before := s.cpuTime()
+	wait()
+	b.report.add(p.name, label, "% of a core", 100*float64(s.cpuTime()-before)/float64(b.idleTime))
 }
 
 func (b *bench) emptyMemory(ctx context.Context, p peer, s *server) (float64, error) {
@@ -133,9 +139,7 @@ func (b *bench) emptyMemory(ctx context.Context, p peer, s *server) (float64, er
 		b.report.add(p.name, "no nodes: of that, not pages of files", "MiB", s.memory("RssAnon")/1024)
 	}
 	if b.idleTime > 0 && !p.tls && p.name == ours {
-		before := s.cpuTime()
-		time.Sleep(b.idleTime)
-		b.report.add(p.name, "no nodes: processor time", "% of a core", 100*float64(s.cpuTime()-before)/float64(b.idleTime))
+		b.measureIdleCPU(p, s, "no nodes: processor time", func() { time.Sleep(b.idleTime) })
 	}
 	return s.memory("VmRSS"), nil
 }
