@@ -33,7 +33,8 @@ func serveBinary(t *testing.T, home config.Home, prelude string) *binary {
 	Check(t, b.Start())
 	t.Cleanup(b.kill)
 	defer func() {
-		if log, _ := os.ReadFile(home.Path("log")); t.Failed() {
+		if t.Failed() {
+			log, _ := os.ReadFile(home.Path("log"))
 			t.Logf("the end of the gateway's log:\n%s", log[max(0, len(log)-2000):])
 		}
 	}()
