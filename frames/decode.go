@@ -8,17 +8,19 @@ import (
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodegate/nodegate/frames/peerjson"
 )
 
 // Decode replaces f with the frame in line. Params and Payload point into
 // line; see [Payload.Take]. The error is fit for the peer to read.
 func (f *Frame) Decode(line []byte) error {
 	*f = Frame{}
-	if err := checkDepth(line); err != nil {
+	if err := peerjson.CheckDepth(line); err != nil {
 		return err
 	}
 	if err := f.decodeEnvelope(line); err != nil {
-		return explain(err)
+		return peerjson.Explain(err)
 	}
 	switch f.Type {
 	case "":
@@ -38,7 +40,7 @@ func (f *Frame) decodeHandshake(line []byte) error {
 		Code    Code   `json:"code"`
 		Message string `json:"message"`
 	}
-	err := Unmarshal(line, &body)
+	err := peerjson.Unmarshal(line, &body)
 	f.Declaration, f.Welcome, f.Token, f.Invite, f.Code, f.Message = body.Declaration, body.Welcome, body.Token, body.Invite, body.Code, body.Message
 	return err
 }
@@ -62,22 +64,22 @@ func (f *Frame) decodeEnvelope(line []byte) error {
 		defer lineDecoders.Put(d)
 	}
 	d.line = *bytes.NewBuffer(line)
-	d.Reset(&d.line, Lenient)
+	d.Reset(&d.line, peerjson.Lenient)
 	if open, err := d.ReadToken(); err != nil || open.Kind() != '{' {
-		return cmp.Or(Validate(line), errors.New("the JSON must be an object"))
+		return cmp.Or(peerjson.Validate(line), errors.New("the JSON must be an object"))
 	}
 	// Embedded JSON comes as text inside a string, or as a plain value.
-	var paramsText, params, payloadText, payload borrowed
+	var paramsText, params, payloadText, payload peerjson.Borrowed
 	for d.PeekKind() != '}' {
 		quoted, err := d.ReadValue()
 		if err != nil {
 			return err
 		}
-		switch name := content(quoted); string(name) {
+		switch name := peerjson.Content(quoted); string(name) {
 		case "type":
 			f.Type, err = readText(d, name, &d.lastType)
 		case "id":
-			err = f.ID.UnmarshalJSONFrom(&d.Decoder)
+			err = (*peerjson.ID)(&f.ID).UnmarshalJSONFrom(&d.Decoder)
 		case "method":
 			f.Method, err = readText(d, name, &d.lastName)
 		case "command":
@@ -105,17 +107,9 @@ func (f *Frame) decodeEnvelope(line []byte) error {
 	}
 	f.Params, f.Payload = payloadFrom(paramsText, params), payloadFrom(payloadText, payload)
 	if _, err := d.ReadToken(); err != nil || len(bytes.TrimLeft(d.UnreadBuffer(), " \t\r\n")) > 0 {
-		return Validate(line)
+		return peerjson.Validate(line)
 	}
 	return nil
-}
-
-// content returns the text of a JSON string, which may point into it.
-func content(quoted []byte) []byte {
-	if text := quoted[1 : len(quoted)-1]; bytes.IndexByte(text, '\\') < 0 && asciiPrefix(text) == len(text) {
-		return text
-	}
-	return appendUnquoted(nil, quoted)
 }
 
 func readText[T ~string](d *lineDecoder, name []byte, last *T) (T, error) {
@@ -125,7 +119,7 @@ func readText[T ~string](d *lineDecoder, name []byte, last *T) (T, error) {
 	} else if value.Kind() != '"' {
 		return "", fmt.Errorf("%q must be a string", name)
 	}
-	if text := content(value); string(text) != string(*last) {
+	if text := peerjson.Content(value); string(text) != string(*last) {
 		*last = T(text)
 	}
 	return *last, nil
@@ -136,24 +130,8 @@ func readAs[T any](d *lineDecoder, name []byte) (into T, _ error) {
 	if err != nil {
 		return into, err
 	}
-	if err := Unmarshal(value, &into); err != nil {
+	if err := peerjson.Unmarshal(value, &into); err != nil {
 		return into, fmt.Errorf("in %q, %w", name, err)
 	}
 	return into, nil
-}
-
-// UnmarshalJSONFrom reads a string, a number or null.
-func (id *ID) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
-	token, err := decoder.ReadToken()
-	switch kind := token.Kind(); {
-	case err != nil:
-		return err
-	case kind == '"' || kind == '0':
-		*id = ID(token.String())
-	case kind == 'n':
-		*id = ""
-	default:
-		return errors.New(`"id" must be a string or a number`)
-	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package frames
 
 import (
-	"errors"
 	"fmt"
 )
 
@@ -24,7 +23,7 @@ const (
 	CodeUnavailable Code = "UNAVAILABLE"
 )
 
-// Error is a failure that is meant for the peer to read.
+// Error is the member "error" of a res or an invoke-res.
 type Error struct {
 	Code    Code           `json:"code"`
 	Message string         `json:"message"`
@@ -37,12 +36,3 @@ func Errorf(code Code, format string, args ...any) *Error {
 }
 
 func (e *Error) Error() string { return e.Message }
-
-// AsError returns the Error in err's chain, or else err's text under the
-// code UNAVAILABLE.
-func AsError(err error) *Error {
-	if wire, ok := errors.AsType[*Error](err); ok {
-		return wire
-	}
-	return &Error{Code: CodeUnavailable, Message: err.Error()}
-}

@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 )
 
 func decode(t testing.TB, line string) frames.Frame {
@@ -50,7 +51,7 @@ func TestDecodeNamesTheCause(t *testing.T) {
 	deep := func(n int) string {
 		return `{"type":"ping","x":` + strings.Repeat("[", n) + strings.Repeat("]", n) + "}"
 	}
-	decode(t, deep(frames.MaxDepth-1))
+	decode(t, deep(peerjson.MaxDepth-1))
 	for line, want := range map[string]string{
 		`{"type":"ping"`:                    "invalid JSON at byte 14",
 		`[1]`:                               "the JSON must be an object",
@@ -62,7 +63,7 @@ func TestDecodeNamesTheCause(t *testing.T) {
 		`{"TYPE":"ping"}`:                   `needs a "type"`,
 		`{"type":"ping","id":{}}`:           `"id" must be a string`,
 		`{"type":"hello","commands":"a"}`:   `"commands" must be an array`,
-		deep(frames.MaxDepth):               "more than 128 deep",
+		deep(peerjson.MaxDepth):             "more than 128 deep",
 	} {
 		var f frames.Frame
 		if err := f.Decode([]byte(line)); err == nil || !strings.Contains(err.Error(), want) {

@@ -62,7 +62,7 @@ func TestIOS(t *testing.T) {
 	_, err := g.Invoke(api.InvokeParams{Node: "5B1C0A", Command: "location.get"})()
 	Fails(t, err, "not granted", "nodegate nodes grant 5B1C0A52-IOS location.get")
 	request := g.Approve()
-	Equal(t, "the request", []any{request.Kind, request.Commands, request.Dangerous}, []any{pairing.KindCommands, []string{"location.get"}, []string{"location.get"}})
+	Equal(t, "the request", []any{request.Kind, request.Commands, request.Dangerous}, []any{api.KindCommands, []string{"location.get"}, []string{"location.get"}})
 	roundTrip(g, second, "5B1C0A", "location.get")
 }
 
@@ -97,7 +97,7 @@ func TestAndroidWithAStaleTokenIsAdopted(t *testing.T) {
 	asked := g.Pending(1)[0]
 	g.Restart()
 	adopted := g.Approve()
-	Equal(t, "the request", []any{adopted.ID, adopted.Kind, adopted.Contested}, []any{asked.ID, pairing.KindAdopt, false})
+	Equal(t, "the request", []any{adopted.ID, adopted.Kind, adopted.Contested}, []any{asked.ID, api.KindAdopt, false})
 	roundTrip(g, g.Dial().Enter("android", " "+token+"\n"), "android", "camera.snap")
 }
 
@@ -126,7 +126,7 @@ func TestNodeHost(t *testing.T) {
 	n.Send(host.hello("a-token-from-the-old-gateway-0123456789"))
 	n.ExpectError("UNAUTHORIZED")
 	n.Send(host.pairRequest())
-	Eventually(t, "the pair-request has taken the adoption's place", func() bool { return g.Pending(1)[0].Kind == pairing.KindPair })
+	Eventually(t, "the pair-request has taken the adoption's place", func() bool { return g.Pending(1)[0].Kind == api.KindPair })
 	g.Approve()
 	n.Expect("pair-ok")
 	n.ExpectWelcome() // It sends no second hello.

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/net/netutil"
 
 	"github.com/nodegate/nodegate/discovery"
+	"github.com/nodegate/nodegate/gateway/admit"
 	"github.com/nodegate/nodegate/gateway/agent"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/bind"
@@ -25,7 +26,6 @@ import (
 	"github.com/nodegate/nodegate/gateway/canvas"
 	"github.com/nodegate/nodegate/gateway/certs"
 	"github.com/nodegate/nodegate/gateway/chat"
-	"github.com/nodegate/nodegate/gateway/commands"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control"
 	"github.com/nodegate/nodegate/gateway/control/api"
@@ -33,8 +33,9 @@ import (
 	"github.com/nodegate/nodegate/gateway/fleet"
 	"github.com/nodegate/nodegate/gateway/methods"
 	"github.com/nodegate/nodegate/gateway/metrics"
+	"github.com/nodegate/nodegate/gateway/network"
+	"github.com/nodegate/nodegate/gateway/pattern"
 	"github.com/nodegate/nodegate/gateway/store"
-	"github.com/nodegate/nodegate/gateway/tailnet"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -46,9 +47,9 @@ type gateway struct {
 	// stops undo the start, last first.
 	stops []func()
 
-	socket   net.Listener
-	store    *store.Store
-	id       string
+	socket net.Listener
+	store  *store.Store
+
 	metrics  *metrics.Metrics
 	trail    *audit.Trail
 	registry *pairing.Registry
@@ -56,26 +57,25 @@ type gateway struct {
 	chat     *chat.Chat
 	methods  *methods.Table
 
-	tailnets    []*tailnet.Tailnet
-	fingerprint string // empty without TLS
-	bridgePort  *bind.Port
-	advertiser  *discovery.Advertiser
-	bridge      *bridge.Server
-	canvas      *canvas.Host
-	canvasPort  *bind.Port
-	controlPort *bind.Port
+	network    network.Network
+	advertiser *discovery.Advertiser
+	bridge     *bridge.Server
+	canvas     *canvas.Host
 }
 
 // Run serves until ctx ends, and returns when nothing of it is running. It
 // fails only at the start.
 func Run(ctx context.Context, settings config.Config, log *zap.Logger) error {
-	g := &gateway{config: settings, log: log, started: time.Now()}
+	g := &gateway{config: settings, log: log, started: time.Now(), network: network.Network{Config: settings}}
 	defer func() {
 		for _, stop := range slices.Backward(g.stops) {
 			stop()
 		}
 	}()
-	for _, start := range []func() error{g.openState, g.openChat, g.startTailnets, g.openBridge, g.startCanvas, g.startBridge, g.startDiscovery, g.startControl, g.startChat} {
+	starts := []func() error{
+		g.openState, g.openChat, g.startTailnets, g.openBridge, g.startCanvas, g.startBridge, g.startDiscovery, g.startControl, g.startChat,
+	}
+	for _, start := range starts {
 		if err := start(); err != nil {
 			return err
 		}
@@ -123,11 +123,11 @@ func (g *gateway) openState() error {
 
 	g.metrics = metrics.New(g.figures)
 	g.trail = audit.New(g.store, g.log)
-	if g.registry, err = pairing.Open(g.store, control.Announce(g.trail)); err != nil {
+	if g.registry, err = pairing.Open(g.store); err != nil {
 		return err
 	}
 	g.fleet = fleet.New(g.registry, g.trail, g.config.Bridge.Commands.Deny, g.metrics.TimeInvoke)
-	if err := g.store.Setting(store.KeyGatewayID, &g.id); err != nil {
+	if err := g.store.Setting(store.KeyGatewayID, &g.network.GatewayID); err != nil {
 		return err
 	}
 	g.spawn(g.trail.Run)
@@ -142,7 +142,7 @@ func (g *gateway) openChat() (err error) {
 		return err
 	}
 	g.methods, err = methods.New(methods.Options{
-		Denied: g.config.Bridge.Methods.Deny, MayCall: commands.Rules(g.config.Agent.MayCall),
+		Denied: g.config.Bridge.Methods.Deny, MayCall: pattern.Rules(g.config.Agent.MayCall),
 		UI: g.config.UI, Talk: g.config.Talk, Skills: g.config.Skills,
 		Chat: g.chat, Fleet: g.fleet, Trail: g.trail, Settings: g.store, Meter: g.metrics,
 	})
@@ -163,21 +163,21 @@ func (g *gateway) openBridge() error {
 	if err != nil {
 		return err
 	}
-	g.fingerprint = fingerprint
+	g.network.Fingerprint = fingerprint
 	g.bridge = bridge.New(bridge.Options{
-		TLS: tlsConfig, TLSOnly: settings.TLS.Mode() == config.TLSRequired, Welcome: g.welcome,
-		Registry: g.registry, Fleet: g.fleet, Handler: g.methods, Trail: g.trail,
+		TLS: tlsConfig, TLSOnly: settings.TLS.Mode() == config.TLSRequired, Name: settings.Name,
+		Places: &g.network, Desk: admit.New(g.registry, g.fleet, g.trail, g.methods), Handler: g.methods,
 	})
-	g.bridgePort, err = bind.Open(bind.Options{Section: "bridge", Bind: settings.Bind, Port: settings.Port, Tailnets: g.tailnets, Refused: g.bridge.RefusedSource})
+	g.network.Bridge, err = bind.Open(bind.Options{Section: "bridge", Bind: settings.Bind, Port: settings.Port, Tailnets: g.network.Tailnets, Refused: g.bridge.RefusedSource})
 	if err != nil {
 		return err
 	}
-	g.stops = append(g.stops, g.bridgePort.Close)
+	g.stops = append(g.stops, g.network.Bridge.Close)
 	return nil
 }
 
 func (g *gateway) startBridge() error {
-	g.spawn(func(ctx context.Context) { g.bridgePort.Serve(ctx, func(l *bind.Listener) { g.bridge.Serve(l) }) })
+	g.spawn(func(ctx context.Context) { g.network.Bridge.Serve(ctx, func(l *bind.Listener) { g.bridge.Serve(l) }) })
 	g.spawn(g.bridge.Run)
 	return nil
 }
@@ -191,12 +191,13 @@ func (g *gateway) startCanvas() error {
 	if err != nil {
 		return err
 	}
-	if g.canvasPort, err = bind.Open(bind.Options{Section: "canvasHost", Bind: g.config.Bridge.Bind, Port: settings.Port, Tailnets: g.tailnets}); err != nil {
+	if g.network.Canvas, err = bind.Open(bind.Options{Section: "canvasHost", Bind: g.config.Bridge.Bind, Port: settings.Port, Tailnets: g.network.Tailnets}); err != nil {
 		return err
 	}
 	g.canvas = canvas.New(string(settings.Root), secret, g.registry)
+	g.network.CanvasPath = g.canvas.Prefix
 	g.spawn(g.canvas.Run)
-	g.serveHTTP(g.canvasPort, nil, g.canvas)
+	g.serveHTTP(g.network.Canvas, nil, g.canvas)
 	return nil
 }
 
@@ -212,15 +213,15 @@ func (g *gateway) startControl() (err error) {
 	if err != nil {
 		return err
 	}
-	if g.controlPort, err = bind.Open(bind.Options{Section: "control", Bind: settings.Bind, Port: settings.Port, Tailnets: g.tailnets}); err != nil {
+	if g.network.Control, err = bind.Open(bind.Options{Section: "control", Bind: settings.Bind, Port: settings.Port, Tailnets: g.network.Tailnets}); err != nil {
 		return err
 	}
 	operations := control.New(control.Options{
-		Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Chat: g.chat, MayCall: commands.Rules(g.config.Agent.MayCall),
-		Home: g.config.Home, Snapshot: g.store.Snapshot, Secret: secret, Status: g.status, Network: g,
+		Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Chat: g.chat, MayCall: pattern.Rules(g.config.Agent.MayCall),
+		Home: g.config.Home, Snapshot: g.store.Snapshot, Secret: secret, Status: g.status, Network: &g.network,
 	})
-	g.serveHTTP(g.controlPort, tlsConfig, web.Handler(web.Options{
-		Control: operations, AllowedOrigins: settings.AllowedOrigins, AllowedHosts: settings.AllowedHosts, OwnNames: g.tailnetNames,
+	g.serveHTTP(g.network.Control, tlsConfig, web.Handler(web.Options{
+		Control: operations, AllowedOrigins: settings.AllowedOrigins, AllowedHosts: settings.AllowedHosts, OwnNames: g.network.OwnNames,
 		Metrics: g.metrics.Handler(),
 	}))
 	if g.socket != nil {

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	. "github.com/nodegate/nodegate/gateway/gatewaytest"
@@ -67,7 +66,7 @@ func TestInvokeFailures(t *testing.T) {
 	n.Send(Object{"type": "invoke-res", "id": id, "ok": false, "error": Object{"code": "BULB", "message": "private detail"}})
 	_, err := wait()
 	Fails(t, err, "the node refused", "private detail")
-	failure, _ := errors.AsType[*frames.Error](err)
+	failure, _ := errors.AsType[*api.Error](err)
 	Equal(t, "nodeError", Object(failure.Details).Text("nodeError.code"), "BULB")
 
 	_, err = g.Invoke(api.InvokeParams{Node: "pi", Command: "light", TimeoutMs: 20})()

@@ -37,7 +37,7 @@ func TestTokenGoesOnlyToTheApprovedConnection(t *testing.T) {
 	twin.ExpectSilence(50 * time.Millisecond)
 	far.ExpectSilence(time.Millisecond)
 	for _, request := range g.Pending(2) {
-		Equal(t, "what the rivals ask for now", []any{request.Kind, request.Replaces.Connected}, []any{pairing.KindReplace, true})
+		Equal(t, "what the rivals ask for now", []any{request.Kind, request.Replaces.Connected}, []any{api.KindReplace, true})
 	}
 }
 
@@ -82,7 +82,7 @@ func TestReplacementKillsTheOldTokenOnlyWhenApproved(t *testing.T) {
 	newcomer.Expect("pair-ok")
 	online.ExpectClosed()
 	node := Do(g, api.Describe, api.NodeParams{Node: "pi"})
-	Equal(t, "its rights", []any{node.Granted, node.Scopes, node.Connected}, []any{[]string{"light"}, pairing.Scopes{"read", "write"}, true})
+	Equal(t, "its rights", []any{node.Granted, node.Scopes, node.Connected}, []any{[]string{"light"}, []string{"read", "write"}, true})
 	stale := g.Dial()
 	stale.Send(pi.hello(old))
 	stale.ExpectError("UNAUTHORIZED")
@@ -110,7 +110,7 @@ func TestRevokeAndUnblock(t *testing.T) {
 	Do(g, api.Unblock, api.NodeParams{Node: "pi"})
 	n.Send(pi.hello(token))
 	n.ExpectError("UNAUTHORIZED")
-	Equal(t, "the kind", g.Pending(1)[0].Kind, pairing.KindAdopt)
+	Equal(t, "the kind", g.Pending(1)[0].Kind, api.KindAdopt)
 }
 
 func TestRetryFindsItsAdoptionAfterRestart(t *testing.T) {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway"
-	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	. "github.com/nodegate/nodegate/gateway/gatewaytest"
@@ -101,8 +100,8 @@ func TestMethodsNeedAScopeAndNoDeny(t *testing.T) {
 func TestUnknownEventsReachWatchersAndAreNotStored(t *testing.T) {
 	g := Start(t)
 	n := g.Connect("sensor")
-	err := api.FollowEvents.Call(t.Context(), g.Operator, api.EventsParams{Limit: new(1)}, func(e audit.Event) error {
-		if e.Kind == audit.KindConnected {
+	err := api.FollowEvents.Call(t.Context(), g.Operator, api.EventsParams{Limit: new(1)}, func(e api.Event) error {
+		if e.Kind == "connected" {
 			n.Send(`{"type":"event","event":"temperature","payload":{"celsius":21.5}}`)
 			return nil
 		}

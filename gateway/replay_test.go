@@ -161,7 +161,7 @@ func (r *replay) operate(did string) {
 	var id string
 	Eventually(r.T, "a pair-request is pending", func() bool {
 		for _, request := range Do(r.Gateway, api.ListPending, api.None{}).Requests {
-			if request.Kind == pairing.KindPair {
+			if request.Kind == api.KindPair {
 				id = request.ID
 			}
 		}

@@ -16,10 +16,10 @@ import (
 func (g *gateway) status() api.Status {
 	status := api.Status{
 		Name: g.config.Bridge.Name, Version: release.Version(), PID: os.Getpid(), StartedAt: g.started.UnixMilli(),
-		Home: string(g.config.Home), Port: g.bridgePort.Number(), Bind: g.config.Bridge.Bind,
-		TLS: string(g.config.Bridge.TLS.Mode()), Fingerprint: g.fingerprint, Control: g.ConsoleURL(),
+		Home: string(g.config.Home), Port: g.network.Bridge.Number(), Bind: g.config.Bridge.Bind,
+		TLS: string(g.config.Bridge.TLS.Mode()), Fingerprint: g.network.Fingerprint, Control: g.network.ConsoleURL(),
 	}
-	for _, address := range g.bridgePort.Addresses() {
+	for _, address := range g.network.Bridge.Addresses() {
 		status.Listening = append(status.Listening, address.String())
 	}
 	report := func(name string, part interface{ Status() (string, error) }) {
@@ -31,7 +31,7 @@ func (g *gateway) status() api.Status {
 			status.Services = append(status.Services, api.Service{Name: name, OK: err == nil, Detail: detail})
 		}
 	}
-	for _, t := range g.tailnets {
+	for _, t := range g.network.Tailnets {
 		report(t.Name(), t)
 	}
 	if g.advertiser != nil {
@@ -48,7 +48,7 @@ func (g *gateway) figures() metrics.Figures {
 	runs := g.chat.Totals()
 	in, out := g.bridge.Bytes()
 	return metrics.Figures{
-		Paired: len(g.registry.Nodes()), Online: g.fleet.Online(), Pending: len(g.registry.Pending()), Events: g.trail.Totals(),
+		Paired: g.registry.Count(), Online: g.fleet.Online(), Pending: len(g.registry.Pending()), Events: g.trail.Totals(),
 		BytesIn: in, BytesOut: out, Runs: runs.Runs, TokensIn: runs.TokensIn, TokensOut: runs.TokensOut,
 	}
 }
@@ -63,7 +63,7 @@ func (g *gateway) greet() {
 		g.log.Info("TLS fingerprint: "+status.Fingerprint, zap.String("fingerprint", status.Fingerprint))
 	}
 	g.log.Info(fmt.Sprintf(`control plane: %s; "nodegate console" signs a browser in`, status.Control))
-	if paired := len(g.registry.Nodes()); paired > 0 {
+	if paired := g.registry.Count(); paired > 0 {
 		g.log.Info(fmt.Sprintf(`paired nodes: %d, in %s; "nodegate nodes status" shows who is back`, paired, status.Home))
 	} else {
 		g.log.Info(`next: run "nodegate node" on a device, or open its app; its request will appear here`)

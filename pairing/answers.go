@@ -31,7 +31,6 @@ func (e *StaleError) Error() string {
 
 // Approve says yes to a request, and returns it with the node as it is now,
 // or nil for KindDevice.
-// The caller ends the connection of a node that the request Replaces.
 func (r *Registry) Approve(id string, choice Choice) (Request, *Node, error) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
@@ -60,8 +59,10 @@ func (r *Registry) Approve(id string, choice Choice) (Request, *Node, error) {
 	if err != nil {
 		return view, nil, err
 	}
-	change := Change{Nodes: []*Node{node}, Adoptions: adoptions}
+	change := newPairing(node)
+	change.Adoptions = adoptions
 	if old := view.Replaces; old != nil {
+		node.Serial, change.Handovers = old.Serial, nil
 		node.Alias, node.CreatedAt = old.Alias, old.CreatedAt
 		if old.Token != hash {
 			change.Blocks = []Block{deadToken(old)}
@@ -70,15 +71,14 @@ func (r *Registry) Approve(id string, choice Choice) (Request, *Node, error) {
 	if err := r.commit(change); err != nil {
 		return view, nil, err
 	}
-	if waiter := r.settle(q, node, token); waiter != nil {
-		waiter.Approved(node, token)
-	}
+	deliver := r.closeApproved(q, node, token)
+	deliver()
 	return view, node, nil
 }
 
-// settle closes an approved request, and returns who takes its token. If
-// nobody does, the request keeps the token for a retry.
-func (r *Registry) settle(q *request, node *Node, token string) *Applicant {
+// closeApproved takes a request off the list, and returns the function that hands
+// its token to whoever waits.
+func (r *Registry) closeApproved(q *request, node *Node, token string) (deliver func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, twin := range slices.Clone(r.requests) {
@@ -86,12 +86,16 @@ func (r *Registry) settle(q *request, node *Node, token string) *Applicant {
 			r.end(twin, "was approved under another id")
 		}
 	}
-	if token == "" || q.waiter != nil {
-		return r.end(q, "was approved")
+	if token == "" {
+		r.end(q, "was approved")
+		return func() {}
 	}
 	r.remember(q.ID, "was approved")
 	q.token, q.Expires = token, time.Now().Add(RequestTime)
-	return nil
+	if q.waiter == nil {
+		return func() {}
+	}
+	return r.offerToken(q, q.waiter, node)
 }
 
 // Reject says no to a request. A stranger is then held for HoldTime, or

@@ -19,14 +19,15 @@ const (
 type Applicant struct {
 	Origin Origin
 	Opened time.Time
-	// Approved hands over the token. Nobody else ever gets it.
-	Approved func(node *Node, token string)
+	// Approved hands over the token. If it fails, a retry can collect that.
+	Approved func(node *Node, token string) error
 	// Refused ends the wait with ErrRejected, ErrExpired or ErrCrowdedOut.
 	Refused func(reason error)
 
 	// Guarded by the Registry's mu.
 	presented TokenHash // the unknown token of its last hello
 	request   *request  // the last one that it raised
+	asked     time.Time
 }
 
 func (a *Applicant) refuse(reason error) {
@@ -52,10 +53,11 @@ func (r *Registry) Hello(claim Declaration, token string, origin Origin) (*Node,
 	node.refreshAsk()
 	r.set(node.NodeID, &node)
 	r.unsaved[node.NodeID] = struct{}{}
+	r.confirmByHello(node.NodeID)
 	r.mu.Unlock()
 
 	if node.Ask != nil && (old.Ask == nil || old.Ask.ID != node.Ask.ID) {
-		r.notify(node.request())
+		r.observer.Requested(node.request())
 	}
 	return &node, nil
 }
@@ -118,19 +120,17 @@ func (r *Registry) Ask(a *Applicant, claim Declaration) error {
 	if claim.NodeID == "" {
 		return ErrNoNodeID
 	}
+	a.asked = time.Now()
 	if a.waiting() && a.request.equal(claim) {
 		a.request.Expires = time.Now().Add(RequestTime)
 		return nil
 	}
 	r.withdraw(a)
 
-	q := r.earlier(KindPair, a, claim, func(q *request) bool {
-		return q.waiter == nil && q.Origin == a.Origin && a.Opened.After(q.retryAfter)
-	})
-	switch node := r.nodes[claim.NodeID]; {
-	case q != nil && q.token != "" && node != nil && node.Token == HashToken(q.token):
-		r.end(q, "")
-		announce = func() { a.Approved(node, q.token) }
+	q := r.earlier(KindPair, a, claim, a.mayTakeOver)
+	switch {
+	case q != nil && r.approvedNode(q) != nil:
+		announce = r.offerToken(q, a, r.approvedNode(q))
 	case r.knock(blockKey{nodeID: claim.NodeID, addr: a.Origin.Addr}, a.Origin.Addr):
 		return ErrHeld
 	case q != nil && q.token == "":
@@ -146,6 +146,11 @@ func (r *Registry) Ask(a *Applicant, claim Declaration) error {
 	return nil
 }
 
+// mayTakeOver reports whether a can be the retry of whoever raised a request.
+func (a *Applicant) mayTakeOver(q *request) bool {
+	return q.waiter == nil && q.recipient == nil && q.Origin == a.Origin && a.Opened.After(q.retryAfter)
+}
+
 // withdraw ends a's last request, in favour of a newer one.
 func (r *Registry) withdraw(a *Applicant) {
 	if q := a.request; (a.waiting() || q != nil && q.Kind == KindAdopt) && slices.Contains(r.requests, q) {
@@ -158,12 +163,8 @@ func (r *Registry) withdraw(a *Applicant) {
 func (r *Registry) Leave(a *Applicant) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !a.waiting() {
-		return
-	}
-	a.request.waiter = nil
-	if closed := time.Now().Add(-closeSlack); closed.After(a.request.retryAfter) {
-		a.request.retryAfter = closed
+	if a.request != nil {
+		a.request.release(a)
 	}
 }
 

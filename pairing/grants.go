@@ -1,7 +1,6 @@
 package pairing
 
 import (
-	"slices"
 	"strings"
 	"time"
 )
@@ -55,7 +54,7 @@ func (r *Registry) Add(claim Declaration, alias string, scopes Scopes) (*Node, s
 		return nil, "", err
 	}
 	node.Alias = strings.TrimSpace(alias)
-	if err := r.commit(Change{Nodes: []*Node{node}}); err != nil {
+	if err := r.commit(newPairing(node)); err != nil {
 		return nil, "", err
 	}
 	return node, token, nil
@@ -75,7 +74,7 @@ func newNode(claim Declaration, origin Origin, token TokenHash, choice Choice) (
 	}
 	now := time.Now()
 	node := &Node{
-		Declaration: claim, Token: token, Scopes: scopes,
+		Declaration: claim, Token: token, Serial: randomHex(8), Scopes: scopes,
 		TLSOnly: origin.TLS, LastOrigin: origin, CreatedAt: now, ApprovedAt: now,
 	}
 	if origin.Addr.IsValid() {
@@ -83,6 +82,12 @@ func newNode(claim Declaration, origin Origin, token TokenHash, choice Choice) (
 	}
 	node.answer(claim.Commands, choice)
 	return node, nil
+}
+
+// newPairing returns the change that adds a node. Whatever is left under its id
+// is put out of its reach.
+func newPairing(node *Node) Change {
+	return Change{Nodes: []*Node{node}, Handovers: []Handover{{From: node.NodeID}}}
 }
 
 // answer grants those of the shown commands that were chosen, and declines
@@ -106,9 +111,7 @@ func (n *Node) decline(commands []string) {
 // undecided returns the commands on which the operator has not spoken.
 func (n *Node) undecided(commands []string) (open []string) {
 	for _, command := range commands {
-		_, granted := slices.BinarySearch(n.Granted, command)
-		_, declined := slices.BinarySearch(n.Declined, command)
-		if !granted && !declined && command != GuardCommand {
+		if !n.IsGranted(command) && !holds(n.Declined, command) && command != GuardCommand {
 			open = append(open, command)
 		}
 	}

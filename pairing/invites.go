@@ -31,38 +31,76 @@ func (r *Registry) Invite(choice Choice, lifetime time.Duration) (secret string,
 	return secret, now.Add(lifetime), nil
 }
 
-// Redeem pairs a node by an invite's secret, and returns its token. An invite
-// never takes over a paired id: that is an InvalidError, and the invite stays.
-func (r *Registry) Redeem(a *Applicant, secret string, claim Declaration) (*Node, string, error) {
+// Redeem pairs a node by an invite's secret, and hands a its token. If that
+// fails, the node's retry with the same secret collects it. An invite never takes
+// over a paired id: that is an InvalidError, and the invite stays.
+func (r *Registry) Redeem(a *Applicant, secret string, claim Declaration) (*Node, error) {
 	claim = claim.normal()
 	if claim.NodeID == "" {
-		return nil, "", ErrNoNodeID
+		return nil, ErrNoNodeID
 	}
+	q := r.undelivered(a, secret, claim)
+	if q == nil {
+		var err error
+		if q, err = r.pairInvited(a, secret, claim); err != nil {
+			return nil, err
+		}
+	}
+	r.mu.Lock()
+	r.withdraw(a)
+	node := r.approvedNode(q)
+	r.mu.Unlock()
+	if node == nil {
+		return nil, ErrInviteUnknown
+	}
+	if a.Approved(node, q.token) != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.requests = append(r.requests, q)
+	}
+	return node, nil
+}
+
+// undelivered takes the approval that an earlier Redeem could not deliver, or nil.
+func (r *Registry) undelivered(a *Applicant, secret string, claim Declaration) *request {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, q := range r.requests {
+		if q.Kind == kindInvited && q.Presented.matches(HashToken(secret)) && q.Origin == a.Origin && q.equal(claim) {
+			r.end(q, "")
+			return q
+		}
+	}
+	return nil
+}
+
+// pairInvited spends an invite, and returns the approval with its token.
+func (r *Registry) pairInvited(a *Applicant, secret string, claim Declaration) (*request, error) {
 	if _, ok := r.invite(secret); !ok { // A wrong guess never waits for a write.
-		return nil, "", ErrInviteUnknown
+		return nil, ErrInviteUnknown
 	}
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	invite, ok := r.invite(secret)
-	switch {
-	case !ok:
-		return nil, "", ErrInviteUnknown
-	case r.Node(claim.NodeID) != nil:
-		return nil, "", invalid("an invite cannot replace a paired node: revoke that first")
+	if !ok {
+		return nil, ErrInviteUnknown
+	}
+	if r.Node(claim.NodeID) != nil {
+		return nil, invalid("an invite cannot replace a paired node: revoke that first")
 	}
 	token := newSecret()
 	node, err := newNode(claim, a.Origin, HashToken(token), invite.Choice)
-	if err == nil {
-		err = r.commit(Change{Nodes: []*Node{node}})
-	}
 	if err != nil {
-		return nil, "", err
+		return nil, err
+	}
+	if err := r.commit(newPairing(node)); err != nil {
+		return nil, err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.invites, HashToken(secret))
-	r.withdraw(a)
-	return node, token, nil
+	approval := Request{Kind: kindInvited, Declaration: claim, Origin: a.Origin, Presented: HashToken(secret), Expires: time.Now().Add(RequestTime)}
+	return &request{Request: approval, token: token}, nil
 }
 
 func (r *Registry) invite(secret string) (Invite, bool) {

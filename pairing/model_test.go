@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/fleet"
 	"github.com/nodegate/nodegate/gateway/store"
 	"github.com/nodegate/nodegate/pairing"
@@ -51,7 +52,7 @@ var (
 
 func (m *model) restart(t *rapid.T) {
 	m.stop()
-	registry, err := pairing.Open(m.db, func(pairing.Request) {})
+	registry, err := pairing.Open(m.db)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -112,7 +113,7 @@ func (m *model) check(t *rapid.T) {
 			continue
 		}
 		a := m.approvals[g.claim.NodeID]
-		if a == nil || a.token != "" || g.gone || g.Origin != a.request.Origin || len(g.claim.Commands) != len(a.request.Commands) {
+		if a == nil || a.token != "" && a.token != g.token || g.gone || g.Origin != a.request.Origin || len(g.claim.Commands) != len(a.request.Commands) {
 			t.Fatalf("%+v from %v got a token that was not for it", g.claim, g.Origin.Addr)
 		}
 		a.token, m.tokens, g.token = g.token, append(m.tokens, g.token), ""
@@ -127,7 +128,7 @@ func (m *model) check(t *rapid.T) {
 		}
 		node := m.registry.Node(id)
 		for _, command := range allCommands {
-			if sent, want := sender.Check(node, command) == nil, a != nil && a.granted[command] && slices.Contains(node.Commands, command); sent != want {
+			if sent, want := sender.Check(access.Operator(), node, command, nil) == nil, a != nil && a.granted[command] && slices.Contains(node.Commands, command); sent != want {
 				t.Fatalf("%s on %s is sent: %t, want %t", command, id, sent, want)
 			}
 		}

@@ -15,7 +15,6 @@ import (
 	"maps"
 	"net/netip"
 	"reflect"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -32,6 +31,9 @@ const GuardCommand = "system.execApprovals.set"
 type Node struct {
 	Declaration `json:"declared"`
 	Token       TokenHash `json:"-"`
+	// Serial tells this pairing from every other that had or will have its id.
+	// It stays when the node gets a new token, or is continued by another device.
+	Serial string `json:"serial"`
 	// Alias is the name that the operator set. Unlike DisplayName, the node
 	// cannot choose it.
 	Alias   string   `json:"alias,omitempty"`
@@ -50,9 +52,31 @@ type Node struct {
 	LastSeen   time.Time `json:"lastSeen,omitzero"`
 	LastOrigin Origin    `json:"lastOrigin,omitzero"`
 
+	registry *Registry
 	// outdated is set once the Registry has replaced or removed this Node.
 	outdated *atomic.Bool
 }
+
+// Current returns the node as it is now, or nil if its pairing has ended. It
+// takes no lock unless the node has changed.
+func (n *Node) Current() *Node {
+	if !n.outdated.Load() {
+		return n
+	}
+	if node := n.registry.Node(n.NodeID); node != nil && node.Serial == n.Serial {
+		return node
+	}
+	return nil
+}
+
+// AnswersTo reports whether text in a pattern means this node.
+func (n *Node) AnswersTo(text string) bool { return text == n.NodeID || text == n.Alias }
+
+// Declares reports whether the node offers a command.
+func (n *Node) Declares(command string) bool { return holds(n.Commands, command) }
+
+// IsGranted reports whether the operator has granted a command.
+func (n *Node) IsGranted(command string) bool { return holds(n.Granted, command) }
 
 // Ask is a paired node's request for commands that it was not granted.
 type Ask struct {
@@ -170,25 +194,4 @@ func randomHex(size int) string {
 	random := make([]byte, size)
 	rand.Read(random)
 	return hex.EncodeToString(random)
-}
-
-// union returns the sorted set of the lists' names, trimmed and without blanks.
-func union[S ~[]E, E ~string](lists ...S) S {
-	set := slices.Concat(lists...)
-	for i, name := range set {
-		set[i] = E(strings.TrimSpace(string(name)))
-	}
-	slices.Sort(set)
-	return without(slices.Compact(set), "")
-}
-
-// without returns a copy of set that lacks the names, or nil if none is left.
-func without[S ~[]E, E ~string](set S, names ...E) S {
-	var rest S
-	for _, name := range set {
-		if !slices.Contains(names, name) {
-			rest = append(rest, name)
-		}
-	}
-	return rest
 }

@@ -23,7 +23,7 @@ func openStore(t testing.TB) *store.Store {
 }
 
 func open(t testing.TB, db pairing.Store) *pairing.Registry {
-	r, err := pairing.Open(db, func(pairing.Request) {})
+	r, err := pairing.Open(db)
 	Check(t, err)
 	return r
 }
@@ -41,7 +41,7 @@ func visit(ip string) *visitor {
 	v := &visitor{}
 	v.Applicant = pairing.Applicant{
 		Origin: from(ip), Opened: time.Now(),
-		Approved: func(_ *pairing.Node, token string) { v.token = token },
+		Approved: func(_ *pairing.Node, token string) error { v.token = token; return nil },
 		Refused:  func(reason error) { v.refusal = reason },
 	}
 	return v

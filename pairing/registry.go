@@ -1,6 +1,7 @@
 package pairing
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -31,14 +32,37 @@ type Change struct {
 	// Adoptions, unless nil, replace the stored requests of KindAdopt. Other
 	// requests come from nodes that will ask again.
 	Adoptions []Request
+	// Handovers apply, in order, to all that is stored under a node's id.
+	Handovers []Handover
 }
+
+// Handover takes what is private to the id From. It goes to the id To, or out
+// of every node's reach if To is empty.
+type Handover struct{ From, To string }
+
+// Observer hears what happens in a Registry. Its methods must not wait, nor
+// change the Registry.
+type Observer interface {
+	// Requested announces a new request.
+	Requested(Request)
+	// Changed follows each change that the operator makes to a node.
+	Changed(nodeID string)
+	// Vacated follows Changed when a pairing under that id has begun or ended.
+	Vacated(nodeID string)
+}
+
+type nobody struct{}
+
+func (nobody) Requested(Request) {}
+func (nobody) Changed(string)    {}
+func (nobody) Vacated(string)    {}
 
 // Registry is the pairing state of one gateway, safe for concurrent use. An
 // operator's change is stored before it takes effect. What a hello changes is
 // stored later, by Run, so that reconnecting never waits for the disk.
 type Registry struct {
-	store  Store
-	notify func(Request)
+	store    Store
+	observer Observer
 
 	// writing orders the writes to the store. It is taken before mu.
 	writing sync.Mutex
@@ -55,19 +79,22 @@ type Registry struct {
 	invites   map[TokenHash]Invite
 }
 
-// Open loads a Registry from store. It calls notify for each new request.
-func Open(store Store, notify func(Request)) (*Registry, error) {
+// Open loads a Registry from store.
+func Open(store Store) (*Registry, error) {
 	stored, err := store.LoadPairing()
 	if err != nil {
 		return nil, err
 	}
 	r := &Registry{
-		store: store, notify: notify,
+		store: store, observer: nobody{},
 		nodes:   make(map[string]*Node, len(stored.Nodes)),
 		unsaved: map[string]struct{}{},
 		blocks:  map[blockKey]*Block{},
 		devices: map[string]Device{},
 		invites: map[TokenHash]Invite{},
+	}
+	for _, node := range stored.Nodes {
+		node.Serial = cmp.Or(node.Serial, "id:"+node.NodeID) // Format 1 had none.
 	}
 	r.apply(stored)
 	for _, adoption := range stored.Adoptions {
@@ -76,6 +103,9 @@ func Open(store Store, notify func(Request)) (*Registry, error) {
 	}
 	return r, nil
 }
+
+// Observe sets the Observer. Call it before the Registry is shared.
+func (r *Registry) Observe(observer Observer) { r.observer = observer }
 
 // Node returns the paired node with exactly that id, or nil.
 func (r *Registry) Node(id string) *Node {
@@ -93,17 +123,15 @@ func (r *Registry) set(id string, node *Node) {
 		delete(r.nodes, id)
 		return
 	}
-	node.outdated = new(atomic.Bool)
+	node.registry, node.outdated = r, new(atomic.Bool)
 	r.nodes[id] = node
 }
 
-// Latest is Node for one who has an earlier answer. It takes no lock unless the
-// node has changed since.
-func (r *Registry) Latest(earlier *Node) *Node {
-	if earlier.outdated != nil && !earlier.outdated.Load() {
-		return earlier
-	}
-	return r.Node(earlier.NodeID)
+// Count returns how many nodes are paired.
+func (r *Registry) Count() int {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return len(r.nodes)
 }
 
 // Nodes returns all paired nodes, in no order.
@@ -180,14 +208,25 @@ func (r *Registry) sweep() error {
 	return err
 }
 
-// commit stores a change and then applies it. The caller holds writing.
+// commit stores a change, applies it, and tells the Observer. The change's nodes
+// then belong to the Registry. The caller holds writing.
 func (r *Registry) commit(change Change) error {
 	if err := r.store.SavePairing(change); err != nil {
 		return fmt.Errorf("nothing was changed: %w", err)
 	}
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	r.apply(change)
+	r.mu.Unlock()
+
+	for _, id := range change.DeleteNodes {
+		r.observer.Changed(id)
+	}
+	for _, node := range change.Nodes {
+		r.observer.Changed(node.NodeID)
+	}
+	for _, handover := range change.Handovers {
+		r.observer.Vacated(handover.From)
+	}
 	return nil
 }
 
@@ -196,11 +235,10 @@ func (r *Registry) apply(change Change) {
 		id := node.NodeID
 		// The node may have said hello while the change was being written.
 		if live := r.nodes[id]; live != nil && live.Token == node.Token && !live.LastSeen.Equal(node.LastSeen) {
-			merged := *node
-			merged.Declaration, merged.LastSeen, merged.LastOrigin = live.Declaration, live.LastSeen, live.LastOrigin
-			merged.Ask = live.Ask
-			merged.refreshAsk()
-			node, r.unsaved[id] = &merged, struct{}{}
+			node.Declaration, node.LastSeen, node.LastOrigin = live.Declaration, live.LastSeen, live.LastOrigin
+			node.Ask = live.Ask
+			node.refreshAsk()
+			r.unsaved[id] = struct{}{}
 		}
 		r.set(id, node)
 	}
@@ -249,5 +287,5 @@ func (r *Registry) Revoke(id string) (*Node, error) {
 	if node == nil {
 		return nil, invalid("no node %q is paired", id)
 	}
-	return node, r.commit(Change{DeleteNodes: []string{id}, Blocks: []Block{deadToken(node)}})
+	return node, r.commit(Change{DeleteNodes: []string{id}, Blocks: []Block{deadToken(node)}, Handovers: []Handover{{From: id}}})
 }

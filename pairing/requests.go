@@ -29,6 +29,8 @@ const (
 	KindAdopt    Kind = "adopt"    // accepts the token that a node already holds
 	KindCommands Kind = "commands" // grants a paired node further commands
 	KindDevice   Kind = "device"   // trusts a client of the control plane
+
+	kindInvited Kind = "invited" // never waits: it only keeps a token that was not delivered
 )
 
 // Request is something that waits for the operator's yes. Its JSON is a stored
@@ -66,8 +68,24 @@ type request struct {
 	waiter *Applicant // the open connection that asked, if any
 	// retryAfter is when the connection of a retry must have been opened.
 	retryAfter time.Time
-	// token is set once the request is approved with nobody there to take it.
+
+	// token is set from the approval until the node is known to have it.
 	token string
+	// sent is set once a connection has taken the token, and recipient while that
+	// is open and should be listening.
+	sent      bool
+	recipient *Applicant
+}
+
+// release lets a retry take over from a, whose connection has ended.
+func (q *request) release(a *Applicant) {
+	if q.waiter != a && q.recipient != a {
+		return
+	}
+	q.waiter, q.recipient = nil, nil
+	if closed := time.Now().Add(-closeSlack); closed.After(q.retryAfter) {
+		q.retryAfter = closed
+	}
 }
 
 // outcome explains an id that can no longer be approved.
@@ -131,13 +149,13 @@ func (r *Registry) file(q *request, lifetime time.Duration) (announce func()) {
 	view := r.view(q)
 	return func() {
 		evicted.refuse(ErrCrowdedOut)
-		r.notify(view)
+		r.observer.Requested(view)
 	}
 }
 
 // crowdedOut returns the request that must go before source may add one. It
-// belongs to the busiest source. Within that, one broken client loses its own
-// requests before its neighbours lose theirs.
+// belongs to the busiest source. Within that, one whose token was sent goes
+// first, and one broken client loses its own before its neighbours lose theirs.
 func (r *Registry) crowdedOut(source netip.Prefix) (victim *request) {
 	bySource, byID := map[netip.Prefix]int{}, map[string]int{}
 	for _, q := range r.requests {
@@ -150,9 +168,12 @@ func (r *Registry) crowdedOut(source netip.Prefix) (victim *request) {
 	}
 	var worst []int
 	for _, q := range r.requests {
-		rank := []int{bySource[q.Origin.Source()], byID[q.NodeID], 0}
+		rank := []int{bySource[q.Origin.Source()], 0, byID[q.NodeID], 0}
+		if q.sent {
+			rank[1] = 1
+		}
 		if q.waiter == nil && q.token == "" {
-			rank[2] = 1
+			rank[3] = 1
 		}
 		if (!sourceFull || q.Origin.Source() == source) && slices.Compare(rank, worst) > 0 {
 			victim, worst = q, rank

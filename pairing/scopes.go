@@ -4,7 +4,7 @@ import "slices"
 
 // Scope is a kind of thing that a node or a control client may do. No scope
 // includes another.
-type Scope string
+type Scope = string
 
 // The scopes.
 const (

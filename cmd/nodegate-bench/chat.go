@@ -17,9 +17,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/agent"
 	"github.com/nodegate/nodegate/gateway/chat"
 	"github.com/nodegate/nodegate/gateway/store"
+	"github.com/nodegate/nodegate/gateway/transcript"
 )
 
 // model is a fake model server that streams as it is told to.
@@ -66,9 +68,9 @@ func (h *gatewayHome) fillSessions(lengths map[string]int) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(db.UpdateChat(func(tx chat.Tx) error {
+	return errors.Join(db.UpdateChat(func(tx transcript.Tx) error {
 		for key, length := range lengths {
-			session, entries := chat.NewSession(chat.Canonical(key)), make([]chat.Entry, length)
+			session, entries := transcript.NewSession(transcript.Canonical(key)), make([]transcript.Entry, length)
 			for i := range entries {
 				role := []agent.Role{agent.RoleUser, agent.RoleAssistant}[i%2]
 				entries[i] = chat.NewEntry(int64(i/2+1), agent.NewMessage(role, strings.Repeat("Some everyday words. ", 10)))
@@ -101,7 +103,7 @@ func (n *node) until(text string) (total int, err error) {
 }
 
 func (n *node) call(method string, params map[string]any) error {
-	if err := n.send(frames.Frame{Type: frames.TypeRequest, ID: "call", Method: method, Params: frames.NewPayload(params)}); err != nil {
+	if err := n.send(frames.Frame{Type: frames.TypeRequest, ID: "call", Method: method, Params: frames.PayloadOf(peerjson.MustMarshal(params))}); err != nil {
 		return err
 	}
 	_, err := n.until(`"id":"call","ok":true`)
@@ -109,7 +111,7 @@ func (n *node) call(method string, params map[string]any) error {
 }
 
 func (n *node) ask(session string) error {
-	return n.send(frames.Frame{Type: frames.TypeEvent, Event: "agent.request", Payload: frames.NewPayload(map[string]any{"message": "Hello", "sessionKey": session})})
+	return n.send(frames.Frame{Type: frames.TypeEvent, Event: "agent.request", Payload: frames.PayloadOf(peerjson.MustMarshal(map[string]any{"message": "Hello", "sessionKey": session}))})
 }
 
 const finalEvent = `\"state\":\"final\"`

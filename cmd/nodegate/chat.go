@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/agent"
 	"github.com/nodegate/nodegate/gateway/control/api"
 )
@@ -127,7 +127,7 @@ func (c *cli) sessionsShowCommand() *cobra.Command {
 		return c.print(history, func() {
 			for _, text := range history.Messages {
 				var message agent.Message
-				_ = frames.Unmarshal(text, &message) // The gateway wrote it.
+				_ = peerjson.Unmarshal(text, &message) // The gateway wrote it.
 				c.printMessage(message)
 			}
 		})

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/legacy"
 )
 
@@ -58,7 +58,7 @@ func (c *cli) printReport(report *legacy.Report) {
 			rules = []string{"*:*"}
 		}
 		section("The agent may now only show things on the node that is speaking. Its old reach would be:", []string{
-			`"agent.mayCall": ` + string(frames.NewPayload(rules).Take()) + ",",
+			`"agent.mayCall": ` + string(peerjson.MustMarshal(rules)) + ",",
 			`and for cameras and shells, "nodegate nodes grant NODE --scope execute" for each node that may ask for them.`,
 		})
 	}

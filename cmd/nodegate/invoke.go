@@ -18,7 +18,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
 )
@@ -130,7 +130,7 @@ func (c *cli) readParams(source string) (text []byte, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return text, frames.Validate(text)
+	return text, peerjson.Validate(text)
 }
 
 // readText reads a text file that the user names, or stdin for "-".
@@ -181,7 +181,7 @@ func (c *cli) printResult(result api.InvokeResult) error {
 	write([]byte(`,"payloadJSON":"`))
 	eachChunk(result.Payload, func(chunk []byte) {
 		if needsQuoting(chunk) {
-			quoted = frames.AppendQuoted(quoted[:0], chunk)
+			quoted = peerjson.AppendQuoted(quoted[:0], chunk)
 			chunk = quoted[1 : len(quoted)-1]
 		}
 		write(chunk)

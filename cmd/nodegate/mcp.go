@@ -9,9 +9,9 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
 
-	"github.com/nodegate/nodegate/gateway/commands"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/mcp"
+	"github.com/nodegate/nodegate/gateway/pattern"
 )
 
 func (c *cli) mcpCommand() *cobra.Command {
@@ -21,7 +21,7 @@ func (c *cli) mcpCommand() *cobra.Command {
 		if allow == nil && len(more) > 0 {
 			return fmt.Errorf("unexpected argument %q: patterns follow --allow", more[0])
 		}
-		rules := commands.Rules(append(allow, more...))
+		rules := pattern.Rules(append(allow, more...))
 		if err := rules.Check(); err != nil {
 			return fmt.Errorf("--allow: %w", err)
 		}
@@ -35,7 +35,7 @@ func (c *cli) mcpCommand() *cobra.Command {
 				return err
 			}
 		} else if rules == nil {
-			rules = commands.Rules{}
+			rules = pattern.Rules{}
 			c.remark("Without --allow, nodes can be listed but not invoked.")
 		}
 		defer gateway.Close()

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodegate/nodegate/gateway/commands"
+	"github.com/nodegate/nodegate/gateway/media"
 )
 
 // saved describes a media file in the legacy shape.
@@ -28,7 +29,7 @@ func (t *typed) capture(ctx context.Context, out string, fields ...string) (save
 	if err != nil {
 		return nil, err
 	}
-	media, err := commands.TakeMedia(result.Payload, t.known.Result)
+	media, err := media.Take(result.Payload, t.known.Result)
 	if err != nil {
 		return nil, err
 	}

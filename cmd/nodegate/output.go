@@ -17,7 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 )
 
 // output prints data to stdout and remarks to stderr. A terminal gets aligned
@@ -52,7 +52,7 @@ func (o *output) print(value any, text func()) error {
 }
 
 func (o *output) printJSON(value any, indent bool) error {
-	text, err := json.Marshal(value, frames.Lenient, json.Deterministic(true), jsontext.Multiline(indent), jsontext.SpaceAfterColon(indent))
+	text, err := json.Marshal(value, peerjson.Lenient, json.Deterministic(true), jsontext.Multiline(indent), jsontext.SpaceAfterColon(indent))
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/hint"
-	"github.com/nodegate/nodegate/pairing"
 )
 
 func (c *cli) pendingCommand() *cobra.Command {
@@ -55,7 +54,7 @@ func (c *cli) remarkOnKnocks(knocks []api.Knock) {
 func (c *cli) printRequests(requests []api.Request) {
 	for _, request := range requests {
 		commands := slices.Clone(request.Commands)
-		if request.Kind == pairing.KindDevice {
+		if request.Kind == api.KindDevice {
 			request.NodeID, commands = request.DeviceID, []string{"what its tokens allow, now " + list(request.Scopes...)}
 		}
 		for i, command := range commands {
@@ -71,7 +70,7 @@ func (c *cli) printRequests(requests []api.Request) {
 			contested = "another request names the same node id"
 		}
 		if !c.terminal {
-			c.table(nil, [][]string{{request.ID, string(request.Kind), request.Name(), request.NodeID, describePeer(request.Peer),
+			c.table(nil, [][]string{{request.ID, request.Kind, request.Name(), request.NodeID, describePeer(request.Peer),
 				c.when(request.TS), list(commands...), list(labelled("REPLACES ", replaces), labelled("CONTESTED: ", contested))}})
 			continue
 		}
@@ -101,7 +100,7 @@ func describePeer(peer api.Peer) string {
 	return list(peer.RemoteIP, peer.Transport, vouched)
 }
 
-func describeDevice(d pairing.Declaration) string {
+func describeDevice(d api.Declaration) string {
 	return list(slices.Compact([]string{d.Platform, d.DeviceFamily, d.ModelIdentifier, labelled("version ", d.Version)})...)
 }
 
@@ -118,9 +117,9 @@ func choiceFlags(cmd *cobra.Command, commandsUsage string) func() api.Choice {
 	}
 }
 
-func asScopes(words []string) (scopes pairing.Scopes) {
+func asScopes(words []string) (scopes []string) {
 	for _, word := range words {
-		scopes = append(scopes, pairing.Scope(strings.TrimSpace(word)))
+		scopes = append(scopes, strings.TrimSpace(word))
 	}
 	return scopes
 }
@@ -174,7 +173,7 @@ func (c *cli) rejectCommand() *cobra.Command {
 	var forever bool
 	cmd := command("reject ID", "Say no to a request, and hold the node off for 10 minutes", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
 		return show(ctx, c, api.Reject, api.RejectParams{RequestID: args[0], Forever: forever}, func(rejection api.Rejection) {
-			c.printf("Rejected %s (%s).", rejection.RequestID, list(string(rejection.Kind), shorten(rejection.NodeID, 80)))
+			c.printf("Rejected %s (%s).", rejection.RequestID, list(rejection.Kind, shorten(rejection.NodeID, 80)))
 		})
 	})
 	cmd.Flags().BoolVar(&forever, "forever", false, `hold that id at that address until "nodes unblock"`)

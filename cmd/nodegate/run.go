@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodegate/nodegate/gateway/commands"
 	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/hint"
 )
 
@@ -51,11 +52,8 @@ func (c *cli) runProgram(ctx context.Context, t *typed) error {
 		Error    string `json:"error"`
 	}
 	result, err := t.invokeInto(ctx, &ran)
-	if err != nil && strings.Contains(err.Error(), "SYSTEM_RUN_D") && !strings.Contains(err.Error(), "PATH") && !strings.Contains(err.Error(), "--allow-run") {
-		return fmt.Errorf("%w\nThat is the node's own guard. To allow a program there, run: %s /PATH/OF/PROGRAM", err,
-			hint.Command("nodes approvals allowlist add --enable --node", t.target.Node))
-	} else if err != nil {
-		return err
+	if err != nil {
+		return c.explainGuard(ctx, t.target.Node, err)
 	}
 	if c.json {
 		err = c.printResult(result)
@@ -72,6 +70,27 @@ func (c *cli) runProgram(ctx context.Context, t *typed) error {
 		return fmt.Errorf("the program failed: %.500q", cmp.Or(ran.Error, fmt.Sprint("run exit ", code)))
 	}
 	return err
+}
+
+// explainGuard adds the way past a node's own guard, if that has refused and the
+// node lets its rules be changed. Such nodes have their code at the start of the
+// error's message.
+func (c *cli) explainGuard(ctx context.Context, node string, err error) error {
+	refusal, ok := errors.AsType[*api.Error](err)
+	if !ok {
+		return err
+	}
+	said, _ := refusal.Details["nodeError"].(map[string]any)
+	message, _ := said["message"].(string)
+	if code, _, _ := strings.Cut(message, ":"); code != "SYSTEM_RUN_DENIED" && code != "SYSTEM_RUN_DISABLED" {
+		return err
+	}
+	described, _ := call(ctx, c, api.Describe, api.NodeParams{Node: node}) // Then there is no advice.
+	if !slices.Contains(described.Commands, commands.SetApprovals) {
+		return err
+	}
+	return fmt.Errorf("%w\nThat is the node's own guard. To allow a program there, run: %s /PATH/OF/PROGRAM", err,
+		hint.Command("nodes approvals allowlist add --enable --node", node))
 }
 
 func (c *cli) whichCommand() *cobra.Command {
@@ -166,7 +185,10 @@ func (c *cli) allowlistCommand(verb, short string) *cobra.Command {
 	cmd := c.editApprovals(verb+" PATTERN", cobra.ExactArgs(1), func(file map[string]any, args []string) (map[string]any, error) {
 		rules := child(child(file, "agents"), agentID)
 		before, _ := rules["allowlist"].([]any)
-		after := slices.DeleteFunc(slices.Clone(before), func(entry any) bool { return child(map[string]any{"": entry}, "")["pattern"] == args[0] })
+		after := slices.DeleteFunc(slices.Clone(before), func(entry any) bool {
+			fields, _ := entry.(map[string]any)
+			return fields["pattern"] == args[0]
+		})
 		if verb == "add" {
 			after = append(after, map[string]any{"pattern": args[0]})
 		} else if len(after) == len(before) {

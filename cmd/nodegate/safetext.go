@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 )
 
 // steers reports whether a terminal would obey r instead of showing it.
@@ -52,5 +52,5 @@ func appendSafeJSON(dst, text []byte) []byte {
 			text = bytes.ReplaceAll(text, []byte(raw), []byte(escaped))
 		}
 	}
-	return frames.Escape(dst, text, steers)
+	return peerjson.Escape(dst, text, steers)
 }

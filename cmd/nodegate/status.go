@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/control/api"
 )
 
@@ -60,7 +59,7 @@ func (c *cli) eventsCommand() *cobra.Command {
 	return cmd
 }
 
-func (c *cli) printEvent(event audit.Event) error {
+func (c *cli) printEvent(event api.Event) error {
 	if c.json {
 		return c.printJSON(event, false)
 	}
@@ -70,7 +69,7 @@ func (c *cli) printEvent(event audit.Event) error {
 	if at := time.UnixMilli(event.TS); c.terminal {
 		c.printf("%s  %-12s  %s", at.Format(time.DateTime), event.Kind, event.Message)
 	} else {
-		c.table(nil, [][]string{{at.Format(time.RFC3339), string(event.Kind), event.Message}})
+		c.table(nil, [][]string{{at.Format(time.RFC3339), event.Kind, event.Message}})
 	}
 	return nil
 }

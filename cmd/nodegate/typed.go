@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/commands"
 	"github.com/nodegate/nodegate/gateway/control/api"
 )
@@ -93,9 +93,9 @@ func (f paramFlag) Set(text string) (err error) {
 
 // invoke checks the params and runs the command.
 func (t *typed) invoke(ctx context.Context) (api.InvokeResult, error) {
-	text, err := json.Marshal(t.params, frames.Lenient, json.Deterministic(true))
+	text, err := json.Marshal(t.params, peerjson.Lenient, json.Deterministic(true))
 	var parsed map[string]any
-	if err = cmp.Or(err, frames.Unmarshal(text, &parsed), t.known.Check(parsed)); err != nil {
+	if err = cmp.Or(err, peerjson.Unmarshal(text, &parsed), t.known.Check(parsed)); err != nil {
 		return api.InvokeResult{}, err
 	}
 	t.target.Command, t.target.Params = t.known.Name, text
@@ -108,7 +108,7 @@ func (t *typed) invokeInto(ctx context.Context, payload any) (api.InvokeResult, 
 	if err != nil {
 		return result, err
 	}
-	if err := frames.Unmarshal(result.Payload, payload); err != nil {
+	if err := peerjson.Unmarshal(result.Payload, payload); err != nil {
 		return result, fmt.Errorf("the node's answer to %s is not what that command gives: %w", t.known.Name, err)
 	}
 	return result, nil
@@ -121,7 +121,7 @@ func (t *typed) confirm(ctx context.Context, done string) error {
 		Error string `json:"error"`
 	}
 	result, err := t.invoke(ctx)
-	switch _ = frames.Unmarshal(result.Payload, &verdict); { // A renderer's failure comes inside a success.
+	switch _ = peerjson.Unmarshal(result.Payload, &verdict); { // A renderer's failure comes inside a success.
 	case err != nil:
 		return err
 	case verdict.OK != nil && !*verdict.OK:

@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 )
 
 // chunk is one event of a Chat Completions stream.
@@ -81,7 +82,7 @@ func readChunks(response *http.Response, r *request, openClaw bool) (Message, er
 		case string(field) != "data" || len(data) == 0:
 		case string(data) == "[DONE]":
 			return reply.message()
-		case frames.Unmarshal(data, &c) != nil:
+		case peerjson.Unmarshal(data, &c) != nil:
 			return Message{}, fmt.Errorf("%w: the server sent %.80q", errBrokeOff, data)
 		case c.Error != nil:
 			return Message{}, refusal(response, data)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nodegate/nodegate/gateway/commands"
+	"github.com/nodegate/nodegate/gateway/media"
 )
 
 const (
@@ -117,7 +118,7 @@ func withImages(messages []Message, count int) []Message {
 
 func fit(part Part) (Part, bool) {
 	data, err := base64.StdEncoding.DecodeString(part.Content)
-	image, ok := commands.Sniff(data)
+	image, ok := media.Sniff(data)
 	if err != nil || !ok || image.Kind() != commands.Image {
 		return part, false
 	}

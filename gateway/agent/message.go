@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodegate/nodegate/gateway/commands"
+	"github.com/nodegate/nodegate/gateway/media"
 )
 
 // Role says who a message is from.
@@ -104,7 +104,7 @@ func NewMessage(role Role, text string) Message {
 }
 
 // ImagePart returns an image as a Part.
-func ImagePart(image commands.Media, fileName string) Part {
+func ImagePart(image media.File, fileName string) Part {
 	return Part{Type: PartImage, MimeType: image.MimeType, FileName: fileName, Content: base64.StdEncoding.EncodeToString(image.Data)}
 }
 

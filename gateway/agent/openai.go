@@ -13,7 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/config"
 )
 
@@ -41,7 +41,7 @@ func (o *openAI) openClaw() bool { return o.settings.Provider == config.Provider
 
 func (o *openAI) complete(ctx context.Context, r *request) (Message, error) {
 	body := o.body(r)
-	text, err := json.Marshal(body, frames.Lenient, json.Deterministic(true))
+	text, err := json.Marshal(body, peerjson.Lenient, json.Deterministic(true))
 	if err != nil {
 		return Message{}, err
 	}

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/process"
 )
 
@@ -34,7 +34,7 @@ func (p program) complete(ctx context.Context, r *request) (Message, error) {
 	input, err := json.Marshal(programInput{
 		Message: r.History[len(r.History)-1].Text(), Messages: r.messages, System: r.system,
 		SessionKey: r.SessionKey, SessionID: r.SessionID, NodeID: r.Speaker, Voice: r.Voice, Temperature: r.Temperature,
-	}, frames.Lenient)
+	}, peerjson.Lenient)
 	if err != nil {
 		return Message{}, err
 	}

@@ -13,8 +13,10 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/commands"
+	"github.com/nodegate/nodegate/gateway/media"
+	"github.com/nodegate/nodegate/gateway/pattern"
 )
 
 const (
@@ -100,7 +102,7 @@ func listNodes(nodes []commands.Target) string {
 func callPart(id, name, arguments string) Part {
 	value := jsontext.Value(cmp.Or(strings.TrimSpace(arguments), "{}"))
 	if value.Kind() != '{' || !value.IsValid() {
-		value = fmt.Appendf(nil, `{"%s":%s}`, unparsedArguments, frames.AppendQuoted(nil, value))
+		value = fmt.Appendf(nil, `{"%s":%s}`, unparsedArguments, peerjson.AppendQuoted(nil, value))
 	}
 	return Part{Type: PartToolCall, ID: id, Name: name, Arguments: value}
 }
@@ -129,7 +131,7 @@ func (r *request) invoke(ctx context.Context, call Part) (content []Part, err er
 		return nil, errors.New("the turn ended before this ran")
 	}
 	t, params := r.tools[i], map[string]any{}
-	if err := frames.Unmarshal(call.Arguments, &params); err != nil || params[unparsedArguments] != nil {
+	if err := peerjson.Unmarshal(call.Arguments, &params); err != nil || params[unparsedArguments] != nil {
 		return nil, errors.New("the arguments must be a JSON object")
 	}
 	node, _ := params["node"].(string)
@@ -138,7 +140,7 @@ func (r *request) invoke(ctx context.Context, call Part) (content []Part, err er
 	switch {
 	case node != "":
 	case slices.ContainsFunc(t.Nodes, func(n commands.Target) bool { return n.Self }):
-		node = commands.Self
+		node = pattern.Self
 	case len(t.Nodes) == 1:
 		node = t.Nodes[0].ID
 	default:
@@ -156,7 +158,7 @@ func present(command commands.Command, result []byte) ([]Part, error) {
 	text := fmt.Sprintf("%.*s", maxToolText, result)
 	switch {
 	case command.Result == commands.Image:
-		image, err := commands.TakeMedia(result, commands.Image)
+		image, err := media.Take(result, commands.Image)
 		if err == nil {
 			image, err = image.Fit(scaledSide, maxImageBytes)
 		}

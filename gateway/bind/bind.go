@@ -17,6 +17,7 @@ import (
 	"tailscale.com/net/ktimeout"
 
 	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/ipaddr"
 	"github.com/nodegate/nodegate/gateway/tailnet"
 )
 
@@ -113,7 +114,7 @@ func (p *Port) listenOnHost(addr netip.Addr) error {
 	if err != nil {
 		return p.explain(address, err)
 	}
-	p.number = addrPort(socket.Addr()).Port()
+	p.number = ipaddr.WithPort(socket.Addr()).Port()
 	p.listeners = append(p.listeners, &Listener{Listener: socket, port: p, address: netip.AddrPortFrom(addr, p.number)})
 	return nil
 }

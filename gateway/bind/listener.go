@@ -6,6 +6,7 @@ import (
 
 	"tailscale.com/net/tsaddr"
 
+	"github.com/nodegate/nodegate/gateway/ipaddr"
 	"github.com/nodegate/nodegate/gateway/tailnet"
 )
 
@@ -24,9 +25,9 @@ func (l *Listener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		remote := AddrOf(conn.RemoteAddr())
+		remote := ipaddr.Of(conn.RemoteAddr())
 		// A neighbour on the LAN can send to the host's tailnet address too.
-		if l.tailnet != nil && tsaddr.IsTailscaleIP(remote) || l.tailnet == nil && l.port.serves(AddrOf(conn.LocalAddr()), remote) {
+		if l.tailnet != nil && tsaddr.IsTailscaleIP(remote) || l.tailnet == nil && l.port.serves(ipaddr.Of(conn.LocalAddr()), remote) {
 			return conn, nil
 		}
 		_ = conn.Close()
@@ -38,6 +39,6 @@ func (l *Listener) Accept() (net.Conn, error) {
 
 // ThroughTailnet reports whether conn came through a tailnet's tunnel.
 func (l *Listener) ThroughTailnet(conn net.Conn) bool {
-	remote := AddrOf(conn.RemoteAddr())
-	return l.tailnet != nil || tsaddr.IsTailscaleIP(remote) && l.port.network.get().throughTailnet(AddrOf(conn.LocalAddr()), remote)
+	remote := ipaddr.Of(conn.RemoteAddr())
+	return l.tailnet != nil || tsaddr.IsTailscaleIP(remote) && l.port.network.get().throughTailnet(ipaddr.Of(conn.LocalAddr()), remote)
 }

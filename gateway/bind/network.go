@@ -1,7 +1,6 @@
 package bind
 
 import (
-	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -55,15 +54,4 @@ func (n network) near(remote netip.Addr) bool {
 
 func private(addr netip.Addr) bool {
 	return addr.IsLoopback() || addr.IsPrivate() || addr.IsLinkLocalUnicast()
-}
-
-// AddrOf returns the IP address of one end of a connection, without its zone.
-func AddrOf(addr net.Addr) netip.Addr { return addrPort(addr).Addr().WithZone("") }
-
-func addrPort(addr net.Addr) netip.AddrPort {
-	if tcp, ok := addr.(*net.TCPAddr); ok {
-		return netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
-	}
-	parsed, _ := netip.ParseAddrPort(addr.String()) // What is not IP has no address.
-	return parsed
 }

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/bridge"
 	"github.com/nodegate/nodegate/gateway/fleet"
@@ -140,7 +141,7 @@ func TestMissedPongsCountOnlyWhileNothingIsOwed(t *testing.T) {
 			time.Sleep(7 * time.Millisecond)
 			n.Send(Object{"type": "pong", "id": ping["id"]})
 			synctest.Wait()
-			Equal(t, "the round trip", r.Fleet.Link(id).RoundTrip(), 7*time.Millisecond)
+			Equal(t, "the round trip", r.Fleet.LinkUnder(id).RoundTrip(), 7*time.Millisecond)
 			return n
 		}
 		untilClosed := func(n *Node) func() {
@@ -154,7 +155,7 @@ func TestMissedPongsCountOnlyWhileNothingIsOwed(t *testing.T) {
 		Equal(t, "the reason", lastEnding(t, r, "gone"), "no-pong")
 
 		busy := answerOnePing("busy")
-		_, err := r.Fleet.Invoke(t.Context(), fleet.Invocation{NodeID: "busy", Command: "work", Timeout: time.Second})
+		_, err := r.Fleet.Invoke(t.Context(), fleet.Invocation{Caller: access.Operator(), Node: r.Registry.Node("busy"), Command: "work", Timeout: time.Second})
 		Fails(t, err, "timeout")
 		takes(t, 10*time.Minute, untilClosed(busy))
 	})
@@ -163,13 +164,13 @@ func TestMissedPongsCountOnlyWhileNothingIsOwed(t *testing.T) {
 func TestNodeThatDoesNotReadIsDropped(t *testing.T) {
 	bridge.InBubble(t, func(t *testing.T, r *bridge.Rig) {
 		connect(t, r, "stuck")
-		r.Fleet.Broadcast([]byte("{}\n"))
+		r.Fleet.Broadcast(fleet.NewEvent("small", nil))
 		time.Sleep(92 * time.Second)
 		Equal(t, "the reason", lastEnding(t, r, "stuck"), "not-reading")
 
 		connect(t, r, "flooded")
 		for range 17 {
-			r.Fleet.Broadcast(make([]byte, 1<<20))
+			r.Fleet.Broadcast(fleet.NewEvent("large", strings.Repeat("x", 1<<20)))
 		}
 		Equal(t, "the reason", lastEnding(t, r, "flooded"), "not-reading")
 		Equal(t, "memory in use", r.MemoryUsed(), 0)

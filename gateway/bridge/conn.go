@@ -4,13 +4,15 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nodegate/nodegate/frames"
-	"github.com/nodegate/nodegate/gateway/bind"
+	"github.com/nodegate/nodegate/gateway/admit"
 	"github.com/nodegate/nodegate/gateway/fleet"
+	"github.com/nodegate/nodegate/gateway/ipaddr"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -20,7 +22,7 @@ type conn struct {
 	server *Server
 	socket net.Conn
 	stream net.Conn // socket, or TLS over it
-	origin pairing.Origin
+	source netip.Prefix
 	done   chan struct{}
 
 	// Owned by the reading goroutine.
@@ -28,24 +30,19 @@ type conn struct {
 	reserved reservation
 	writer   bool // it has claimed the outbox
 
-	link     atomic.Pointer[fleet.Link]
+	visitor  admit.Visitor
 	stranger atomic.Pointer[stranger] // nil once the node is in
 	ending   atomic.Pointer[fleet.Ending]
 	close    sync.Once
 	liveness liveness
 	outbox   outbox
 	tasks    taskQueue
-
-	// identity orders the changes of link, since an approval comes from the
-	// operator's goroutine.
-	identity sync.Mutex
 }
 
 func newConn(s *Server, socket net.Conn, tailnet bool) *conn {
-	c := &conn{
-		server: s, socket: socket, stream: socket, done: make(chan struct{}),
-		origin: pairing.Origin{Addr: bind.AddrOf(socket.RemoteAddr()), Tailnet: tailnet},
-	}
+	origin := pairing.Origin{Addr: ipaddr.Of(socket.RemoteAddr()), Tailnet: tailnet}
+	c := &conn{server: s, socket: socket, stream: socket, source: origin.Source(), done: make(chan struct{})}
+	s.Desk.Receive(&c.visitor, c, origin)
 	c.reader = frames.NewReader(socket, (*lineLimits)(c))
 	c.stranger.Store(newStranger(c))
 	c.liveness.lastRead.Store(s.now())
@@ -58,7 +55,7 @@ func (c *conn) start() {
 		return
 	}
 	c.dispatchBuffered()
-	c.rest()
+	c.handOffToIdleReader()
 }
 
 // read serves the connection until it ends or rests.
@@ -72,9 +69,9 @@ func (c *conn) read() {
 			c.liveness.received.Store(int64(len(c.reader.Buffered())))
 		}
 		now := c.server.now()
-		wasIdle := now-c.liveness.lastRead.Swap(now) > int64(time.Second) || c.link.Load() == nil
+		wasIdle := now-c.liveness.lastRead.Swap(now) > int64(time.Second) || c.visitor.Link() == nil
 		if handled := c.dispatchBuffered(); handled > 0 && wasIdle {
-			c.rest()
+			c.handOffToIdleReader()
 			return
 		} else if handled == 1 { // Only a pipelining node keeps a buffer between reads.
 			c.reader.Shrink()
@@ -83,15 +80,18 @@ func (c *conn) read() {
 	c.finish(nil)
 }
 
-// rest hands the connection to a new goroutine. Parsing has grown this one's
+// handOffToIdleReader hands the connection to a new goroutine. Parsing has grown this one's
 // stack to several times what waiting needs, and most nodes mostly wait.
-func (c *conn) rest() {
+func (c *conn) handOffToIdleReader() {
 	c.reader.Shrink()
 	go c.read()
 }
 
 // Receiving implements [fleet.Conn].
 func (c *conn) Receiving() int64 { return c.liveness.received.Load() }
+
+// Ending implements [admit.Peer].
+func (c *conn) Ending() bool { return c.ending.Load() != nil }
 
 // Close implements [fleet.Conn]. The first ending given is the one on record.
 func (c *conn) Close(why fleet.Ending) {
@@ -109,7 +109,7 @@ func (c *conn) dismiss(why fleet.Ending, code frames.Code, message string) {
 
 func (c *conn) sayLast(why fleet.Ending, words []byte) {
 	if c.ending.CompareAndSwap(nil, &why) {
-		c.Send(words)
+		c.send(words)
 		time.AfterFunc(lingerTime, func() { c.Close(why) })
 	}
 }
@@ -143,24 +143,13 @@ func (c *conn) finish(cause error) {
 	c.server.untrack(c)
 }
 
-// leave takes the connection out of the registry and the fleet.
 func (c *conn) leave(why fleet.Ending) {
-	c.identity.Lock()
-	defer c.identity.Unlock()
-	if link := c.link.Load(); link != nil {
-		c.detach(link, why)
-		return
-	}
-	c.server.Registry.Leave(&c.stranger.Load().applicant)
+	c.visitor.Leave(why)
 	// Clients probe the port and hang up as a matter of course.
-	if why != endClosed && why != endShutdown && why != endExplained && why.Reason != reasonNetwork {
-		c.refuse("", why.Reason, "%s", why.Text)
+	ordinary := why == endClosed || why == endShutdown || why == endExplained || why.Reason == reasonNetwork
+	if c.visitor.Link() == nil && !ordinary {
+		c.visitor.Refused("", why.Reason, "%s", why.Text)
 	}
-}
-
-func (c *conn) detach(link *fleet.Link, why fleet.Ending) {
-	c.server.Fleet.Detach(link, why)
-	c.server.Handler.Gone(link)
 }
 
 const reasonNetwork = "network"
@@ -183,11 +172,7 @@ func (c *conn) waitUntil(ready func() bool) {
 	}
 }
 
-func (c *conn) refuse(nodeID, reason, format string, args ...any) {
-	c.server.refuse(c.origin.Addr, nodeID, reason, format, args...)
-}
-
 func (c *conn) owes() bool {
-	link := c.link.Load()
+	link := c.visitor.Link()
 	return link != nil && link.Owes()
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/fault"
 	"github.com/nodegate/nodegate/gateway/fleet"
 )
 
@@ -42,7 +43,7 @@ func (c *conn) dispatchBuffered() (handled int) {
 
 func (c *conn) dispatch(line []byte) {
 	var f frames.Frame
-	link := c.link.Load()
+	link := c.visitor.Link()
 	if err := f.Decode(line); err != nil {
 		if link == nil && isHTTP(line) {
 			c.refuseHTTP()
@@ -50,6 +51,9 @@ func (c *conn) dispatch(line []byte) {
 			c.malformed(err.Error())
 		}
 		return
+	}
+	if link != nil {
+		c.visitor.Heard()
 	}
 	isHandshake := f.Type == frames.TypeHello || f.Type == frames.TypePairRequest
 	switch {
@@ -73,24 +77,27 @@ func (c *conn) dispatch(line []byte) {
 		c.request(link, &f)
 	case f.Type == frames.TypeEvent:
 		c.event(link, &f)
+	case f.OK:
+		link.Answer(string(f.ID), fleet.Result{Text: f.Payload.Take(), Release: c.reserved.handOver()})
 	default:
-		link.Answer(&f, c.reserved.handOver())
+		said := cmp.Or(f.Error, &frames.Error{Code: frames.CodeUnavailable})
+		link.Fail(string(f.ID), string(said.Code), said.Message)
 	}
 }
 
 func (c *conn) malformed(cause string) {
 	nodeID := ""
-	if link := c.link.Load(); link != nil {
+	if link := c.visitor.Link(); link != nil {
 		nodeID = link.NodeID
 	}
-	c.refuse(nodeID, "malformed", "a malformed line: %q", cause)
+	c.visitor.Refused(nodeID, "malformed", "a malformed line: %q", cause)
 	c.sendError(frames.CodeInvalidRequest, cause)
 }
 
 func (c *conn) notAuthenticated(f *frames.Frame) {
-	c.spoke()
+	c.extendDeadline()
 	if f.Type == frames.TypeRequest {
-		c.respond(f.ID, frames.Payload{}, frames.Errorf(frames.CodeUnauthorized, "not authenticated"))
+		c.respond(f.ID, nil, fault.New(fault.CodeUnauthorized, "not authenticated"))
 	} else {
 		c.sendError(frames.CodeUnauthorized, "not authenticated")
 	}
@@ -99,32 +106,34 @@ func (c *conn) notAuthenticated(f *frames.Frame) {
 func (c *conn) request(link *fleet.Link, f *frames.Frame) {
 	method := strings.TrimSpace(f.Method)
 	if f.ID == "" || method == "" {
-		c.respond(f.ID, frames.Payload{}, frames.Errorf(frames.CodeInvalidRequest, "id and method required"))
+		c.respond(f.ID, nil, fault.Invalid("id and method required"))
 		return
 	}
-	payload, run, err := c.server.Handler.Request(link, method, f.Params)
+	answer, run, err := c.server.Handler.Request(link, method, f.Params.Take())
 	if run == nil {
-		c.respond(f.ID, payload, err)
+		c.respond(f.ID, answer, err)
 	} else if !c.enqueue(f.ID, run) {
-		c.respond(f.ID, payload, frames.Errorf(frames.CodeUnavailable, "%d requests are in flight: wait for their answers", maxTasks))
+		c.respond(f.ID, nil, fault.Unavailable("%d requests are in flight: wait for their answers", maxTasks))
 	}
 }
 
 // event has no answer in which to refuse, so it waits for room.
 func (c *conn) event(link *fleet.Link, f *frames.Frame) {
-	if run := c.server.Handler.Event(link, strings.TrimSpace(f.Event), f.Payload); run != nil && !c.enqueue("", run) {
+	run := c.server.Handler.Event(link, strings.TrimSpace(f.Event), f.Payload.Take())
+	if run != nil && !c.enqueue("", run) {
 		c.flush()
 		c.waitUntil(func() bool { return c.enqueue("", run) })
 	}
 }
 
-func (c *conn) respond(id frames.ID, payload frames.Payload, err error) {
-	if err == nil && payload.Size() > frames.MaxLineToNode-8*maxID {
-		err = frames.Errorf(frames.CodeUnavailable, "the answer is longer than the 8 MiB that nodes can read")
-	}
-	response := frames.Frame{Type: frames.TypeResponse, ID: cmp.Or(id, "invalid"), OK: true, Payload: payload}
+func (c *conn) respond(id frames.ID, answer *fleet.Message, err error) {
+	response := frames.Frame{Type: frames.TypeResponse, ID: cmp.Or(id, "invalid")}
 	if err != nil {
-		response.OK, response.Payload, response.Error = false, frames.Payload{}, frames.AsError(err)
+		response.Error = encodeError(err)
+	} else if payload := fleet.Encoded(answer, encodeAnswer); payload.Size() <= frames.MaxLineToNode-8*maxID {
+		response.OK, response.Payload = true, *payload
+	} else {
+		response.Error = frames.Errorf(frames.CodeUnavailable, "the answer is longer than the 8 MiB that nodes can read")
 	}
 	c.sendFrame(&response)
 }

@@ -43,7 +43,6 @@ const (
 var (
 	endClosed     = fleet.Ending{Reason: "closed", Text: "the node closed the connection"}
 	endShutdown   = fleet.Ending{Reason: "shutdown", Text: "the gateway is stopping"}
-	endSwitched   = fleet.Ending{Reason: "switched", Text: "the connection said hello as another node"}
 	endNoPong     = fleet.Ending{Reason: "no-pong", Text: "it stopped answering pings"}
 	endNotReading = fleet.Ending{Reason: "not-reading", Text: "it does not read what is sent to it"}
 	endStalled    = fleet.Ending{Reason: "stalled", Text: "it stopped in the middle of a long line"}

@@ -46,7 +46,7 @@ func (l *lobby) tryEnter(c *conn) bool {
 	if len(l.seats) >= maxStrangers {
 		return false
 	}
-	source := c.origin.Source()
+	source := c.source
 	if l.bySource[source] == nil {
 		l.bySource[source] = list.New()
 	}
@@ -64,7 +64,8 @@ func (l *lobby) leave(c *conn) {
 	}
 	delete(l.seats, c)
 	queue := l.bySource[seat.source]
-	if queue.Remove(seat.place); queue.Len() == 0 {
+	queue.Remove(seat.place)
+	if queue.Len() == 0 {
 		delete(l.bySource, seat.source)
 	}
 	select {
@@ -73,26 +74,39 @@ func (l *lobby) leave(c *conn) {
 	}
 }
 
-// evict closes the oldest connection of the busiest source, if that has had
-// its time. One that waits for the operator is spared: the registry bounds those.
+// evict closes the oldest connection of the busiest source, if that has had its time.
 func (l *lobby) evict() bool {
-	var victim *conn
-	busiest := 0
+	victim := l.oldestOfBusiest()
+	if victim == nil || time.Since(victim.visitor.Opened()) <= strangerGrace {
+		return false
+	}
+	victim.Close(endEvicted)
+	l.leave(victim)
+	return true
+}
+
+func (l *lobby) oldestOfBusiest() (oldest *conn) {
 	l.mu.Lock()
+	defer l.mu.Unlock()
+	busiest := 0
 	for _, queue := range l.bySource {
-		for place := queue.Front(); place != nil && queue.Len() > busiest; place = place.Next() {
-			c := place.Value.(*conn)
-			if stranger := c.stranger.Load(); stranger != nil && !stranger.pending() {
-				if victim, busiest = nil, queue.Len(); time.Since(stranger.applicant.Opened) > strangerGrace {
-					victim = c
-				}
-			}
+		if queue.Len() <= busiest {
+			continue
+		}
+		if c := firstEvictable(queue); c != nil {
+			oldest, busiest = c, queue.Len()
 		}
 	}
-	l.mu.Unlock()
-	if victim != nil {
-		victim.Close(endEvicted)
-		l.leave(victim)
+	return oldest
+}
+
+// firstEvictable spares those who wait for the operator: the registry bounds them.
+func firstEvictable(queue *list.List) *conn {
+	for place := queue.Front(); place != nil; place = place.Next() {
+		c := place.Value.(*conn)
+		if stranger := c.stranger.Load(); stranger != nil && !stranger.pending() {
+			return c
+		}
 	}
-	return victim != nil
+	return nil
 }

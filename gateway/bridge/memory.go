@@ -38,7 +38,7 @@ type reservation struct {
 type lineLimits conn
 
 func (l *lineLimits) MaxLine() int {
-	switch link := l.link.Load(); {
+	switch link := l.visitor.Link(); {
 	case link == nil:
 		return maxStrangerLine
 	case link.Owes():

@@ -26,8 +26,8 @@ type outbox struct {
 	closed  bool
 }
 
-// Send implements [fleet.Conn].
-func (c *conn) Send(line []byte) {
+// send queues a line, and does not retain it.
+func (c *conn) send(line []byte) {
 	c.queue(func(queued []byte) []byte { return append(queued, line...) })
 }
 
@@ -53,7 +53,7 @@ func (c *conn) queue(appendLine func([]byte) []byte) {
 		c.server.running.Go(c.writeAll)
 	}
 	o.mu.Unlock()
-	if backlog > maxBacklog || backlog > maxStrangerBacklog && c.link.Load() == nil {
+	if backlog > maxBacklog || backlog > maxStrangerBacklog && c.visitor.Link() == nil {
 		c.Close(endNotReading)
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/admit"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/certs"
 	"github.com/nodegate/nodegate/gateway/fleet"
@@ -24,6 +24,9 @@ import (
 // peers can have any address.
 type Rig struct {
 	*Server
+	Registry *pairing.Registry
+	Fleet    *fleet.Fleet
+	Trail    *audit.Trail
 	accepted chan net.Conn
 	closed   chan struct{}
 	// Unblock lets one "slow" request finish.
@@ -41,16 +44,14 @@ func InBubble(t *testing.T, test func(*testing.T, *Rig)) {
 		db, err := store.Open(filepath.Join(t.TempDir(), "db"))
 		must(err)
 		defer db.Close()
-		registry, err := pairing.Open(db, func(pairing.Request) {})
+		registry, err := pairing.Open(db)
 		must(err)
 		certificate, err := certs.Load("", "", filepath.Join(t.TempDir(), "pem"))
 		must(err)
 		trail := audit.New(db, zap.NewNop())
 		r := &Rig{accepted: make(chan net.Conn), closed: make(chan struct{}), Unblock: make(chan struct{})}
-		r.Server = New(Options{
-			TLS: certs.Config(certificate), Registry: registry, Fleet: fleet.New(registry, trail, nil, func(time.Duration) {}), Handler: r, Trail: trail,
-			Welcome: func(*pairing.Node, net.Addr) frames.Welcome { return frames.Welcome{} },
-		})
+		r.Trail, r.Registry, r.Fleet = trail, registry, fleet.New(registry, trail, nil, func(time.Duration) {})
+		r.Server = New(Options{TLS: certs.Config(certificate), Places: r, Desk: admit.New(registry, r.Fleet, trail, r), Handler: r})
 		ctx, cancel := context.WithCancel(t.Context())
 		var running sync.WaitGroup
 		defer running.Wait()
@@ -89,19 +90,22 @@ func (r *Rig) Accept() (net.Conn, error) {
 	}
 }
 
-func (r *Rig) Close() error                                   { close(r.closed); return nil }
-func (r *Rig) Addr() net.Addr                                 { return nil }
-func (r *Rig) ThroughTailnet(net.Conn) bool                   { return false }
-func (r *Rig) Greet(link *fleet.Link)                         { link.Send(frames.Event("voicewake.changed", frames.Payload{})) }
-func (r *Rig) Gone(*fleet.Link)                               {}
-func (r *Rig) Event(*fleet.Link, string, frames.Payload) Task { return nil }
+func (r *Rig) Close() error                               { close(r.closed); return nil }
+func (r *Rig) Addr() net.Addr                             { return nil }
+func (r *Rig) ThroughTailnet(net.Conn) bool               { return false }
+func (r *Rig) Greet(link *fleet.Link)                     { link.Emit(&fleet.Message{Event: "voicewake.changed"}) }
+func (r *Rig) Gone(*fleet.Link)                           {}
+func (r *Rig) Vacated(string)                             {}
+func (r *Rig) Event(*fleet.Link, string, []byte) Task     { return nil }
+func (r *Rig) TailnetName() string                        { return "" }
+func (r *Rig) CanvasURL(*pairing.Node, netip.Addr) string { return "" }
 
-func (r *Rig) Request(*fleet.Link, string, frames.Payload) (frames.Payload, Task, error) {
-	return frames.Payload{}, func(ctx context.Context) (frames.Payload, error) {
+func (r *Rig) Request(*fleet.Link, string, []byte) (*fleet.Message, Task, error) {
+	return nil, func(ctx context.Context) (*fleet.Message, error) {
 		select {
 		case <-r.Unblock:
 		case <-ctx.Done():
 		}
-		return frames.Payload{}, nil
+		return new(fleet.Message), nil
 	}, nil
 }

@@ -1,5 +1,6 @@
-// Package bridge serves the Bridge protocol: it accepts connections, takes them
-// through the handshake, and passes their frames to a [Handler].
+// Package bridge is the transport of the Bridge protocol. It accepts connections,
+// passes their handshakes to an [admit.Desk] and their requests to a [Handler],
+// and encodes what the fleet sends them.
 //
 // A connection has one goroutine, which reads. It answers what is cheap itself
 // and writes all answers to one read in one go. Three others exist only while
@@ -11,7 +12,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"maps"
 	"net"
 	"net/netip"
@@ -20,27 +20,31 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nodegate/nodegate/frames"
-	"github.com/nodegate/nodegate/gateway/audit"
+	"github.com/nodegate/nodegate/gateway/admit"
 	"github.com/nodegate/nodegate/gateway/fleet"
 	"github.com/nodegate/nodegate/pairing"
 )
 
 // Task is the part of a request or event that may wait. The tasks of one
 // connection run in order.
-type Task = func(context.Context) (frames.Payload, error)
+type Task = func(context.Context) (*fleet.Message, error)
 
-// Handler is what a node talks to once it is in. Its methods must not wait,
-// nor retain a Payload.
+// Handler is what a node talks to once it is in. Its methods must not wait.
+// Params and payloads are unchecked JSON, or empty.
 type Handler interface {
-	// Greet follows each hello-ok.
-	Greet(*fleet.Link)
 	// Request returns an answer, or the Task that makes one.
-	Request(link *fleet.Link, method string, params frames.Payload) (frames.Payload, Task, error)
+	Request(link *fleet.Link, method string, params []byte) (*fleet.Message, Task, error)
 	// Event takes an event, and may return a Task to finish it.
-	Event(link *fleet.Link, name string, payload frames.Payload) Task
-	// Gone follows the link's last Request or Event.
-	Gone(*fleet.Link)
+	Event(link *fleet.Link, name string, payload []byte) Task
+}
+
+// Places are the addresses that a node is told of.
+type Places interface {
+	// TailnetName returns the gateway's MagicDNS name, or "".
+	TailnetName() string
+	// CanvasURL returns the canvas host's URL for a node that has reached the
+	// gateway at local, or "".
+	CanvasURL(node *pairing.Node, local netip.Addr) string
 }
 
 // Listener is a net.Listener that knows its connections' route.
@@ -54,13 +58,12 @@ type Options struct {
 	// TLS is nil for plaintext only. Unless TLSOnly is set, both share the port.
 	TLS     *tls.Config
 	TLSOnly bool
-	// Welcome fills a hello-ok for a node that reached us at local.
-	Welcome func(node *pairing.Node, local net.Addr) frames.Welcome
+	// Name is the gateway's, as nodes show it.
+	Name string
 
-	Registry *pairing.Registry
-	Fleet    *fleet.Fleet
-	Handler  Handler
-	Trail    *audit.Trail
+	Places  Places
+	Desk    *admit.Desk
+	Handler Handler
 }
 
 // Server is the bridge.
@@ -119,7 +122,7 @@ func (s *Server) Serve(listener Listener) {
 			return
 		}
 		if err != nil { // Most likely there are no file descriptors left.
-			s.refuse(netip.Addr{}, "", "accept", "cannot accept connections: %v", err)
+			s.Desk.Refused(netip.Addr{}, "", "accept", "cannot accept connections: %v", err)
 			if !s.lobby.evict() {
 				time.Sleep(retryInterval)
 			}
@@ -165,17 +168,7 @@ func (s *Server) Bytes() (in, out uint64) { return s.bytesIn.Load(), s.bytesOut.
 // now is a clock that never jumps, in a form that fits an atomic.
 func (s *Server) now() int64 { return int64(time.Since(s.epoch)) + 1 }
 
-// refuse tells the operator why someone was not served.
-func (s *Server) refuse(from netip.Addr, nodeID, reason, format string, args ...any) {
-	event := audit.Event{Kind: audit.KindRefused, NodeID: nodeID, Reason: reason, Message: fmt.Sprintf(format, args...)}
-	if from.IsValid() {
-		event.Address = from.String()
-		event.Message = fmt.Sprintf("refused %s: %s", from, event.Message)
-	}
-	s.Trail.Record(event)
-}
-
 // RefusedSource notes a connection that the binds turned away.
 func (s *Server) RefusedSource(from netip.Addr) {
-	s.refuse(from, "", "not-lan", `it is outside the networks of bridge.bind; "any" would serve the whole internet`)
+	s.Desk.Refused(from, "", "not-lan", `it is outside the networks of bridge.bind; "any" would serve the whole internet`)
 }

@@ -39,7 +39,7 @@ func (s *Server) sweep() {
 				ping = (&frames.Frame{Type: frames.TypePing, ID: pingID(now)}).Line()
 			}
 			c.liveness.lastPing.Store(s.now())
-			c.Send(ping)
+			c.send(ping)
 		}
 	}
 }
@@ -65,8 +65,11 @@ func (c *conn) overdue(now int64) (fleet.Ending, bool) {
 }
 
 func (c *conn) needsPing(now int64) bool {
+	if c.stranger.Load() != nil {
+		return false
+	}
 	latest := max(c.liveness.lastRead.Load(), c.liveness.lastPing.Load())
-	return c.link.Load() != nil && time.Duration(now-latest) >= pingAfter
+	return time.Duration(now-latest) >= pingAfter
 }
 
 func pingID(sent int64) frames.ID { return frames.ID(strconv.FormatInt(sent, 36)) }

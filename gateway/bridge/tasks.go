@@ -59,8 +59,8 @@ func (c *conn) answer(task queuedTask) {
 	defer func() { <-memory.answering }()
 	c.waitUntil(func() bool { return !memory.scarce() })
 	if why := c.ending.Load(); why == nil || *why != endNotReading {
-		payload, err := task.run(c.server.tasks)
-		c.respond(task.id, payload, err)
+		answer, err := task.run(c.server.tasks)
+		c.respond(task.id, answer, err)
 	}
 }
 

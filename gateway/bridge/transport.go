@@ -20,26 +20,26 @@ func (c *conn) chooseTransport() error {
 	first := c.reader.Buffered()
 	switch wantsTLS := bytes.HasPrefix(first, []byte{tlsHandshakeRecord}); {
 	case wantsTLS && c.server.TLS == nil:
-		c.refuse("", "tls-off", "it began TLS, but bridge.tls.enabled is false")
+		c.visitor.Refused("", "tls-off", "it began TLS, but bridge.tls.enabled is false")
 		c.Close(endExplained)
 	case wantsTLS:
 		stream := tls.Server(&replayed{Conn: c.socket, unread: bytes.Clone(first)}, c.server.TLS)
 		c.reader.Reset(stream)
 		if err := stream.Handshake(); err != nil {
 			if c.ending.Load() == nil {
-				c.refuse("", "tls-failed", "the TLS handshake failed (%v); if it has pinned another certificate, restore that one", err)
+				c.visitor.Refused("", "tls-failed", "the TLS handshake failed (%v); if it has pinned another certificate, restore that one", err)
 			}
 			c.Close(endExplained)
 			return err
 		}
-		c.stream, c.origin.TLS = stream, true
+		c.stream = stream
+		c.visitor.StartedTLS()
 	case c.server.TLSOnly && isHTTP(first):
 		c.refuseHTTP()
 	case c.server.TLSOnly:
-		c.refuse("", "tls-only", "it spoke plaintext, but bridge.tls.enabled is true")
+		c.visitor.Refused("", "tls-only", "it spoke plaintext, but bridge.tls.enabled is true")
 		c.dismiss(endExplained, frames.CodeTLSRequired, "this gateway accepts only TLS")
 	}
-	c.stranger.Load().applicant.Origin = c.origin
 	return nil
 }
 
@@ -66,7 +66,7 @@ var isHTTP = regexp.MustCompile(`^[A-Z]{3,7} \S+ HTTP/`).Match
 // keeps a web page from smuggling frames in a request's body.
 func (c *conn) refuseHTTP() {
 	const text = "This port speaks the Bridge protocol (JSON lines), not HTTP or WebSocket.\n"
-	c.refuse("", "http", "it sent an HTTP request, but this port speaks JSON lines (today's OpenClaw apps use WebSocket and cannot connect)")
+	c.visitor.Refused("", "http", "it sent an HTTP request, but this port speaks JSON lines (today's OpenClaw apps use WebSocket and cannot connect)")
 	c.sayLast(endExplained, fmt.Appendf(nil,
 		"HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Type: text/plain\r\nContent-Length: %d\r\n\r\n%s", len(text), text))
 }

@@ -6,16 +6,17 @@
 package chat
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/nodegate/nodegate/gateway/agent"
 	"github.com/nodegate/nodegate/gateway/audit"
+	"github.com/nodegate/nodegate/gateway/transcript"
 )
 
 var (
@@ -24,9 +25,9 @@ var (
 )
 
 // Chat is all sessions, safe for concurrent use. Errors that are the caller's
-// doing are [frames.Error].
+// doing are [fault.Error].
 type Chat struct {
-	store Store
+	store transcript.Store
 	agent *agent.Agent
 	trail *audit.Trail
 
@@ -71,7 +72,7 @@ type Interruption struct {
 }
 
 // New returns a Chat, after ending the runs that a crash left open.
-func New(store Store, answerer *agent.Agent, trail *audit.Trail) (*Chat, error) {
+func New(store transcript.Store, answerer *agent.Agent, trail *audit.Trail) (*Chat, error) {
 	c := &Chat{
 		store: store, agent: answerer, trail: trail,
 		queues: map[string][]*Run{}, queued: map[string]int{}, notes: map[string]*notes{},
@@ -84,7 +85,7 @@ func New(store Store, answerer *agent.Agent, trail *audit.Trail) (*Chat, error) 
 		return nil, err
 	}
 	for _, left := range open {
-		r := &Run{chat: c, record: left, key: Canonical(left.Key)}
+		r := &Run{chat: c, record: left, key: transcript.Canonical(left.Key)}
 		end := r.ending(agent.Message{}, agent.Usage{}, errRestarted)
 		c.recent.add(r.key, left.RunID, end.Err)
 		if left.NodeID != "" {
@@ -118,6 +119,27 @@ func (c *Chat) Interrupted(nodeID string) []Interruption {
 	return missed
 }
 
+// Forget drops what is kept in memory for a node's id, whose pairing has begun
+// or ended. It stops that node's runs, and those in its private sessions.
+func (c *Chat) Forget(nodeID string) {
+	isPrivate := func(key string) bool {
+		owner, private := transcript.Owner(key)
+		return private && owner == nodeID
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for key, queue := range c.queues {
+		for _, r := range queue {
+			if isPrivate(key) || r.record.NodeID == nodeID {
+				r.abort("revoked")
+			}
+		}
+	}
+	delete(c.interrupted, nodeID)
+	maps.DeleteFunc(c.notes, func(key string, _ *notes) bool { return isPrivate(key) })
+	c.recent = slices.DeleteFunc(c.recent, func(run endedRun) bool { return isPrivate(run.key) })
+}
+
 // Status names the model, or the last failure if no turn has worked since.
 func (c *Chat) Status() (string, error) {
 	c.mu.Lock()
@@ -129,13 +151,16 @@ func (c *Chat) Status() (string, error) {
 }
 
 // reportFailure is loud, because a voice node shows no errors itself.
-func (c *Chat) reportFailure(turn Turn, err error) {
+func (c *Chat) reportFailure(turn Turn, nodeID string, err error) {
 	what := "a turn"
 	if turn.Voice {
 		what = "a voice turn"
 	}
-	what = fmt.Sprintf("%s of %s in %.80q failed", what, cmp.Or(turn.Speaker.Name, "a speaker"), Canonical(turn.Key))
-	c.trail.Record(audit.Event{Kind: audit.KindTurnFailed, NodeID: turn.Speaker.NodeID, Message: fmt.Sprintf("%s: %q", what, err)})
+	if turn.Speaker.Key() != "" { // It is unknown after a restart.
+		what += " of " + turn.Speaker.String()
+	}
+	what = fmt.Sprintf("%s in %.80q failed", what, transcript.Canonical(turn.Key))
+	c.trail.Record(audit.Event{Kind: audit.KindTurnFailed, NodeID: nodeID, Message: fmt.Sprintf("%s: %q", what, err)})
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastFailure = fmt.Errorf("%s at %s: %w", what, time.Now().Format(time.DateTime), err)

@@ -45,24 +45,24 @@ type Event struct {
 	Err        error       // of Failed
 	StopReason string
 
-	encodings map[any][]byte
+	forms map[any]any
 }
 
 // Ends reports whether the event is its run's last.
 func (e *Event) Ends() bool { return e.Phase == Final || e.Phase == Failed || e.Phase == Aborted }
 
-// Encoded calls encode once for each form, so that subscribers who want the
-// same bytes share them. Use it only within Notify.
-func (e *Event) Encoded(form any, encode func() []byte) []byte {
-	encoded, done := e.encodings[form]
-	if !done {
-		if e.encodings == nil {
-			e.encodings = map[any][]byte{}
+// Shared calls build once for each key, so that subscribers who want the event
+// in the same form share that. Use it only within Notify.
+func Shared[K comparable, T any](e *Event, key K, build func() T) T {
+	form, built := e.forms[key].(T)
+	if !built {
+		if e.forms == nil {
+			e.forms = map[any]any{}
 		}
-		encoded = encode()
-		e.encodings[form] = encoded
+		form = build()
+		e.forms[key] = form
 	}
-	return encoded
+	return form
 }
 
 // Subscriber hears the events of a session. Its type must be comparable, and
@@ -81,7 +81,8 @@ func (c *Chat) Subscribe(key string, subscriber Subscriber) (unsubscribe func())
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.subscribers[key][subscriber]--; c.subscribers[key][subscriber] == 0 {
+		c.subscribers[key][subscriber]--
+		if c.subscribers[key][subscriber] == 0 {
 			delete(c.subscribers[key], subscriber)
 		}
 		if len(c.subscribers[key]) == 0 {

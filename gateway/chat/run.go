@@ -10,8 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/agent"
+	"github.com/nodegate/nodegate/gateway/transcript"
 )
 
 const (
@@ -29,7 +30,7 @@ type Run struct {
 	chat      *Chat
 	key       string
 	turn      Turn
-	record    OpenRun
+	record    transcript.OpenRun
 	verbose   bool
 	submitted time.Time
 	cancel    context.CancelCauseFunc
@@ -84,8 +85,9 @@ func (r *Run) run(ctx context.Context, ahead []*Run) {
 	c.totals.TokensIn += uint64(max(usage.Input+usage.CacheRead+usage.CacheWrite, 0))
 	c.totals.TokensOut += uint64(max(usage.Output, 0))
 	c.recent.add(r.key, r.ID(), end.Err)
-	if c.queued[r.turn.Speaker.Name]--; c.queued[r.turn.Speaker.Name] == 0 {
-		delete(c.queued, r.turn.Speaker.Name)
+	c.queued[r.turn.Speaker.Key()]--
+	if c.queued[r.turn.Speaker.Key()] == 0 {
+		delete(c.queued, r.turn.Speaker.Key())
 	}
 	if end.Phase == Final {
 		c.lastFailure = nil
@@ -93,7 +95,8 @@ func (r *Run) run(ctx context.Context, ahead []*Run) {
 	c.mu.Unlock()
 	r.emit(end)
 	c.mu.Lock()
-	if c.queues[r.key] = slices.DeleteFunc(c.queues[r.key], func(other *Run) bool { return other == r }); len(c.queues[r.key]) == 0 {
+	c.queues[r.key] = slices.DeleteFunc(c.queues[r.key], func(other *Run) bool { return other == r })
+	if len(c.queues[r.key]) == 0 {
 		delete(c.queues, r.key)
 	}
 	c.mu.Unlock()
@@ -101,10 +104,13 @@ func (r *Run) run(ctx context.Context, ahead []*Run) {
 }
 
 func (r *Run) answer(ctx context.Context) (agent.Message, agent.Usage, error) {
+	if _, err := r.chat.admit(r.turn); err != nil { // It may have waited behind other runs.
+		return agent.Message{}, agent.Usage{}, err
+	}
 	stored, err := r.chat.store.Transcript(r.record.SessionID, r.record.Turn, promptMessages, promptSize)
 	history := make([]agent.Message, len(stored))
 	for i := 0; i < len(stored) && err == nil; i++ {
-		err = frames.Unmarshal(stored[i], &history[i])
+		err = peerjson.Unmarshal(stored[i], &history[i])
 	}
 	if err == nil && len(history) == 0 {
 		err = errors.New("the session was emptied before this turn ran")
@@ -115,7 +121,7 @@ func (r *Run) answer(ctx context.Context) (agent.Message, agent.Usage, error) {
 	r.emit(&Event{Phase: Started})
 	return r.chat.agent.Run(ctx, agent.Turn{
 		SessionKey: r.key, SessionID: r.record.SessionID, History: history,
-		Speaker: r.turn.Speaker.NodeID, Voice: r.turn.Voice, Temperature: r.turn.Temperature, Tools: r.turn.Speaker.Tools,
+		Speaker: r.turn.Speaker.NodeID(), Voice: r.turn.Voice, Temperature: r.turn.Temperature, Tools: r.turn.Tools,
 		OnText: r.addText, Keep: r.keep,
 		OnTool: func(call agent.Part, result *agent.Message) {
 			r.emit(&Event{Phase: Tool, Call: call, Result: result, Verbose: r.verbose})
@@ -127,7 +133,9 @@ func (r *Run) keep(messages []agent.Message) error {
 	r.mu.Lock()
 	r.kept = r.text.Len()
 	r.mu.Unlock()
-	return r.chat.store.UpdateChat(func(tx Tx) error { return appendMessages(tx, r.record.SessionID, r.record.Turn, messages...) })
+	return r.chat.store.UpdateChat(func(tx transcript.Tx) error {
+		return appendMessages(tx, r.record.SessionID, r.record.Turn, messages...)
+	})
 }
 
 // ending stores how the run ended, and returns the event that says so. What the
@@ -145,7 +153,7 @@ func (r *Run) ending(reply agent.Message, usage agent.Usage, err error) *Event {
 		end.Phase, end.Err, last.StopReason, last.ErrorMessage = Failed, err, agent.StopError, err.Error()
 	}
 
-	if err := r.chat.store.UpdateChat(func(tx Tx) error {
+	if err := r.chat.store.UpdateChat(func(tx transcript.Tx) error {
 		session, err := tx.Session(r.key)
 		if session != nil && session.ID == r.record.SessionID {
 			session.UpdatedAt, session.AbortedLastRun = last.Timestamp, end.Phase == Aborted
@@ -159,7 +167,7 @@ func (r *Run) ending(reply agent.Message, usage agent.Usage, err error) *Event {
 		end.Phase, end.Err = Failed, fmt.Errorf("the reply could not be stored: %w", err)
 	}
 	if end.Phase == Failed {
-		r.chat.reportFailure(Turn{Key: r.record.Key, Voice: r.turn.Voice, Speaker: Speaker{NodeID: r.record.NodeID, Name: r.turn.Speaker.Name}}, end.Err)
+		r.chat.reportFailure(Turn{Key: r.record.Key, Voice: r.turn.Voice, Speaker: r.turn.Speaker}, r.record.NodeID, end.Err)
 	}
 	return end
 }

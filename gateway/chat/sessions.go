@@ -3,61 +3,69 @@ package chat
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/agent"
+	"github.com/nodegate/nodegate/gateway/fault"
+	"github.com/nodegate/nodegate/gateway/transcript"
+	"github.com/nodegate/nodegate/pairing"
 )
 
 // historySize leaves room for the rest of a line that nodes can read.
 const historySize = 7 << 20
 
-// NewSession returns a session that has no transcript yet.
-func NewSession(key string) *Session {
-	s := &Session{Key: key, ID: uuid.NewString(), Kind: "direct", UpdatedAt: time.Now().UnixMilli()}
-	if key == "global" || key == "unknown" {
-		s.Kind = key
-	} else if strings.Contains(key, ":group:") {
-		s.Kind = "group"
-	}
-	return s
-}
-
 // sessionFor returns the session of a key, or a new one for the caller to save.
-func sessionFor(tx Tx, key string, viewer Viewer) (*Session, error) {
+func sessionFor(tx transcript.Tx, key string, who access.Principal) (*transcript.Session, error) {
 	session, err := tx.Session(key)
 	if session != nil || err != nil {
 		return session, err
 	}
-	session = NewSession(key)
-	if session.Creator = string(viewer); viewer == Operator {
+	session = transcript.NewSession(key)
+	session.Creator = who.NodeID()
+	if session.Creator == "" {
 		return session, nil
 	}
 	created, err := tx.CreatedBy(session.Creator)
 	if created >= maxSessionsPerNode {
-		return nil, frames.Errorf(frames.CodeUnavailable, "this node has created %d sessions: use one of those, or delete some", created)
+		return nil, fault.Unavailable("this node has created %d sessions: use one of those, or delete some", created)
 	}
 	return session, err
 }
 
 // Session returns the session of a key, or nil.
-func (c *Chat) Session(viewer Viewer, key string) (*Session, error) {
-	key, err := viewer.Open(key)
+func (c *Chat) Session(who access.Principal, key string) (*transcript.Session, error) {
+	key, err := who.OpenSession(key, access.Read)
 	if err != nil {
 		return nil, err
 	}
 	return c.store.Session(key)
 }
 
-// Sessions returns the newest sessions that the viewer sees and wanted accepts.
-func (c *Chat) Sessions(viewer Viewer, filter Filter, limit int, wanted func(*Session) bool) (sessions []*Session, err error) {
-	err = c.store.Sessions(filter, func(s *Session) bool {
-		if viewer.Sees(s.Key) && (wanted == nil || wanted(s)) {
+// Exists reports whether there is a session that who may manage under a key.
+func (c *Chat) Exists(who access.Principal, key string) (bool, error) {
+	key, err := who.OpenSession(key, access.Manage)
+	if err != nil {
+		return false, err
+	}
+	session, err := c.store.Session(key)
+	return session != nil, err
+}
+
+// Sessions returns the newest sessions that who sees and wanted accepts.
+func (c *Chat) Sessions(who access.Principal, filter transcript.Filter, limit int, wanted func(*transcript.Session) bool) ([]*transcript.Session, error) {
+	if err := who.Need(pairing.ScopeRead, "listing sessions"); err != nil {
+		return nil, err
+	}
+	var sessions []*transcript.Session
+	err := c.store.Sessions(filter, func(s *transcript.Session) bool {
+		if who.SeesSession(s.Key) && (wanted == nil || wanted(s)) {
 			sessions = append(sessions, s)
 		}
 		return len(sessions) < limit
@@ -67,26 +75,29 @@ func (c *Chat) Sessions(viewer Viewer, filter Filter, limit int, wanted func(*Se
 
 // History returns a session with its newest messages, oldest first. The session
 // is nil if there is none. An image that does not fit comes without content.
-func (c *Chat) History(viewer Viewer, key string, limit int) (*Session, []jsontext.Value, error) {
-	session, err := c.Session(viewer, key)
+func (c *Chat) History(who access.Principal, key string, limit int) (*transcript.Session, []jsontext.Value, error) {
+	session, err := c.Session(who, key)
 	if session == nil {
 		return nil, nil, err
 	}
 	size := historySize
-	if viewer == Operator {
+	if who.NodeID() == "" {
 		size = 64 << 20
 	}
 	messages, err := c.store.Transcript(session.ID, math.MaxInt64, limit, size)
 	return session, messages, err
 }
 
-// update changes the session of a key, which is nil if there is none.
-func (c *Chat) update(viewer Viewer, key string, change func(tx Tx, key string, session *Session) error) error {
-	key, err := viewer.Open(key)
-	if err != nil {
-		return err
-	}
-	return c.store.UpdateChat(func(tx Tx) error {
+// sessionChange gets the session of a canonical key, which is nil if there is none.
+type sessionChange func(tx transcript.Tx, key string, session *transcript.Session) error
+
+// update changes a session, if who may manage it once the database is ready.
+func (c *Chat) update(who access.Principal, key string, change sessionChange) error {
+	return c.store.UpdateChat(func(tx transcript.Tx) error {
+		key, err := who.OpenSession(key, access.Manage)
+		if err != nil {
+			return err
+		}
 		session, err := tx.Session(key)
 		if err != nil {
 			return err
@@ -96,35 +107,49 @@ func (c *Chat) update(viewer Viewer, key string, change func(tx Tx, key string, 
 }
 
 // Patch changes a session's label and options, and creates it if need be.
-func (c *Chat) Patch(viewer Viewer, key string, change func(*Session) error) (patched *Session, err error) {
-	err = c.update(viewer, key, func(tx Tx, key string, _ *Session) error {
-		if patched, err = sessionFor(tx, key, viewer); err != nil {
+func (c *Chat) Patch(who access.Principal, key string, change func(*transcript.Session) error) (patched *transcript.Session, err error) {
+	err = c.update(who, key, func(tx transcript.Tx, key string, _ *transcript.Session) error {
+		if patched, err = sessionFor(tx, key, who); err != nil {
 			return err
 		}
+		oldLabel := patched.Label
 		if err := change(patched); err != nil {
 			return err
 		}
-		holder, err := tx.LabelHolder(patched.Label)
-		if holder != "" && holder != key {
-			return invalid("label already in use: %s", patched.Label)
+		if patched.Label != oldLabel {
+			if err := checkLabel(tx, who, patched.Label); err != nil {
+				return err
+			}
 		}
 		patched.UpdatedAt = time.Now().UnixMilli()
-		return cmp.Or(err, tx.Save(patched))
+		return tx.Save(patched)
 	})
 	return patched, err
 }
 
+// checkLabel refuses a label that is in use. Only the sessions that who sees
+// count, or the refusal would tell of the others.
+func checkLabel(tx transcript.Tx, who access.Principal, label string) error {
+	holders, err := tx.Labelled(label)
+	for _, holder := range holders {
+		if who.SeesSession(holder.Key) {
+			return fault.Invalid("label already in use: %s", label)
+		}
+	}
+	return err
+}
+
 // Inject adds an assistant's message without asking the agent, and returns its id.
-func (c *Chat) Inject(viewer Viewer, key, text string) (string, error) {
+func (c *Chat) Inject(who access.Principal, key, text string) (string, error) {
 	if len(text) > agent.MaxText {
-		return "", invalid("a message may have %d bytes of text", agent.MaxText)
+		return "", fault.Invalid("a message may have %d bytes of text", agent.MaxText)
 	}
 	id, message := uuid.NewString()[:8], agent.NewMessage(agent.RoleAssistant, text)
 	message.StopReason, message.Usage = agent.StopInjected, &agent.Usage{}
 	event := &Event{Phase: Final, RunID: "inject-" + id, At: time.Now(), Text: text, StopReason: agent.StopInjected}
-	err := c.update(viewer, key, func(tx Tx, key string, session *Session) error {
+	err := c.update(who, key, func(tx transcript.Tx, key string, session *transcript.Session) error {
 		if session == nil {
-			return invalid("session not found")
+			return fault.Invalid("session not found")
 		}
 		event.Key, event.SessionID, session.UpdatedAt = key, session.ID, message.Timestamp
 		last, err := tx.LastTurn(session.ID)
@@ -137,23 +162,23 @@ func (c *Chat) Inject(viewer Viewer, key, text string) (string, error) {
 }
 
 // Reset gives a session an empty transcript, and archives the old one.
-func (c *Chat) Reset(ctx context.Context, viewer Viewer, key string) (fresh *Session, err error) {
-	if err := c.settle(ctx, viewer, key); err != nil {
+func (c *Chat) Reset(ctx context.Context, who access.Principal, key string) (fresh *transcript.Session, err error) {
+	if err := c.stopRuns(ctx, who, key); err != nil {
 		return nil, err
 	}
-	err = c.update(viewer, key, func(tx Tx, key string, old *Session) error {
+	err = c.update(who, key, func(tx transcript.Tx, key string, old *transcript.Session) error {
 		if old == nil {
-			if fresh, err = sessionFor(tx, key, viewer); err != nil {
+			if fresh, err = sessionFor(tx, key, who); err != nil {
 				return err
 			}
 			return tx.Save(fresh)
 		}
-		if strings.HasPrefix(key, ArchivePrefix) {
-			return invalid("an archived transcript can only be deleted")
+		if transcript.IsArchive(key) {
+			return fault.Invalid("an archived transcript can only be deleted")
 		}
-		fresh = NewSession(key)
+		fresh = transcript.NewSession(key)
 		fresh.Label, fresh.DisplayName, fresh.Options, fresh.Creator = old.Label, old.DisplayName, old.Options, old.Creator
-		_, err := archive(tx, old, old.ID)
+		_, err := transcript.Archive(tx, old, old.ID)
 		return cmp.Or(err, tx.Save(fresh))
 	})
 	return fresh, err
@@ -161,23 +186,31 @@ func (c *Chat) Reset(ctx context.Context, viewer Viewer, key string) (fresh *Ses
 
 // Delete removes a session. It archives the transcript and returns the
 // archive's key, unless erase is set or it is an archive already.
-func (c *Chat) Delete(ctx context.Context, viewer Viewer, key string, erase bool) (deleted bool, archived []string, err error) {
-	if Canonical(key) == MainKey {
-		return false, nil, invalid("Cannot delete the main session (%s).", MainKey)
-	}
-	if err := c.settle(ctx, viewer, key); err != nil {
+func (c *Chat) Delete(ctx context.Context, who access.Principal, key string, erase bool) (deleted bool, archived []string, err error) {
+	if _, err := who.OpenSession(key, access.Manage); err != nil {
 		return false, nil, err
 	}
-	err = c.update(viewer, key, func(tx Tx, key string, session *Session) error {
+	if transcript.Canonical(key) == transcript.MainKey {
+		return false, nil, fault.Invalid("Cannot delete the main session (%s).", transcript.MainKey)
+	}
+	if err := c.stopRuns(ctx, who, key); err != nil {
+		return false, nil, err
+	}
+	err = c.update(who, key, func(tx transcript.Tx, key string, session *transcript.Session) error {
 		if deleted = session != nil; !deleted {
 			return nil
 		}
-		if erase || strings.HasPrefix(key, ArchivePrefix) {
-			err = tx.Erase(session.ID)
-		} else {
-			archived, err = archive(tx, session, session.ID)
+		if erase || transcript.IsArchive(key) {
+			return errors.Join(tx.Erase(session.ID), tx.Remove(key))
 		}
-		return cmp.Or(err, tx.Remove(key))
+		archive, err := transcript.Archive(tx, session, session.ID)
+		if err != nil {
+			return err
+		}
+		if archive != "" {
+			archived = []string{archive}
+		}
+		return tx.Remove(key)
 	})
 	return deleted, archived, err
 }
@@ -191,8 +224,8 @@ type Compaction struct {
 }
 
 // Compact archives all but a session's newest messages.
-func (c *Chat) Compact(viewer Viewer, key string, keep int) (result Compaction, err error) {
-	err = c.update(viewer, key, func(tx Tx, _ string, session *Session) error {
+func (c *Chat) Compact(who access.Principal, key string, keep int) (result Compaction, err error) {
+	err = c.update(who, key, func(tx transcript.Tx, _ string, session *transcript.Session) error {
 		if result.Found = session != nil; !result.Found {
 			return nil
 		}
@@ -201,35 +234,36 @@ func (c *Chat) Compact(viewer Viewer, key string, keep int) (result Compaction, 
 		if result.Kept = kept; err != nil || moved == 0 {
 			return err
 		}
-		result.Archived = ArchivePrefix + older
+		result.Archived = transcript.ArchivePrefix + older
 		session.InputTokens, session.OutputTokens, session.TotalTokens = 0, 0, 0
-		_, err = archive(tx, session, older)
+		_, err = transcript.Archive(tx, session, older)
 		return cmp.Or(err, tx.Save(session))
 	})
 	return result, err
 }
 
-// archive keeps a transcript within the operator's reach, unless it is empty.
-func archive(tx Tx, from *Session, transcript string) ([]string, error) {
-	if last, err := tx.LastTurn(transcript); last == 0 {
-		return nil, err
+// stopRuns aborts the runs of a session that who may manage, and waits until they
+// have ended. That includes those which someone has aborted before.
+func (c *Chat) stopRuns(ctx context.Context, who access.Principal, key string) error {
+	key, err := who.OpenSession(key, access.Manage)
+	if err != nil {
+		return err
 	}
-	kept := NewSession(ArchivePrefix + transcript)
-	kept.ID, kept.DisplayName = transcript, from.Key
-	return []string{kept.Key}, tx.Save(kept)
-}
+	c.mu.Lock()
+	runs := slices.Clone(c.queues[key])
+	for _, r := range runs {
+		r.abort("rpc")
+	}
+	c.mu.Unlock()
 
-// settle aborts a session's runs, and waits until they have ended.
-func (c *Chat) settle(ctx context.Context, viewer Viewer, key string) error {
-	stopped, err := c.Abort(viewer, key, "", "rpc")
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	for _, r := range stopped {
+	for _, r := range runs {
 		select {
 		case <-r.done:
 		case <-ctx.Done():
-			return frames.Errorf(frames.CodeUnavailable, "the session is still running a turn: try again")
+			return fault.Unavailable("the session is still running a turn: try again")
 		}
 	}
-	return err
+	return nil
 }

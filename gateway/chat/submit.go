@@ -11,8 +11,10 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/agent"
+	"github.com/nodegate/nodegate/gateway/fault"
+	"github.com/nodegate/nodegate/gateway/transcript"
 )
 
 const (
@@ -23,26 +25,16 @@ const (
 	echoTime = 3 * time.Second
 )
 
-// Speaker is who asks.
-type Speaker struct {
-	// NodeID is empty for the operator's clients.
-	NodeID string
-	// Name stands for the speaker in the audit trail.
-	Name string
-	// Unrestricted is set if the speaker may execute anything.
-	Unrestricted bool
-	// Tools are the agent's on the speaker's behalf, or nil.
-	Tools agent.Invoker
-}
-
 // Turn is a message that the agent is to answer.
 type Turn struct {
 	Key string
 	// RunID makes sending again harmless. If it is empty, one is made up.
 	RunID   string
-	Speaker Speaker
-	Text    string
-	Images  []agent.Part
+	Speaker access.Principal
+	// Tools are the agent's on the speaker's behalf, or nil.
+	Tools  agent.Invoker
+	Text   string
+	Images []agent.Part
 	// Seed is history for a session that has none yet.
 	Seed        []agent.Message
 	Voice       bool
@@ -71,7 +63,7 @@ func (c *Chat) Submit(turn Turn) (*Run, error) {
 	defer c.submitting.Unlock()
 	r := &Run{
 		chat: c, key: key, turn: turn, submitted: time.Now(), done: make(chan struct{}), changed: make(chan struct{}),
-		record: OpenRun{RunID: cmp.Or(turn.RunID, uuid.NewString()), Key: turn.Key, NodeID: turn.Speaker.NodeID},
+		record: transcript.OpenRun{RunID: cmp.Or(turn.RunID, uuid.NewString()), Key: turn.Key, NodeID: turn.Speaker.NodeID()},
 	}
 	notes, err := c.check(r)
 	if err != nil {
@@ -80,9 +72,9 @@ func (c *Chat) Submit(turn Turn) (*Run, error) {
 	question := agent.NewMessage(agent.RoleUser, turn.Text)
 	question.Content = slices.Concat(notes, question.Content, turn.Images)
 	if len(question.Content) == 0 {
-		return nil, invalid("the message is empty")
+		return nil, fault.Invalid("the message is empty")
 	}
-	if err := c.store.UpdateChat(func(tx Tx) error { return r.begin(tx, question) }); err != nil {
+	if err := c.store.UpdateChat(func(tx transcript.Tx) error { return r.begin(tx, question) }); err != nil {
 		return nil, err
 	}
 	r.turn.Images, r.turn.Seed = nil, nil
@@ -91,7 +83,7 @@ func (c *Chat) Submit(turn Turn) (*Run, error) {
 	c.dropNotes(key, len(notes))
 	ahead := slices.Clone(c.queues[key])
 	c.queues[key] = append(c.queues[key], r)
-	c.queued[turn.Speaker.Name]++
+	c.queued[turn.Speaker.Key()]++
 	var ctx context.Context
 	ctx, r.cancel = context.WithCancelCause(c.runs)
 	c.mu.Unlock()
@@ -103,7 +95,7 @@ func (c *Chat) Submit(turn Turn) (*Run, error) {
 // which to refuse it. A refusal goes to the starter as the run's failure.
 func (c *Chat) Report(turn Turn) {
 	if _, err := c.Submit(turn); err != nil && !errors.Is(err, errEcho) {
-		c.reportFailure(turn, err)
+		c.reportFailure(turn, turn.Speaker.NodeID(), err)
 		if turn.Starter != nil {
 			turn.Starter.Notify(&Event{Phase: Failed, RunID: turn.RunID, Seq: 1, At: time.Now(), Err: err})
 		}
@@ -111,17 +103,18 @@ func (c *Chat) Report(turn Turn) {
 }
 
 func (c *Chat) admit(turn Turn) (key string, err error) {
-	switch key, err = Viewer(turn.Speaker.NodeID).Open(turn.Key); {
+	key, err = turn.Speaker.OpenSession(turn.Key, access.Send)
+	switch {
 	case err != nil:
 		return "", err
-	case strings.HasPrefix(key, ArchivePrefix):
-		return "", invalid("an archived transcript takes no messages")
+	case transcript.IsArchive(key):
+		return "", fault.Invalid("an archived transcript takes no messages")
 	case len(turn.Text) > agent.MaxText:
-		return "", invalid("a message may have %d bytes of text", agent.MaxText)
-	case len(turn.RunID) > maxKey:
-		return "", invalid("a run's id may have %d bytes", maxKey)
-	case c.agent.Unconfined() && !turn.Speaker.Unrestricted:
-		return "", frames.Errorf(frames.CodeForbidden, "OpenClaw runs a turn with all its powers, so a speaker needs the scope execute, "+
+		return "", fault.Invalid("a message may have %d bytes of text", agent.MaxText)
+	case len(turn.RunID) > transcript.MaxKey:
+		return "", fault.Invalid("a run's id may have %d bytes", transcript.MaxKey)
+	case c.agent.Unconfined() && !turn.Speaker.MayExecuteAnything():
+		return "", fault.Forbidden("OpenClaw runs a turn with all its powers, so a speaker needs the scope execute, " +
 			"unless the gateway's agent.model names a restricted agent and agent.restricted is set")
 	}
 	return key, nil
@@ -132,7 +125,7 @@ func (c *Chat) check(r *Run) ([]agent.Part, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	limit := maxQueuedPerNode
-	if r.turn.Speaker.NodeID == "" {
+	if r.turn.Speaker.NodeID() == "" {
 		limit = maxQueuedPerClient
 	}
 	failure, ended := c.recent.find(r.key, r.ID())
@@ -143,8 +136,8 @@ func (c *Chat) check(r *Run) ([]agent.Part, error) {
 		return nil, ErrInFlight
 	case ended:
 		return nil, cmp.Or(failure, ErrFinished)
-	case c.queued[r.turn.Speaker.Name] >= limit:
-		return nil, frames.Errorf(frames.CodeUnavailable, "%d turns are queued: wait for their replies", limit)
+	case c.queued[r.turn.Speaker.Key()] >= limit:
+		return nil, fault.Unavailable("%d turns are queued: wait for their replies", limit)
 	case r.turn.Voice && c.heardBefore(r):
 		return nil, errEcho
 	}
@@ -160,7 +153,7 @@ type utterance struct {
 // the utterance if not.
 func (c *Chat) heardBefore(r *Run) bool {
 	words := strings.FieldsFunc(strings.ToLower(r.turn.Text), func(r rune) bool { return unicode.IsSpace(r) || unicode.IsPunct(r) })
-	said := utterance{r.key, strings.Join(words, " "), r.turn.Speaker.NodeID, time.Now()}
+	said := utterance{r.key, strings.Join(words, " "), r.turn.Speaker.NodeID(), time.Now()}
 	c.utterances = slices.DeleteFunc(c.utterances, func(u utterance) bool { return time.Since(u.at) > echoTime })
 	if slices.ContainsFunc(c.utterances, func(u utterance) bool { return u.key == said.key && u.words == said.words && u.nodeID != said.nodeID }) {
 		return true
@@ -169,8 +162,11 @@ func (c *Chat) heardBefore(r *Run) bool {
 	return false
 }
 
-func (r *Run) begin(tx Tx, question agent.Message) error {
-	session, err := sessionFor(tx, r.key, Viewer(r.record.NodeID))
+func (r *Run) begin(tx transcript.Tx, question agent.Message) error {
+	if _, err := r.chat.admit(r.turn); err != nil { // The wait for the database may have been long.
+		return err
+	}
+	session, err := sessionFor(tx, r.key, r.turn.Speaker)
 	if err != nil {
 		return err
 	}
@@ -192,18 +188,27 @@ type abortion struct{ reason string }
 
 func (a abortion) Error() string { return "the run was aborted" }
 
+// abort reports whether the run could still be stopped. The caller holds the Chat's mu.
+func (r *Run) abort(reason string) bool {
+	if r.decided {
+		return false
+	}
+	r.decided = true
+	r.cancel(abortion{reason})
+	return true
+}
+
 // Abort stops a session's run of that id, or with an empty id all its runs. It
 // returns those that it stopped, each of which will end in Aborted.
-func (c *Chat) Abort(viewer Viewer, key, runID, reason string) (stopped []*Run, err error) {
-	if key, err = viewer.Open(key); err != nil {
+func (c *Chat) Abort(who access.Principal, key, runID, reason string) (stopped []*Run, err error) {
+	key, err = who.OpenSession(key, access.Send)
+	if err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, r := range c.queues[key] {
-		if (runID == "" || r.ID() == runID) && !r.decided {
-			r.decided = true
-			r.cancel(abortion{reason})
+		if (runID == "" || r.ID() == runID) && r.abort(reason) {
 			stopped = append(stopped, r)
 		}
 	}
@@ -211,8 +216,8 @@ func (c *Chat) Abort(viewer Viewer, key, runID, reason string) (stopped []*Run, 
 		return stopped, nil
 	}
 	for other, queue := range c.queues {
-		if other != key && viewer.Sees(other) && slices.ContainsFunc(queue, func(r *Run) bool { return r.ID() == runID }) {
-			return nil, invalid("runId does not match sessionKey")
+		if other != key && who.SeesSession(other) && slices.ContainsFunc(queue, func(r *Run) bool { return r.ID() == runID }) {
+			return nil, fault.Invalid("runId does not match sessionKey")
 		}
 	}
 	return nil, nil

@@ -75,7 +75,8 @@ func TestPairsServesAndReconnects(t *testing.T) {
 	Check(t, err)
 	Contains(t, string(words), "computer")
 	_, err = node.Call(t.Context(), "node.list", nil)
-	Equal(t, "the code", frames.AsError(err).Code, frames.CodeForbidden)
+	refusal, _ := errors.AsType[*frames.Error](err)
+	Equal(t, "the code", refusal.Code, frames.CodeForbidden)
 
 	node.Declare(frames.Declaration{Commands: []string{"echo", "new"}})
 	Equal(t, "the new commands", g.Pending(1)[0].Commands, []string{"new"})

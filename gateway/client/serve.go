@@ -153,7 +153,8 @@ func (n *Node) run(ctx context.Context, id frames.ID, command string, params []b
 	payload := frames.PayloadOf(result)
 	switch {
 	case err != nil:
-		answer.Error = frames.AsError(err)
+		answer.Error = frames.Errorf(frames.CodeUnavailable, "%v", err)
+		errors.As(err, &answer.Error) // A handler may choose the code.
 	case payload.Size() > maxResult:
 		answer.Error = frames.Errorf(frames.CodeUnavailable, "the result takes %d MiB on the wire, and the limit is %d", payload.Size()>>20, maxResult>>20)
 	default:

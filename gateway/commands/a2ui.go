@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 )
 
 // TextSurface returns the A2UI lines that show a text.
@@ -15,7 +15,7 @@ func TextSurface(text string) string {
 	return fmt.Sprintf(`{"surfaceUpdate":{"surfaceId":"main","components":[`+
 		`{"id":"root","component":{"Column":{"children":{"explicitList":["text"]}}}},`+
 		`{"id":"text","component":{"Text":{"text":{"literalString":%s},"usageHint":"body"}}}]}}`+"\n"+
-		`{"beginRendering":{"surfaceId":"main","root":"root"}}`, frames.AppendQuoted(nil, []byte(text)))
+		`{"beginRendering":{"surfaceId":"main","root":"root"}}`, peerjson.AppendQuoted(nil, []byte(text)))
 }
 
 // CheckA2UI returns how many A2UI v0.8 messages the lines hold, or the first
@@ -39,7 +39,7 @@ func CheckA2UI(jsonl []byte) (count int, err error) {
 
 func checkA2UIMessage(line []byte) error {
 	var message map[string]jsontext.Value
-	if err := frames.Unmarshal(line, &message); err != nil {
+	if err := peerjson.Unmarshal(line, &message); err != nil {
 		return fmt.Errorf("%w (each message takes one line)", err)
 	}
 	if message["createSurface"] != nil {

@@ -13,7 +13,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/pattern"
 )
 
 const defaultDeadline = 30 * time.Second
@@ -65,7 +66,7 @@ type Info struct {
 // word never changes whether a command is dangerous.
 func Describe(name string, said jsontext.Value) Command {
 	c, info := Lookup(name), Info{}
-	if said != nil && frames.Unmarshal(said, &info) == nil {
+	if said != nil && peerjson.Unmarshal(said, &info) == nil {
 		c.Summary = cmp.Or(fmt.Sprintf("%.500s", info.Description), c.Summary)
 		if info.Params.Kind() == '{' {
 			c.Params, c.OwnSchema = nil, info.Params
@@ -88,8 +89,12 @@ func Lookup(name string) Command {
 		return catalogue[i]
 	}
 	// What nodegate does not know of these families is no safer than what it does.
-	return Command{Name: name, Dangerous: Patterns{"camera.*", "screen.*", "location.*", "sms.*"}.Matches(name)}
+	return Command{Name: name, Dangerous: pattern.Globs{"camera.*", "screen.*", "location.*", "sms.*"}.Matches(name)}
 }
+
+// RunsPrograms reports whether the command starts a program of the caller's
+// choice, or lifts the node's guard against that.
+func (c Command) RunsPrograms() bool { return c.Name == Run || c.Name == SetApprovals }
 
 // Deadline returns how long to wait for the result by default: longer than
 // any duration that params ask for.
@@ -99,7 +104,7 @@ func (c Command) Deadline(params []byte) time.Duration {
 		Timeout  float64 `json:"timeoutMs"`
 		Delay    float64 `json:"delayMs"`
 	}
-	_ = frames.Unmarshal(params, &asked) // Other params are the node's to judge.
+	_ = peerjson.Unmarshal(params, &asked) // Other params are the node's to judge.
 	own := min(max(asked.Duration, asked.Timeout, 0)+max(asked.Delay, 0), float64(24*time.Hour/time.Millisecond))
 	return cmp.Or(c.deadline, defaultDeadline) + time.Duration(own)*time.Millisecond
 }
@@ -108,23 +113,23 @@ func (c Command) Deadline(params []byte) time.Duration {
 // scans them as text, and for Run without rawCommand, because nodes check that
 // against their allowlist but run command. A relative URL for the canvas becomes
 // one on the node's canvas host, if it has one.
-func (c Command) Prepare(params []byte, canvasHost string) ([]byte, error) {
+func (c Command) Prepare(params []byte, canvasHost func() string) ([]byte, error) {
 	if len(params) == 0 {
 		return []byte("{}"), nil
 	}
-	if err := frames.Validate(params); err != nil {
+	if err := peerjson.Validate(params); err != nil {
 		return nil, err
 	}
 	if c.Name == Run || c.Name == "canvas.present" || c.Name == "canvas.navigate" {
 		var fields map[string]jsontext.Value
-		if err := frames.Unmarshal(params, &fields); err != nil {
+		if err := peerjson.Unmarshal(params, &fields); err != nil {
 			return nil, err
 		}
 		delete(fields, "rawCommand")
-		if page := onCanvasHost(fields["url"]); page != "" && canvasHost != "" {
-			fields["url"] = frames.AppendQuoted(nil, []byte(canvasHost+page))
+		if page := onCanvasHost(fields["url"]); page != "" && canvasHost() != "" {
+			fields["url"] = peerjson.AppendQuoted(nil, canvasHost()+page)
 		}
-		return json.Marshal(fields, frames.Lenient, json.Deterministic(true))
+		return json.Marshal(fields, peerjson.Lenient, json.Deterministic(true))
 	}
 	compact := jsontext.Value(params).Clone()
 	err := compact.Compact()
@@ -135,7 +140,7 @@ func (c Command) Prepare(params []byte, canvasHost string) ([]byte, error) {
 // absolute paths are left to Macs, which have a canvas folder of their own.
 func onCanvasHost(value jsontext.Value) string {
 	var page string
-	_ = frames.Unmarshal(value, &page) // Then there is no page.
+	_ = peerjson.Unmarshal(value, &page) // Then there is no page.
 	switch parsed, err := url.Parse(page); {
 	case strings.HasPrefix(page, "/__clawdbot__/"):
 		return page

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodegate/nodegate/gateway/commands"
+	"github.com/nodegate/nodegate/gateway/pattern"
 )
 
 // A checked value can tell whether it makes sense.
@@ -73,7 +73,7 @@ func (c Color) Check() error {
 }
 
 // Check refuses patterns of the wrong form.
-func (r Rules) Check() error { return commands.Rules(r).Check() }
+func (r Rules) Check() error { return pattern.Rules(r).Check() }
 
 // Check refuses unknown providers.
 func (p Provider) Check() error {

@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/nodegate/nodegate/frames"
 )
 
 // Config is all settings. A field's key is the path of its JSON names.
@@ -224,7 +222,7 @@ func Default(home Home) Config {
 	host, _ := os.Hostname()
 	return Config{
 		Home:       home,
-		Bridge:     Bridge{Port: frames.DefaultPort, Bind: Bind{BindLAN}, Name: cmp.Or(strings.TrimSuffix(host, ".local"), "nodegate")},
+		Bridge:     Bridge{Port: 18790, Bind: Bind{BindLAN}, Name: cmp.Or(strings.TrimSuffix(host, ".local"), "nodegate")},
 		Discovery:  Discovery{MDNS: Switch{Enabled: true}, WideArea: WideArea{Port: 53}},
 		Control:    Control{Port: 18788, Bind: Bind{BindLoopback}, TLS: TLS{Enabled: new(false)}, Audience: "nodegate"},
 		CanvasHost: CanvasHost{Enabled: true, Port: 18793, Root: Path(home.Path("canvas"))},

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 )
 
 // DecodeText turns the bytes of a text file into UTF-8. It honours a byte
@@ -102,5 +102,5 @@ func Convert(parsed, into any, options ...json.Options) error {
 	if err != nil {
 		return err
 	}
-	return frames.Unmarshal(text, into, options...)
+	return peerjson.Unmarshal(text, into, options...)
 }

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/control/api"
 )
@@ -27,7 +28,7 @@ func (w chunkWriter) Write(p []byte) (int, error) { return len(p), w(api.Chunk{D
 
 // backup streams the state folder as a .tar.gz, since the gateway's user may
 // not be able to write where its operator can.
-func (c *Control) backup(ctx context.Context, caller Caller, _ api.None, each func(api.Chunk) error) error {
+func (c *Control) backup(ctx context.Context, caller access.Principal, _ api.None, each func(api.Chunk) error) error {
 	scratch, err := os.MkdirTemp(string(c.Home), ".backup-")
 	if err != nil {
 		return err
@@ -42,7 +43,7 @@ func (c *Control) backup(ctx context.Context, caller Caller, _ api.None, each fu
 	if err := cmp.Or(addFiles(archive, scratch, nil), addFiles(archive, string(c.Home), transient), archive.Close(), compressed.Close(), chunks.Flush()); err != nil {
 		return err
 	}
-	c.record(audit.KindChanged, "", "%s took a backup", caller.Name)
+	c.record(audit.KindChanged, "", "%s took a backup", caller)
 	return nil
 }
 

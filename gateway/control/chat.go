@@ -8,31 +8,28 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/agent"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/chat"
 	"github.com/nodegate/nodegate/gateway/control/api"
-	"github.com/nodegate/nodegate/gateway/fleet"
-	"github.com/nodegate/nodegate/pairing"
+	"github.com/nodegate/nodegate/gateway/fault"
+	"github.com/nodegate/nodegate/gateway/transcript"
 )
 
 func keyOf(params api.SessionParams) string { return cmp.Or(strings.TrimSpace(params.Key), "main") }
 
-func (c *Control) send(ctx context.Context, caller Caller, params api.SendParams, each func(api.RunEvent) error) error {
+func (c *Control) send(ctx context.Context, caller access.Principal, params api.SendParams, each func(api.RunEvent) error) error {
 	turn, err := turnOf(params)
 	if err != nil {
 		return err
 	}
-	executes := caller.Scopes.Has(pairing.ScopeExecute)
-	turn.Speaker = chat.Speaker{Name: caller.Name, Unrestricted: executes && caller.Allow == nil, Tools: fleet.Delegation{
-		Fleet: c.Fleet, MayCall: c.MayCall, Speaker: caller.Name, Present: caller.present,
-		Executes: func(node *pairing.Node, command string) bool { return executes && caller.narrow(node, command) == nil },
-	}}
+	turn.Speaker, turn.Tools = caller, c.Fleet.ToolsFor(caller, c.MayCall)
 	run, err := c.Chat.Submit(turn)
 	if err != nil {
 		return err
 	}
-	if err := each(api.RunEvent{State: string(chat.Queued), RunID: run.ID(), SessionKey: chat.Canonical(turn.Key)}); err != nil {
+	if err := each(api.RunEvent{State: string(chat.Queued), RunID: run.ID(), SessionKey: transcript.Canonical(turn.Key)}); err != nil {
 		return err
 	}
 	end, err := run.Follow(ctx, func(delta string) error {
@@ -49,7 +46,7 @@ func (c *Control) send(ctx context.Context, caller Caller, params api.SendParams
 func turnOf(params api.SendParams) (chat.Turn, error) {
 	turn := chat.Turn{Key: keyOf(params.SessionParams), Temperature: params.Temperature}
 	if t := params.Temperature; t != nil && (*t < 0 || *t > 2) {
-		return turn, invalid("temperature must be from 0 to 2")
+		return turn, fault.Invalid("temperature must be from 0 to 2")
 	}
 	messages := params.Messages
 	if params.Message != "" {
@@ -59,7 +56,7 @@ func turnOf(params api.SendParams) (chat.Turn, error) {
 	for _, m := range messages {
 		switch role := agent.Role(m.Role); {
 		case len(m.Content) > agent.MaxText:
-			return turn, invalid("a message may have %d bytes of text", agent.MaxText)
+			return turn, fault.Invalid("a message may have %d bytes of text", agent.MaxText)
 		case role == agent.RoleUser:
 			trailing = append(trailing, m.Content)
 		case role == agent.RoleAssistant:
@@ -68,11 +65,11 @@ func turnOf(params api.SendParams) (chat.Turn, error) {
 			}
 			turn.Seed, trailing = append(turn.Seed, agent.NewMessage(role, m.Content)), nil
 		case role != "system": // The system prompt is the operator's.
-			return turn, invalid("a message's role must be user, assistant or system, not %.20q", m.Role)
+			return turn, fault.Invalid("a message's role must be user, assistant or system, not %.20q", m.Role)
 		}
 	}
 	if turn.Text = strings.Join(trailing, "\n\n"); strings.TrimSpace(turn.Text) == "" {
-		return turn, invalid("the messages must end with one of the user that is not empty")
+		return turn, fault.Invalid("the messages must end with one of the user that is not empty")
 	}
 	turn.Seed = turn.Seed[max(0, len(turn.Seed)-1000):]
 	return turn, nil
@@ -104,8 +101,8 @@ func (w *watcher) Notify(e *chat.Event) {
 }
 
 // watch begins with the state "watching", after which no event is missed.
-func (c *Control) watch(ctx context.Context, _ Caller, params api.SessionParams, each func(api.RunEvent) error) error {
-	key, err := chat.Operator.Open(keyOf(params))
+func (c *Control) watch(ctx context.Context, caller access.Principal, params api.SessionParams, each func(api.RunEvent) error) error {
+	key, err := caller.OpenSession(keyOf(params), access.Read)
 	if err != nil {
 		return err
 	}
@@ -125,29 +122,29 @@ func (c *Control) watch(ctx context.Context, _ Caller, params api.SessionParams,
 	}
 }
 
-func (c *Control) abort(_ context.Context, _ Caller, params api.AbortParams) (result api.Aborted, err error) {
-	runs, err := c.Chat.Abort(chat.Operator, keyOf(params.SessionParams), params.RunID, "rpc")
+func (c *Control) abort(_ context.Context, caller access.Principal, params api.AbortParams) (result api.Aborted, err error) {
+	runs, err := c.Chat.Abort(caller, keyOf(params.SessionParams), params.RunID, "rpc")
 	for _, run := range runs {
 		result.RunIDs = append(result.RunIDs, run.ID())
 	}
 	return result, err
 }
 
-func (c *Control) history(_ context.Context, _ Caller, params api.HistoryParams) (api.History, error) {
+func (c *Control) history(_ context.Context, caller access.Principal, params api.HistoryParams) (api.History, error) {
 	if params.Limit < 0 {
-		return api.History{}, invalid("the limit must not be negative")
+		return api.History{}, fault.Invalid("the limit must not be negative")
 	}
 	key := keyOf(params.SessionParams)
-	session, messages, err := c.Chat.History(chat.Operator, key, cmp.Or(params.Limit, 200))
-	return api.History{SessionKey: key, SessionID: cmp.Or(session, new(chat.Session)).ID, Messages: messages}, err
+	session, messages, err := c.Chat.History(caller, key, cmp.Or(params.Limit, 200))
+	return api.History{SessionKey: key, SessionID: cmp.Or(session, new(transcript.Session)).ID, Messages: messages}, err
 }
 
-func sessionView(s *chat.Session) api.Session {
+func sessionView(s *transcript.Session) api.Session {
 	return api.Session{Key: s.Key, SessionID: s.ID, DisplayName: s.DisplayName, UpdatedAt: s.UpdatedAt, TotalTokens: s.TotalTokens}
 }
 
-func (c *Control) listSessions(_ context.Context, _ Caller, params api.SessionsParams) (result api.Sessions, err error) {
-	sessions, err := c.Chat.Sessions(chat.Operator, chat.Filter{Archived: params.Archived}, cmp.Or(max(params.Limit, 0), math.MaxInt), nil)
+func (c *Control) listSessions(_ context.Context, caller access.Principal, params api.SessionsParams) (result api.Sessions, err error) {
+	sessions, err := c.Chat.Sessions(caller, transcript.Filter{Archived: params.Archived}, cmp.Or(max(params.Limit, 0), math.MaxInt), nil)
 	result.Sessions = slices.Grow(result.Sessions, len(sessions))
 	for _, session := range sessions {
 		result.Sessions = append(result.Sessions, sessionView(session))
@@ -155,27 +152,28 @@ func (c *Control) listSessions(_ context.Context, _ Caller, params api.SessionsP
 	return result, err
 }
 
-func (c *Control) resetSession(ctx context.Context, caller Caller, params api.SessionParams) (api.Session, error) {
-	if session, err := c.Chat.Session(chat.Operator, keyOf(params)); session == nil {
+func (c *Control) resetSession(ctx context.Context, caller access.Principal, params api.SessionParams) (api.Session, error) {
+	exists, err := c.Chat.Exists(caller, keyOf(params))
+	if !exists {
 		return api.Session{}, cmp.Or(err, noSession(params))
 	}
-	fresh, err := c.Chat.Reset(ctx, chat.Operator, keyOf(params))
+	fresh, err := c.Chat.Reset(ctx, caller, keyOf(params))
 	if err != nil {
 		return api.Session{}, err
 	}
-	c.record(audit.KindChanged, "", "%s reset the session %.80q", caller.Name, fresh.Key)
+	c.record(audit.KindChanged, "", "%s reset the session %.80q", caller, fresh.Key)
 	return sessionView(fresh), nil
 }
 
-func (c *Control) deleteSession(ctx context.Context, caller Caller, params api.DeleteParams) (api.Deleted, error) {
-	deleted, archived, err := c.Chat.Delete(ctx, chat.Operator, keyOf(params.SessionParams), params.Erase)
+func (c *Control) deleteSession(ctx context.Context, caller access.Principal, params api.DeleteParams) (api.Deleted, error) {
+	deleted, archived, err := c.Chat.Delete(ctx, caller, keyOf(params.SessionParams), params.Erase)
 	if !deleted || err != nil {
 		return api.Deleted{}, cmp.Or(err, noSession(params.SessionParams))
 	}
-	c.record(audit.KindChanged, "", "%s deleted the session %.80q", caller.Name, params.Key)
+	c.record(audit.KindChanged, "", "%s deleted the session %.80q", caller, params.Key)
 	return api.Deleted{Archived: archived}, nil
 }
 
 func noSession(params api.SessionParams) error {
-	return invalid(`there is no session %.80q: "nodegate sessions list" shows those that exist`, keyOf(params))
+	return fault.Invalid(`there is no session %.80q: "nodegate sessions list" shows those that exist`, keyOf(params))
 }

@@ -6,54 +6,20 @@ import (
 	"context"
 	"errors"
 	"net/netip"
-	"time"
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/chat"
-	"github.com/nodegate/nodegate/gateway/commands"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/fault"
 	"github.com/nodegate/nodegate/gateway/fleet"
+	"github.com/nodegate/nodegate/gateway/pattern"
 	"github.com/nodegate/nodegate/pairing"
 )
-
-// Caller is who asks for an operation.
-type Caller struct {
-	// Name stands for the caller in the audit trail.
-	Name   string
-	Scopes pairing.Scopes
-	// Allow, unless nil, narrows the scope execute.
-	Allow commands.Rules
-
-	// These are those of a JWT's bearer.
-	DeviceID string
-	Expires  time.Time
-	claims   *claims
-	trusted  func() bool
-}
-
-func (c Caller) present() bool { return c.trusted == nil || c.trusted() }
-
-// narrow is the caller's part of the invoke check.
-func (c Caller) narrow(node *pairing.Node, command string) *frames.Error {
-	if c.Allow == nil || c.Allow.Allow(node.NodeID, node.Alias, false, command) {
-		return nil
-	}
-	refusal := frames.Errorf(frames.CodeForbidden, "%q on %q is outside what this caller is allowed (--allow %q)", command, node.NodeID, []string(c.Allow))
-	refusal.Details = map[string]any{"reason": "not-allowed"}
-	return refusal
-}
-
-// scopeLocal guards what would let a token outgrow its own rights. No token has it.
-const scopeLocal pairing.Scope = "local"
-
-// Operator is whoever can open the control socket.
-func Operator() Caller {
-	return Caller{Name: "the operator", Scopes: pairing.Scopes{pairing.ScopeRead, pairing.ScopeWrite, pairing.ScopeExecute, pairing.ScopeAdmin, scopeLocal}}
-}
 
 // Options are what the operations work on.
 type Options struct {
@@ -62,7 +28,7 @@ type Options struct {
 	Trail    *audit.Trail
 	Chat     *chat.Chat
 	// MayCall is what the agent may invoke beyond its defaults.
-	MayCall commands.Rules
+	MayCall pattern.Rules
 	Home    config.Home
 	// Snapshot copies the database to a new file.
 	Snapshot func(ctx context.Context, path string) error
@@ -75,8 +41,8 @@ type Options struct {
 
 // Network is where the gateway can be reached, and by whom.
 type Network interface {
-	// Addresses returns the bridge's addresses to give to a node, best first.
-	Addresses() []string
+	// BridgeAddresses returns those to give to a node, best first.
+	BridgeAddresses() []string
 	WideArea() api.WideArea
 	// ConsoleURL returns where a browser reaches the control port.
 	ConsoleURL() string
@@ -97,13 +63,14 @@ type Reply = func(result any) error
 type operation struct {
 	scope   pairing.Scope
 	streams bool
-	run     func(ctx context.Context, caller Caller, params []byte, reply Reply) error
+	run     func(ctx context.Context, caller access.Principal, params []byte, reply Reply) error
 }
 
 // New returns the table.
 func New(options Options) *Control {
 	c := &Control{Options: options, operations: map[string]operation{}}
-	c.devices.open, c.devices.links = map[string]map[*context.CancelCauseFunc]struct{}{}, map[pairing.TokenHash]consoleLink{}
+	c.devices.open = map[string]map[*context.CancelCauseFunc]struct{}{}
+	c.devices.links = map[pairing.TokenHash]consoleLink{}
 	const read, write, execute, admin = pairing.ScopeRead, pairing.ScopeWrite, pairing.ScopeExecute, pairing.ScopeAdmin
 
 	unary(c, api.GetStatus, read, c.status)
@@ -140,43 +107,52 @@ func New(options Options) *Control {
 	unary(c, api.TrustDevice, admin, c.trustDevice)
 	unary(c, api.RevokeDevice, admin, c.revokeDevice)
 	unary(c, api.RefreshToken, pairing.ScopeRefresh, c.refreshToken)
-	unary(c, api.IssueToken, scopeLocal, c.issueToken)
-	unary(c, api.GetSecret, scopeLocal, c.tokenSecret)
-	stream(c, api.Backup, scopeLocal, c.backup)
-	unary(c, api.ConsoleLink, scopeLocal, c.consoleLink)
+	unary(c, api.IssueToken, access.ScopeLocal, c.issueToken)
+	unary(c, api.GetSecret, access.ScopeLocal, c.tokenSecret)
+	stream(c, api.Backup, access.ScopeLocal, c.backup)
+	unary(c, api.ConsoleLink, access.ScopeLocal, c.consoleLink)
 	return c
+}
+
+// Allow returns why caller may not run an operation, or nil.
+func (c *Control) Allow(caller access.Principal, name string) error {
+	op, known := c.operations[name]
+	if !known {
+		return fault.Invalid("there is no operation %.80q", name)
+	}
+	return caller.Need(op.scope, name)
 }
 
 // Do runs an operation and passes its results to reply: exactly one, unless
 // the operation Streams or fails.
-func (c *Control) Do(ctx context.Context, caller Caller, name string, params []byte, reply Reply) *frames.Error {
-	op, known := c.operations[name]
-	if !known {
-		return frames.Errorf(frames.CodeInvalidRequest, "there is no operation %.80q", name)
+func (c *Control) Do(ctx context.Context, caller access.Principal, name string, params []byte, reply Reply) *fault.Error {
+	if err := c.Allow(caller, name); err != nil {
+		return fault.From(err)
 	}
-	if !caller.present() {
-		return frames.AsError(revoked())
+	err := c.operations[name].run(ctx, caller, params, reply)
+	if err == nil {
+		return nil
 	}
-	if op.scope == scopeLocal && !caller.Scopes.Has(scopeLocal) {
-		return frames.Errorf(frames.CodeForbidden, "%s works only on the gateway's own command line", name)
-	}
-	if !caller.Scopes.Has(op.scope) {
-		return frames.Errorf(frames.CodeForbidden, "%s needs the scope %s", name, op.scope)
-	}
-	err := op.run(ctx, caller, params, reply)
 	if _, invalid := errors.AsType[*pairing.InvalidError](err); invalid {
-		return frames.Errorf(frames.CodeInvalidRequest, "%v", err)
-	} else if err != nil {
-		return frames.AsError(err)
+		return fault.Invalid("%v", err)
 	}
-	return nil
+	return fault.From(err)
+}
+
+// Scopes returns the scope that each operation needs.
+func Scopes() map[string]pairing.Scope {
+	scopes := map[string]pairing.Scope{}
+	for name, op := range New(Options{}).operations {
+		scopes[name] = op.scope
+	}
+	return scopes
 }
 
 // Streams reports whether an operation has any number of results.
 func (c *Control) Streams(name string) bool { return c.operations[name].streams }
 
-func unary[P, R any](c *Control, name api.Operation[P, R], scope pairing.Scope, run func(context.Context, Caller, P) (R, error)) {
-	register(c, string(name), operation{scope: scope}, func(ctx context.Context, caller Caller, params P, reply func(R) error) error {
+func unary[P, R any](c *Control, name api.Operation[P, R], scope pairing.Scope, run func(context.Context, access.Principal, P) (R, error)) {
+	register(c, string(name), operation{scope: scope}, func(ctx context.Context, caller access.Principal, params P, reply func(R) error) error {
 		result, err := run(ctx, caller, params)
 		if err != nil {
 			return err
@@ -185,23 +161,19 @@ func unary[P, R any](c *Control, name api.Operation[P, R], scope pairing.Scope, 
 	})
 }
 
-func stream[P, R any](c *Control, name api.Stream[P, R], scope pairing.Scope, run func(context.Context, Caller, P, func(R) error) error) {
+func stream[P, R any](c *Control, name api.Stream[P, R], scope pairing.Scope, run func(context.Context, access.Principal, P, func(R) error) error) {
 	register(c, string(name), operation{scope: scope, streams: true}, run)
 }
 
-func register[P, R any](c *Control, name string, op operation, run func(context.Context, Caller, P, func(R) error) error) {
-	op.run = func(ctx context.Context, caller Caller, text []byte, reply Reply) error {
+func register[P, R any](c *Control, name string, op operation, run func(context.Context, access.Principal, P, func(R) error) error) {
+	op.run = func(ctx context.Context, caller access.Principal, text []byte, reply Reply) error {
 		var params P
 		if len(text) > 0 {
-			if err := frames.Unmarshal(text, &params, json.RejectUnknownMembers(true)); err != nil {
-				return invalid("invalid %s params: %v", name, err)
+			if err := peerjson.Unmarshal(text, &params, json.RejectUnknownMembers(true)); err != nil {
+				return fault.Invalid("invalid %s params: %v", name, err)
 			}
 		}
 		return run(ctx, caller, params, func(result R) error { return reply(result) })
 	}
 	c.operations[name] = op
-}
-
-func invalid(format string, args ...any) error {
-	return frames.Errorf(frames.CodeInvalidRequest, format, args...)
 }

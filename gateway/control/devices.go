@@ -9,9 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/fault"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -27,34 +28,36 @@ type devices struct {
 }
 
 type consoleLink struct {
+	maker   access.Principal
 	expires time.Time
 	ttlMs   int64
 }
 
-// WhileTrusted returns a context that ends, with a [frames.Error] as its cause,
+// WhileTrusted returns a context that ends, with a [fault.Error] as its cause,
 // as soon as the caller's device is revoked.
-func (c *Control) WhileTrusted(ctx context.Context, caller Caller) (context.Context, context.CancelCauseFunc) {
+func (c *Control) WhileTrusted(ctx context.Context, caller access.Principal) (context.Context, context.CancelCauseFunc) {
 	ctx, end := context.WithCancelCause(ctx)
 	d := &c.devices
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.open[caller.DeviceID] == nil {
-		d.open[caller.DeviceID] = map[*context.CancelCauseFunc]struct{}{}
+	id := caller.Token().DeviceID
+	if d.open[id] == nil {
+		d.open[id] = map[*context.CancelCauseFunc]struct{}{}
 	}
-	if d.open[caller.DeviceID][&end] = struct{}{}; !caller.present() {
-		end(revoked())
+	d.open[id][&end] = struct{}{}
+	if err := caller.Trusted(); err != nil {
+		end(err)
 	}
 	return ctx, func(cause error) {
 		end(cause)
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		if delete(d.open[caller.DeviceID], &end); len(d.open[caller.DeviceID]) == 0 {
-			delete(d.open, caller.DeviceID)
+		delete(d.open[id], &end)
+		if len(d.open[id]) == 0 {
+			delete(d.open, id)
 		}
 	}
 }
-
-func revoked() error { return frames.Errorf(api.CodeDeviceRevoked, "this device has been revoked") }
 
 func (c *Control) deviceView(device pairing.Device) api.Device {
 	c.devices.mu.Lock()
@@ -66,37 +69,37 @@ func (c *Control) deviceView(device pairing.Device) api.Device {
 	}
 }
 
-func (c *Control) listDevices(context.Context, Caller, api.None) (result api.Devices, _ error) {
+func (c *Control) listDevices(context.Context, access.Principal, api.None) (result api.Devices, _ error) {
 	for _, device := range c.Registry.Devices() {
 		result.Devices = append(result.Devices, c.deviceView(device))
 	}
 	return result, nil
 }
 
-func (c *Control) trustDevice(_ context.Context, caller Caller, params api.DeviceParams) (api.Device, error) {
+func (c *Control) trustDevice(_ context.Context, caller access.Principal, params api.DeviceParams) (api.Device, error) {
 	device, err := c.Registry.TrustDevice(params.DeviceID)
 	if err == nil {
-		c.record(audit.KindApproved, "", "%s trusted the device %q", caller.Name, device.ID)
+		c.record(audit.KindApproved, "", "%s trusted the device %q", caller, device.ID)
 	}
 	return c.deviceView(device), err
 }
 
-func (c *Control) revokeDevice(_ context.Context, caller Caller, params api.DeviceParams) (api.Device, error) {
+func (c *Control) revokeDevice(_ context.Context, caller access.Principal, params api.DeviceParams) (api.Device, error) {
 	device, err := c.Registry.RevokeDevice(params.DeviceID)
 	if err != nil {
 		return api.Device{}, err
 	}
 	c.devices.mu.Lock()
 	for end := range c.devices.open[device.ID] {
-		(*end)(revoked())
+		(*end)(access.DeviceRevoked())
 	}
 	c.devices.mu.Unlock()
-	c.record(audit.KindRevoked, "", "%s revoked the device %q", caller.Name, device.ID)
+	c.record(audit.KindRevoked, "", "%s revoked the device %q", caller, device.ID)
 	return c.deviceView(device), nil
 }
 
 // consoleLink puts its secret into the fragment, which no server or log sees.
-func (c *Control) consoleLink(_ context.Context, _ Caller, params api.LinkParams) (api.Invitation, error) {
+func (c *Control) consoleLink(_ context.Context, caller access.Principal, params api.LinkParams) (api.Invitation, error) {
 	if _, err := lifetimeOf(params.TTLMs); err != nil {
 		return api.Invitation{}, err
 	}
@@ -104,7 +107,7 @@ func (c *Control) consoleLink(_ context.Context, _ Caller, params api.LinkParams
 	c.devices.mu.Lock()
 	defer c.devices.mu.Unlock()
 	maps.DeleteFunc(c.devices.links, func(_ pairing.TokenHash, old consoleLink) bool { return now.After(old.expires) })
-	c.devices.links[pairing.HashToken(secret)] = consoleLink{now.Add(linkTime), params.TTLMs}
+	c.devices.links[pairing.HashToken(secret)] = consoleLink{caller, now.Add(linkTime), params.TTLMs}
 	return api.Invitation{URL: c.Network.ConsoleURL() + "/#signin=" + secret, ExpiresAt: millis(now.Add(linkTime))}, nil
 }
 
@@ -118,10 +121,10 @@ func (c *Control) SignIn(ctx context.Context, secret, deviceID string) (api.Toke
 	delete(c.devices.links, pairing.HashToken(secret))
 	c.devices.mu.Unlock()
 	if time.Now().After(link.expires) {
-		return api.Token{}, frames.Errorf(frames.CodeUnauthorized, "this link has expired or was already used")
+		return api.Token{}, fault.New(fault.CodeUnauthorized, "this link has expired or was already used")
 	}
 	if !browserID.MatchString(deviceID) {
 		deviceID = "console-" + strings.ToLower(rand.Text()[:8])
 	}
-	return c.issueToken(ctx, Caller{Name: "a console link"}, api.TokenParams{DeviceID: deviceID, Scopes: pairing.DeviceScopes(), TTLMs: link.ttlMs, Trust: true})
+	return c.issueToken(ctx, link.maker, api.TokenParams{DeviceID: deviceID, Scopes: pairing.DeviceScopes(), TTLMs: link.ttlMs, Trust: true})
 }

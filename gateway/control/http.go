@@ -13,8 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/fault"
 )
 
 const (
@@ -32,14 +33,18 @@ const Route = "POST /api/{operation}"
 var ErrStopping = errors.New("the gateway is stopping")
 
 // ServeAs runs the operation that a request names, for caller.
-func (c *Control) ServeAs(caller Caller, w http.ResponseWriter, r *http.Request) {
-	params, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxParams))
-	if err != nil {
-		Fail(w, frames.Errorf(frames.CodeInvalidRequest, "cannot read the params, which may take 32 MiB: %v", err))
+func (c *Control) ServeAs(caller access.Principal, w http.ResponseWriter, r *http.Request) {
+	name := r.PathValue("operation")
+	if err := c.Allow(caller, name); err != nil { // Before the body takes any memory.
+		Fail(w, fault.From(err))
 		return
 	}
-	name, began := r.PathValue("operation"), false
-	streams := c.Streams(name)
+	params, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxParams))
+	if err != nil {
+		Fail(w, fault.Invalid("cannot read the params, which may take 32 MiB: %v", err))
+		return
+	}
+	streams, began := c.Streams(name), false
 	reply := func(result any) error {
 		began = true
 		return writeResult(w, http.StatusOK, result, streams)
@@ -49,7 +54,7 @@ func (c *Control) ServeAs(caller Caller, w http.ResponseWriter, r *http.Request)
 	case !began:
 		Fail(w, failure)
 	case streams:
-		_ = reply(api.Failure{Error: failure}) // The caller may be what failed.
+		_ = reply(api.Failure{Error: WireError(failure)}) // The caller may be what failed.
 	}
 }
 
@@ -59,18 +64,23 @@ func Succeed(w http.ResponseWriter, result any) {
 }
 
 // Fail answers a request with an error.
-func Fail(w http.ResponseWriter, failure *frames.Error) {
+func Fail(w http.ResponseWriter, failure *fault.Error) {
 	status := http.StatusServiceUnavailable
 	switch failure.Code {
-	case frames.CodeInvalidRequest:
+	case fault.CodeInvalidRequest:
 		status = http.StatusBadRequest
-	case frames.CodeUnauthorized, api.CodeTokenExpired:
+	case fault.CodeUnauthorized, fault.CodeTokenExpired:
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		status = http.StatusUnauthorized
-	case frames.CodeForbidden, api.CodeDeviceNotTrusted, api.CodeDeviceRevoked:
+	case fault.CodeForbidden, fault.CodeDeviceNotTrusted, fault.CodeDeviceRevoked:
 		status = http.StatusForbidden
 	}
-	_ = writeResult(w, status, api.Failure{Error: failure}, false) // There is nobody left to tell.
+	_ = writeResult(w, status, api.Failure{Error: WireError(failure)}, false) // There is nobody left to tell.
+}
+
+// WireError returns a failure as clients of the control plane read it.
+func WireError(failure *fault.Error) *api.Error {
+	return &api.Error{Code: api.Code(failure.Code), Message: failure.Message, Details: failure.Details}
 }
 
 func writeResult(w http.ResponseWriter, status int, result any, streams bool) error {
@@ -115,7 +125,7 @@ func Listen(path string, mode fs.FileMode) (net.Listener, error) {
 // ServeSocket serves the Operator on the control socket until ctx ends.
 func (c *Control) ServeSocket(ctx context.Context, socket net.Listener) {
 	mux := http.NewServeMux()
-	mux.HandleFunc(Route, func(w http.ResponseWriter, r *http.Request) { c.ServeAs(Operator(), w, r) })
+	mux.HandleFunc(Route, func(w http.ResponseWriter, r *http.Request) { c.ServeAs(access.Operator(), w, r) })
 	ServeHTTP(ctx, socket, mux)
 }
 

@@ -8,47 +8,19 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/commands"
 	"github.com/nodegate/nodegate/gateway/control/api"
-	"github.com/nodegate/nodegate/gateway/hint"
+	"github.com/nodegate/nodegate/gateway/fault"
 	"github.com/nodegate/nodegate/pairing"
 )
 
-// Announce returns the function that tells the operator of each new request.
-func Announce(trail *audit.Trail) func(pairing.Request) {
-	return func(request pairing.Request) {
-		if device := request.Device; device != nil {
-			trail.Record(audit.Event{Kind: audit.KindRequested, Address: request.Origin.Addr.String(), Reason: string(request.Kind),
-				Message: fmt.Sprintf("the device %.80q at %s has a valid token with %v, and wants to be trusted. To approve: %s",
-					device.DeviceID, request.Origin.Addr, device.Scopes, hint.Command("nodes approve", request.ID))})
-			return
-		}
-		wish := map[pairing.Kind]string{
-			pairing.KindPair:     "wants to pair",
-			pairing.KindReplace:  "wants to pair",
-			pairing.KindAdopt:    "brings a token that is unknown here",
-			pairing.KindCommands: "offers new commands",
-		}[request.Kind]
-		if request.Replaces != nil {
-			wish += fmt.Sprintf(", which would REPLACE the paired node %.40q", request.Replaces.Name())
-		}
-		if request.Contested {
-			wish += ", CONTESTED by another request"
-		}
-		offer := fmt.Sprintf("%.30q", request.Commands)
-		if len(offer) > 200 {
-			offer = fmt.Sprintf(`%d (see "nodegate nodes pending")`, len(request.Commands))
-		}
-		trail.Record(audit.Event{
-			Kind: audit.KindRequested, NodeID: request.NodeID, Address: request.Origin.Addr.String(), Reason: string(request.Kind),
-			Message: fmt.Sprintf("%.40q at %s %s. Commands: %s. To approve: %s",
-				request.Name(), request.Origin.Addr, wish, offer, hint.Command("nodes approve", request.ID)),
-		})
-	}
+func choiceOf(choice api.Choice) pairing.Choice {
+	return pairing.Choice{Commands: choice.Commands, Scopes: choice.Scopes}
 }
 
-func (c *Control) pending(ctx context.Context, _ Caller, _ api.None) (api.Pending, error) {
+func (c *Control) pending(ctx context.Context, _ access.Principal, _ api.None) (api.Pending, error) {
 	pending := api.Pending{Fingerprint: c.Status().Fingerprint}
 	for _, request := range c.Registry.Pending() {
 		pending.Requests = append(pending.Requests, c.requestView(ctx, request))
@@ -69,7 +41,7 @@ func (c *Control) pending(ctx context.Context, _ Caller, _ api.None) (api.Pendin
 
 func (c *Control) requestView(ctx context.Context, request pairing.Request) api.Request {
 	view := api.Request{
-		ID: request.ID, Kind: request.Kind, Declaration: request.Declaration, Peer: peer(request.Origin),
+		ID: request.ID, Kind: string(request.Kind), Declaration: api.Declaration(request.Declaration), Peer: peer(request.Origin),
 		TS: millis(request.At), ExpiresAt: millis(request.Expires), Contested: request.Contested,
 	}
 	view.Commands, view.Tailnet = nil, c.whoIs(ctx, request.Origin)
@@ -91,27 +63,26 @@ func (c *Control) requestView(ctx context.Context, request pairing.Request) api.
 	return view
 }
 
-func (c *Control) approve(_ context.Context, caller Caller, params api.ApproveParams) (api.Approval, error) {
-	request, node, err := c.Registry.Approve(strings.TrimSpace(params.RequestID), pairing.Choice(params.Choice))
+func (c *Control) approve(_ context.Context, caller access.Principal, params api.ApproveParams) (api.Approval, error) {
+	request, node, err := c.Registry.Approve(strings.TrimSpace(params.RequestID), choiceOf(params.Choice))
 	if err != nil {
 		return api.Approval{}, c.explainStale(err)
 	}
 	if request.Device != nil {
-		c.record(audit.KindApproved, "", "%s trusted the device %q", caller.Name, request.Device.DeviceID)
-		return api.Approval{RequestID: request.ID, Kind: request.Kind, DeviceID: request.Device.DeviceID}, nil
+		c.record(audit.KindApproved, "", "%s trusted the device %q", caller, request.Device.DeviceID)
+		return api.Approval{RequestID: request.ID, Kind: string(request.Kind), DeviceID: request.Device.DeviceID}, nil
 	}
-	c.Fleet.Review(node.NodeID)
-	c.record(audit.KindApproved, node.NodeID, "%s approved %.80q at %s (%s); it has %q", caller.Name, node.Name(), request.Origin.Addr, request.Kind, node.Granted)
-	return api.Approval{RequestID: request.ID, Kind: request.Kind, Node: new(c.nodeView(node))}, nil
+	c.record(audit.KindApproved, node.NodeID, "%s approved %.80q at %s (%s); it has %q", caller, node.Name(), request.Origin.Addr, request.Kind, node.Granted)
+	return api.Approval{RequestID: request.ID, Kind: string(request.Kind), Node: new(c.nodeView(node))}, nil
 }
 
-func (c *Control) reject(_ context.Context, caller Caller, params api.RejectParams) (api.Rejection, error) {
+func (c *Control) reject(_ context.Context, caller access.Principal, params api.RejectParams) (api.Rejection, error) {
 	request, err := c.Registry.Reject(strings.TrimSpace(params.RequestID), params.Forever)
 	if err != nil {
 		return api.Rejection{}, c.explainStale(err)
 	}
-	c.record(audit.KindRejected, request.NodeID, "%s rejected %.80q at %s (%s)", caller.Name, request.Name(), request.Origin.Addr, request.Kind)
-	return api.Rejection{RequestID: request.ID, Kind: request.Kind, NodeID: request.NodeID}, nil
+	c.record(audit.KindRejected, request.NodeID, "%s rejected %.80q at %s (%s)", caller, request.Name(), request.Origin.Addr, request.Kind)
+	return api.Rejection{RequestID: request.ID, Kind: string(request.Kind), NodeID: request.NodeID}, nil
 }
 
 // explainStale says what an id that names no request does name, and what can
@@ -129,7 +100,7 @@ func (c *Control) explainStale(err error) error {
 		cause = fmt.Sprintf("%q names a node, not a request", stale.ID)
 	}
 	if len(pending) == 0 {
-		return invalid("%s. Nothing is waiting: connect the device again", cause)
+		return fault.Invalid("%s. Nothing is waiting: connect the device again", cause)
 	}
 	var open []string
 	for _, request := range pending[:min(len(pending), shown)] {
@@ -138,10 +109,10 @@ func (c *Control) explainStale(err error) error {
 	if len(pending) > shown {
 		open = append(open, fmt.Sprintf("and %d more", len(pending)-shown))
 	}
-	return invalid("%s. Waiting now: %s", cause, strings.Join(open, ", "))
+	return fault.Invalid("%s. Waiting now: %s", cause, strings.Join(open, ", "))
 }
 
-func (c *Control) unblock(_ context.Context, caller Caller, params api.NodeParams) (api.Unblocked, error) {
+func (c *Control) unblock(_ context.Context, caller access.Principal, params api.NodeParams) (api.Unblocked, error) {
 	id := strings.TrimSpace(params.Node)
 	var blocked, matching []string
 	for _, block := range c.Registry.Blocks() {
@@ -160,11 +131,11 @@ func (c *Control) unblock(_ context.Context, caller Caller, params api.NodeParam
 		}
 	}
 	if len(matching) != 1 {
-		return api.Unblocked{}, invalid("%q names %d blocked nodes; the blocked ids are %q", id, len(matching), blocked[:min(len(blocked), 20)])
+		return api.Unblocked{}, fault.Invalid("%q names %d blocked nodes; the blocked ids are %q", id, len(matching), blocked[:min(len(blocked), 20)])
 	}
 	lifted, err := c.Registry.Unblock(matching[0])
 	if err == nil {
-		c.record(audit.KindChanged, matching[0], "%s unblocked %.80q", caller.Name, matching[0])
+		c.record(audit.KindChanged, matching[0], "%s unblocked %.80q", caller, matching[0])
 	}
 	return api.Unblocked{NodeID: matching[0], Lifted: lifted}, err
 }

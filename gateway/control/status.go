@@ -3,35 +3,52 @@ package control
 import (
 	"context"
 
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/fault"
 )
 
-func (c *Control) status(context.Context, Caller, api.None) (api.Status, error) {
+func (c *Control) status(context.Context, access.Principal, api.None) (api.Status, error) {
 	status := c.Status()
-	status.Paired, status.Connected, status.Pending = len(c.Registry.Nodes()), c.Fleet.Online(), len(c.Registry.Pending())
+	status.Paired, status.Connected, status.Pending = c.Registry.Count(), c.Fleet.Online(), len(c.Registry.Pending())
 	return status, nil
 }
 
-func (c *Control) activity(context.Context, Caller, api.None) (api.Activity, error) {
-	return api.Activity{Minutes: c.Trail.LastHour()}, nil
+func (c *Control) activity(context.Context, access.Principal, api.None) (api.Activity, error) {
+	var activity api.Activity
+	for _, minute := range c.Trail.LastHour() {
+		activity.Minutes = append(activity.Minutes, api.Minute(minute))
+	}
+	return activity, nil
 }
 
-func (c *Control) listEvents(_ context.Context, _ Caller, params api.EventsParams) (api.Events, error) {
+func eventView(e audit.Event) api.Event {
+	return api.Event{
+		TS: e.TS, Kind: string(e.Kind), NodeID: e.NodeID, Address: e.Address, Reason: e.Reason, Message: e.Message,
+		Name: e.Name, Payload: e.Payload,
+	}
+}
+
+func (c *Control) listEvents(_ context.Context, _ access.Principal, params api.EventsParams) (api.Events, error) {
 	filter, err := c.eventFilter(params)
 	if err != nil {
 		return api.Events{}, err
 	}
 	events, err := c.Trail.List(filter)
-	return api.Events{Events: events}, err
+	views := make([]api.Event, len(events))
+	for i, event := range events {
+		views[i] = eventView(event)
+	}
+	return api.Events{Events: views}, err
 }
 
-func (c *Control) followEvents(ctx context.Context, _ Caller, params api.EventsParams, each func(audit.Event) error) error {
+func (c *Control) followEvents(ctx context.Context, _ access.Principal, params api.EventsParams, each func(api.Event) error) error {
 	filter, err := c.eventFilter(params)
 	if err != nil {
 		return err
 	}
-	return c.Trail.Watch(ctx, filter, each)
+	return c.Trail.Watch(ctx, filter, func(event audit.Event) error { return each(eventView(event)) })
 }
 
 func (c *Control) eventFilter(params api.EventsParams) (audit.Filter, error) {
@@ -40,7 +57,7 @@ func (c *Control) eventFilter(params api.EventsParams) (audit.Filter, error) {
 		filter.Limit = *params.Limit
 	}
 	if filter.Limit < 0 {
-		return filter, invalid("the limit must not be negative")
+		return filter, fault.Invalid("the limit must not be negative")
 	}
 	// Strangers and revoked nodes have events too, under their exact id.
 	if node, err := c.Registry.Find(params.Node); err == nil {

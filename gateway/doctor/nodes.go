@@ -13,6 +13,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/fleet"
 	"github.com/nodegate/nodegate/gateway/hint"
 	"github.com/nodegate/nodegate/gateway/methods"
+	"github.com/nodegate/nodegate/gateway/pattern"
 	"github.com/nodegate/nodegate/gateway/store"
 )
 
@@ -78,9 +79,9 @@ func refusalFix(e audit.Event) string {
 }
 
 func (d *doctor) checkPatterns(key string, patterns, names []string) {
-	for _, pattern := range patterns {
-		if !slices.ContainsFunc(names, commands.Patterns{pattern}.Matches) {
-			d.find("config", Warning, "correct its spelling, or remove it", "the pattern %q in %s matches nothing that is known, so it denies nothing", pattern, key)
+	for _, glob := range patterns {
+		if !slices.ContainsFunc(names, pattern.Globs{glob}.Matches) {
+			d.find("config", Warning, "correct its spelling, or remove it", "the pattern %q in %s matches nothing that is known, so it denies nothing", glob, key)
 		}
 	}
 }
@@ -100,5 +101,10 @@ func (d *doctor) history(ctx context.Context) (declared []string, events []audit
 	for _, node := range nodes.Nodes {
 		declared = append(declared, node.Commands...)
 	}
-	return declared, trail.Events, cmp.Or(nodesErr, err)
+	for _, e := range trail.Events {
+		events = append(events, audit.Event{
+			TS: e.TS, Kind: audit.Kind(e.Kind), NodeID: e.NodeID, Address: e.Address, Reason: e.Reason, Message: e.Message,
+		})
+	}
+	return declared, events, cmp.Or(nodesErr, err)
 }

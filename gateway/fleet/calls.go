@@ -7,15 +7,15 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/fault"
 )
 
 // owedTime is how long a result stays owed after its caller gave up. Phones
 // read nothing while they work, and must not be taken for dead meanwhile.
 const owedTime = 10 * time.Minute
 
-// nodeSays separates our words from the node's in an error.
-const nodeSays = ", saying: "
+// reasonNodeError is the cause of an invoke that the node itself has failed.
+const reasonNodeError = "node-error"
 
 // call is an invoke that the node has not answered.
 type call struct {
@@ -27,7 +27,7 @@ type call struct {
 
 type answer struct {
 	result Result
-	err    *frames.Error
+	err    error
 }
 
 // expect opens a call, unless the link has ended.
@@ -49,29 +49,34 @@ func (l *Link) expect(id string, program *run) *call {
 	return c
 }
 
-// Answer takes an invoke-res. It calls release when the frame's line is no
-// longer needed. An unknown or late id is ignored.
-func (l *Link) Answer(f *frames.Frame, release func()) {
-	a := answer{result: Result{Release: release}}
-	if f.OK {
-		a.result.Text = f.Payload.Take()
-	} else {
-		a.err = refusal(f.Error)
-	}
-	if !l.settle(string(f.ID), a) || a.err != nil {
-		release()
+// Answer takes a node's result, and sees to its release. An unknown or late id
+// is ignored.
+func (l *Link) Answer(id string, result Result) {
+	if !l.deliver(id, answer{result: result}) {
+		result.Release()
 	}
 }
 
-// settle closes a call, and reports whether its caller got the answer.
-func (l *Link) settle(id string, a answer) bool {
+// Fail takes a node's word that a command has failed. Both texts may be empty.
+func (l *Link) Fail(id, code, message string) {
+	const limit = 8 << 10
+	code, message = fmt.Sprintf("%.*s", limit, code), fmt.Sprintf("%.*s", limit, message)
+	failure := fault.Unavailable("the node refused or failed, saying: %q", cmp.Or(message, code, "(no reason)")).
+		Because(reasonNodeError).
+		With("nodeError", map[string]string{"code": code, "message": message})
+	l.deliver(id, answer{err: failure})
+}
+
+// deliver closes a call, and reports whether its caller got the answer.
+func (l *Link) deliver(id string, a answer) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c := l.calls[id]
 	if c == nil {
 		return false
 	}
-	if delete(l.calls, id); l.owed.Add(-1) == 0 {
+	delete(l.calls, id)
+	if l.owed.Add(-1) == 0 {
 		l.calls = nil
 	}
 	if c.program != nil {
@@ -97,7 +102,7 @@ func (l *Link) abandon(id string, c *call) {
 		if c.program != nil {
 			c.program.agentGetsResult = false
 		}
-		c.forget = time.AfterFunc(owedTime, func() { l.settle(id, answer{}) })
+		c.forget = time.AfterFunc(owedTime, func() { l.deliver(id, answer{}) })
 	}
 }
 
@@ -110,18 +115,7 @@ func (l *Link) end(why Ending) {
 	open := slices.Collect(maps.Keys(l.calls))
 	l.mu.Unlock()
 	for _, id := range open {
-		l.settle(id, answer{err: failure(frames.CodeUnavailable, "disconnected",
-			"the connection ended before the node answered (%s); the command may have run", why.Text)})
+		failure := fault.Unavailable("the connection ended before the node answered (%s); the command may have run", why.Text)
+		l.deliver(id, answer{err: failure.Because("disconnected")})
 	}
-}
-
-func refusal(cause *frames.Error) *frames.Error {
-	const limit = 8 << 10
-	said := frames.Error{Code: frames.CodeUnavailable, Message: "(no reason)"}
-	if cause != nil {
-		said = frames.Error{Code: frames.Code(fmt.Sprintf("%.*s", limit, cause.Code)), Message: fmt.Sprintf("%.*s", limit, cause.Message)}
-	}
-	err := failure(frames.CodeUnavailable, "node-error", "the node refused or failed%s%q", nodeSays, cmp.Or(said.Message, string(said.Code)))
-	err.Details["nodeError"] = said
-	return err
 }

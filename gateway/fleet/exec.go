@@ -5,7 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/commands"
 )
 
@@ -15,6 +16,7 @@ const lateEventTime = 5 * time.Second
 // run is a system.run that was sent to a node. Its fields are guarded by the
 // Link's mu.
 type run struct {
+	caller          access.Principal
 	session         string // empty if the invoke named none
 	agentGetsResult bool
 	started, ended  bool
@@ -28,11 +30,15 @@ func newRun(in Invocation, params []byte) *run {
 	var named struct {
 		SessionKey string `json:"sessionKey"`
 	}
-	_ = frames.Unmarshal(params, &named) // Then it names no session.
-	if in.Quiet {
-		return &run{}
-	}
-	return &run{session: strings.TrimSpace(named.SessionKey), agentGetsResult: in.byAgent}
+	_ = peerjson.Unmarshal(params, &named) // Then it names no session.
+	return &run{caller: in.Caller, session: strings.TrimSpace(named.SessionKey), agentGetsResult: in.Caller.IsAgent()}
+}
+
+// Program is a system.run that an exec event belongs to.
+type Program struct {
+	Caller access.Principal
+	// Tell is the session whose agent has yet to hear of the program's end, if any.
+	Tell string
 }
 
 func (r *run) over() bool {
@@ -40,11 +46,11 @@ func (r *run) over() bool {
 }
 
 // MatchExec reports whether an exec event belongs to a program that this
-// gateway asked the node to run. Each has one start and one end. For an end,
-// tell is the session whose agent has yet to hear of it, if any.
-func (l *Link) MatchExec(sessionKey string, ends bool) (tell string, matched bool) {
-	if sessionKey = strings.TrimSpace(sessionKey); sessionKey == "" {
-		return "", false
+// gateway asked the node to run. Each has one start and one end.
+func (l *Link) MatchExec(sessionKey string, ends bool) (program Program, matched bool) {
+	sessionKey = strings.TrimSpace(sessionKey)
+	if sessionKey == "" {
+		return Program{}, false
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -55,11 +61,13 @@ func (l *Link) MatchExec(sessionKey string, ends bool) (tell string, matched boo
 			if r.session != session || r.started && !ends {
 				continue
 			}
-			if r.started, r.ended = true, ends; ends && !r.agentGetsResult {
-				tell = r.session
+			r.started, r.ended = true, ends
+			program.Caller = r.caller
+			if ends && !r.agentGetsResult {
+				program.Tell = r.session
 			}
-			return tell, true
+			return program, true
 		}
 	}
-	return "", false
+	return Program{}, false
 }

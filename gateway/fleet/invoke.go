@@ -3,7 +3,6 @@ package fleet
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,9 +10,10 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/commands"
+	"github.com/nodegate/nodegate/gateway/fault"
 	"github.com/nodegate/nodegate/gateway/hint"
 	"github.com/nodegate/nodegate/pairing"
 )
@@ -24,21 +24,16 @@ const settleTime = 500 * time.Millisecond
 
 // Invocation asks a node to run a command.
 type Invocation struct {
-	NodeID  string
+	Caller access.Principal
+	// Node is the pairing that is meant. A command that is held never goes to
+	// the next owner of its id.
+	Node    *pairing.Node
 	Command string
 	Params  []byte // JSON, or empty
 	// Timeout is how long to wait for the result. Zero means the command's own.
 	Timeout time.Duration
 	// Wait is how long to hold the command for a node that is offline.
 	Wait time.Duration
-	// Caller names who asks, for the audit trail.
-	Caller string
-	// Narrow, if set, is a further check that this caller must pass.
-	Narrow func(node *pairing.Node, command string) *frames.Error
-	// Quiet keeps a program's end from reaching the session that the params name.
-	Quiet bool
-	// byAgent is set when the result goes to the agent anyway.
-	byAgent bool
 }
 
 // Result is a node's answer.
@@ -51,128 +46,133 @@ type Result struct {
 }
 
 // Invoke sends a command and waits for its result. Every error is a
-// [frames.Error], with the word for its cause in the detail "reason".
+// [fault.Error] with a reason.
 func (f *Fleet) Invoke(ctx context.Context, in Invocation) (Result, error) {
 	start := time.Now()
 	in.Command = strings.TrimSpace(in.Command)
 	result, err := f.invoke(ctx, in)
 
-	event := audit.Event{Kind: audit.KindInvoked, NodeID: in.NodeID, Reason: "ok"}
+	reason := "ok"
 	outcome := fmt.Sprintf("%d bytes in %v", len(result.Text), time.Since(start).Round(100*time.Microsecond))
 	if err != nil {
-		event.Reason, _ = err.Details["reason"].(string)
-		// What a node says of a failure may repeat the params.
-		outcome, _, _ = strings.Cut(err.Message, nodeSays)
+		reason, outcome = fault.From(err).Reason(), err.Error()
 	}
-	event.Message = fmt.Sprintf("%s invoked %.80q on %.80q: %s", in.Caller, in.Command, in.NodeID, outcome)
-	f.trail.Record(event)
+	if reason == reasonNodeError { // What a node says of a failure may repeat the params.
+		outcome = "the node refused or failed"
+	}
+	f.trail.Record(audit.Event{
+		Kind: audit.KindInvoked, NodeID: in.Node.NodeID, Reason: reason,
+		Message: fmt.Sprintf("%s invoked %.80q on %.80q: %s", in.Caller, in.Command, in.Node.NodeID, outcome),
+	})
+	return result, err
+}
+
+func (f *Fleet) invoke(ctx context.Context, in Invocation) (Result, error) {
+	node, link, err := f.reach(ctx, in)
 	if err != nil {
 		return Result{}, err
 	}
-	return result, nil
+	command := commands.Lookup(in.Command)
+	params, err := command.Prepare(in.Params, func() string { return link.CanvasURL(node) })
+	if err != nil {
+		return Result{}, fault.Invalid("invalid params for %q: %v", in.Command, err).Because("params")
+	}
+	id := uuid.NewString()
+	call := link.expect(id, newRun(in, params))
+	if call == nil {
+		return Result{}, offline(node)
+	}
+	sent := time.Now()
+	if err := link.Invoke(id, in.Command, params); err != nil {
+		link.deliver(id, answer{})
+		return Result{}, fault.Invalid("%v", err).Because("params")
+	}
+	defer func() { f.timed(time.Since(sent)) }()
+
+	timeout := cmp.Or(in.Timeout, command.Deadline(params))
+	deadline := time.NewTimer(timeout)
+	defer deadline.Stop()
+	select {
+	case answer := <-call.answer:
+		return answer.result, answer.err
+	case <-deadline.C:
+		link.abandon(id, call)
+		return Result{}, fault.Unavailable("timeout: %q did not answer within %v; the command may have run", node.Name(), timeout).Because("timeout")
+	case <-ctx.Done():
+		link.abandon(id, call)
+		return Result{}, endedEarly(ctx, "the command may have run")
+	}
 }
 
 // reach returns the link on which an invoke may be sent now, after waiting for
 // one as long as the invoke allows.
-func (f *Fleet) reach(ctx context.Context, in Invocation) (*pairing.Node, *Link, *frames.Error) {
-	for giveUp := time.Now().Add(in.Wait); ; {
-		node, link := f.registry.Node(in.NodeID), f.Link(in.NodeID)
-		if node != nil && in.Narrow != nil {
-			if err := in.Narrow(node, in.Command); err != nil {
-				return nil, nil, err
-			}
-		}
-		switch err, late := f.Check(node, in.Command), !time.Now().Before(giveUp); {
-		case err != nil:
+func (f *Fleet) reach(ctx context.Context, in Invocation) (*pairing.Node, *Link, error) {
+	giveUp := time.Now().Add(in.Wait)
+	for {
+		node := in.Node.Current()
+		if err := f.Check(in.Caller, node, in.Command, in.Params); err != nil {
 			return nil, nil, err
-		case link != nil && link.token == node.Token && (late || time.Since(link.Since) > settleTime):
+		}
+		link, late := f.LinkOf(node), !time.Now().Before(giveUp)
+		if link != nil && (late || time.Since(link.Since) > settleTime) {
 			return node, link, nil
-		case late:
+		}
+		if late {
 			return nil, nil, offline(node)
 		}
 		select {
 		case <-ctx.Done():
-			return nil, nil, failure(frames.CodeUnavailable, "cancelled", "the wait ended early (%v); the command was not sent", context.Cause(ctx))
+			return nil, nil, endedEarly(ctx, "the command was not sent")
 		case <-time.After(settleTime / 5):
 		}
 	}
 }
 
-func (f *Fleet) invoke(ctx context.Context, in Invocation) (Result, *frames.Error) {
-	node, link, refusal := f.reach(ctx, in)
-	if refusal != nil {
-		return Result{}, refusal
-	}
-	command := commands.Lookup(in.Command)
-	params, err := command.Prepare(in.Params, link.Welcome(node).CanvasHostURL)
-	if err != nil {
-		return Result{}, failure(frames.CodeInvalidRequest, "params", "invalid params for %q: %v", in.Command, err)
-	}
-	id := uuid.NewString()
-	line := (&frames.Frame{Type: frames.TypeInvoke, ID: frames.ID(id), Command: in.Command, Params: frames.PayloadOf(params)}).Line()
-	if len(line) > frames.MaxLineToNode {
-		return Result{}, failure(frames.CodeInvalidRequest, "params", "the params take %d bytes on the wire, and nodes read at most 8 MiB", len(line))
-	}
-	call := link.expect(id, newRun(in, params))
-	if call == nil {
-		return Result{}, offline(node)
-	}
-	defer func(sent time.Time) { f.timed(time.Since(sent)) }(time.Now())
-	link.Send(line)
-
-	timeout := cmp.Or(in.Timeout, command.Deadline(params))
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	select {
-	case answer := <-call.answer:
-		return answer.result, answer.err
-	case <-ctx.Done():
-		link.abandon(id, call)
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return Result{}, failure(frames.CodeUnavailable, "timeout", "timeout: %q did not answer within %v; the command may have run", node.Name(), timeout)
-		}
-		return Result{}, failure(frames.CodeUnavailable, "cancelled", "the wait ended early (%v); the command may have run", context.Cause(ctx))
-	}
-}
-
-// Check returns why a command would not be sent to a node, or nil. A refusal
-// names what lifts it.
-func (f *Fleet) Check(node *pairing.Node, command string) *frames.Error {
+// Check is the one invoke check. It returns why a command would not be sent to
+// a node for that caller, or nil. A refusal names what lifts it.
+func (f *Fleet) Check(caller access.Principal, node *pairing.Node, command string, params []byte) error {
 	if node == nil {
-		return failure(frames.CodeInvalidRequest, "unknown-node", "the node is not paired")
+		return fault.Invalid("the node is no longer paired").Because("unknown-node")
 	}
 	if command == "" {
-		return failure(frames.CodeInvalidRequest, "no-command", "command required")
+		return fault.Invalid("command required").Because("no-command")
 	}
-	if pattern, denied := f.denied.Match(command); denied {
-		return failure(frames.CodeForbidden, "denied", "%q is denied by the pattern %q: remove that from bridge.commands.deny to allow it", command, pattern)
+	if err := caller.MayInvoke(node, command, params); err != nil {
+		return err
 	}
-	if !slices.Contains(node.Commands, command) {
-		return failure(frames.CodeForbidden, "undeclared", "%q does not declare %q: enable it on the node, or see what it offers with: %s",
-			node.Name(), command, hint.Command("nodes describe", node.NodeID))
+	return f.checkGrant(node, command)
+}
+
+func (f *Fleet) checkGrant(node *pairing.Node, command string) error {
+	if glob, denied := f.denied.Match(command); denied {
+		return fault.Forbidden("%q is denied by the pattern %q: remove that from bridge.commands.deny to allow it", command, glob).Because("denied")
 	}
-	if !slices.Contains(node.Granted, command) {
-		return failure(frames.CodeForbidden, "ungranted", "%q is not granted on %q: to grant it, run: %s",
-			command, node.Name(), hint.Command("nodes grant", node.NodeID, command))
+	if !node.Declares(command) {
+		return fault.Forbidden("%q does not declare %q: enable it on the node, or see what it offers with: %s",
+			node.Name(), command, hint.Command("nodes describe", node.NodeID)).Because("undeclared")
+	}
+	if !node.IsGranted(command) {
+		return fault.Forbidden("%q is not granted on %q: to grant it, run: %s",
+			command, node.Name(), hint.Command("nodes grant", node.NodeID, command)).Because("ungranted")
 	}
 	return nil
 }
 
-// Invokable returns the node's commands that pass Check.
+// Invokable returns the node's commands that are declared, granted and not denied.
 func (f *Fleet) Invokable(node *pairing.Node) []string {
-	return slices.DeleteFunc(slices.Clone(node.Granted), func(command string) bool { return f.Check(node, command) != nil })
+	return slices.DeleteFunc(slices.Clone(node.Granted), func(command string) bool { return f.checkGrant(node, command) != nil })
 }
 
-func offline(node *pairing.Node) *frames.Error {
+func offline(node *pairing.Node) error {
 	seen := "it has never connected"
 	if !node.LastSeen.IsZero() {
 		seen = fmt.Sprintf("last seen %v ago, at %s", time.Since(node.LastSeen).Round(time.Second), node.LastSeen.Format(time.RFC3339))
 	}
-	return failure(frames.CodeUnavailable, "offline", "node not connected: %q is offline (%s)", node.Name(), seen)
+	return fault.Unavailable("node not connected: %q is offline (%s)", node.Name(), seen).Because("offline")
 }
 
-func failure(code frames.Code, reason, format string, args ...any) *frames.Error {
-	err := frames.Errorf(code, format, args...)
-	err.Details = map[string]any{"reason": reason}
-	return err
+// endedEarly keeps the code of what ended ctx, such as the expiry of a token.
+func endedEarly(ctx context.Context, outcome string) error {
+	cause := fault.From(context.Cause(ctx))
+	return fault.New(cause.Code, "the wait ended early (%v); %s", cause, outcome).Because("cancelled")
 }

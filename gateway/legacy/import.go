@@ -18,10 +18,10 @@ import (
 	"tailscale.com/atomicfile"
 
 	"github.com/nodegate/nodegate/gateway/certs"
-	"github.com/nodegate/nodegate/gateway/chat"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/methods"
 	"github.com/nodegate/nodegate/gateway/store"
+	"github.com/nodegate/nodegate/gateway/transcript"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -127,7 +127,7 @@ func Import(ctx context.Context, options Options) (*Report, error) {
 		return context.Cause(ctx)
 	}
 	if options.DryRun {
-		return report, im.copySessions(p, func(*chat.Session, []chat.Entry) error { return nil })
+		return report, im.copySessions(p, func(*transcript.Session, []transcript.Entry) error { return nil })
 	}
 	if err := im.write(p); err != nil {
 		return nil, fmt.Errorf("nothing was imported: %w", err)
@@ -218,12 +218,12 @@ func (im *importer) planSettings(p plan) error {
 	return nil
 }
 
-func (im *importer) copySessions(p plan, keep func(*chat.Session, []chat.Entry) error) error {
+func (im *importer) copySessions(p plan, keep func(*transcript.Session, []transcript.Entry) error) error {
 	for _, old := range p.sessions {
 		if old.path == "" {
 			continue
 		}
-		if err := im.copyTranscript(old.path, func(entries []chat.Entry) error { return keep(old.Session, entries) }); err != nil {
+		if err := im.copyTranscript(old.path, func(entries []transcript.Entry) error { return keep(old.Session, entries) }); err != nil {
 			return err
 		}
 	}
@@ -239,13 +239,15 @@ func (im *importer) write(p plan) (err error) {
 		}
 	}
 	replaced := map[string][]byte{}
-	err = im.store.Import(pairing.Change{Nodes: p.nodes}, p.stored, func(tx chat.Tx) error {
+	err = im.store.Import(pairing.Change{Nodes: p.nodes}, p.stored, func(tx transcript.Tx) error {
 		for _, old := range p.sessions {
 			if err := tx.Save(old.Session); err != nil {
 				return err
 			}
 		}
-		err := im.copySessions(p, func(session *chat.Session, entries []chat.Entry) error { return tx.Append(session.ID, entries...) })
+		err := im.copySessions(p, func(session *transcript.Session, entries []transcript.Entry) error {
+			return tx.Append(session.ID, entries...)
+		})
 		for path, content := range p.files {
 			if err == nil {
 				replaced[path], _ = os.ReadFile(path) // Nil for a file that is new.

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodegate/nodegate/gateway/chat"
 	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/transcript"
 )
 
 type sessionEntry struct {
@@ -26,7 +26,7 @@ type sessionEntry struct {
 
 // oldSession is a session with the file of its transcript.
 type oldSession struct {
-	*chat.Session
+	*transcript.Session
 	path string // empty if it has none
 	size int64
 	// rank says which of the entries for one key the original served, lowest first.
@@ -69,7 +69,7 @@ func (s *source) convert(dir, agentID, key string, entry sessionEntry) oldSessio
 	old := oldSession{rank: 1}
 	switch {
 	case key == "global" && s.get("session.scope") == "global":
-		key, old.rank = chat.MainKey, 0
+		key, old.rank = transcript.MainKey, 0
 	case key != "global" && key != "unknown" && !strings.HasPrefix(key, "agent:"):
 		key, old.rank = "agent:"+agentID+":"+key, 2
 	}
@@ -78,7 +78,7 @@ func (s *source) convert(dir, agentID, key string, entry sessionEntry) oldSessio
 	} else if strings.HasPrefix(key, "agent:main:") && old.rank > 0 { // Another agent was the default.
 		old.rank = 3
 	}
-	old.Session = chat.NewSession(key)
+	old.Session = transcript.NewSession(key)
 	old.ID, old.UpdatedAt, old.TotalTokens = entry.SessionID, int64(entry.UpdatedAt), int(entry.TotalTokens)
 	old.Label, old.DisplayName = entry.Label, cmp.Or(entry.DisplayName, entry.Label)
 	old.Options = map[string]string{"thinkingLevel": entry.ThinkingLevel, "verboseLevel": entry.VerboseLevel}
@@ -106,7 +106,7 @@ func (im *importer) newSessions(sessions []oldSession) (fresh []oldSession, err 
 			}
 			continue
 		}
-		var ours *chat.Session
+		var ours *transcript.Session
 		if im.store != nil {
 			if ours, err = im.store.Session(old.Key); err != nil {
 				return nil, err
@@ -115,8 +115,8 @@ func (im *importer) newSessions(sessions []oldSession) (fresh []oldSession, err 
 		if (ours != nil || taken[old.Key]) && old.path == "" {
 			continue
 		} else if ours != nil || taken[old.Key] {
-			im.report.take("a second transcript of the session %q, as %s", old.Key, chat.ArchivePrefix+old.ID)
-			old.Key, old.DisplayName, old.Label = chat.ArchivePrefix+old.ID, old.Key, ""
+			im.report.take("a second transcript of the session %q, as %s", old.Key, transcript.ArchivePrefix+old.ID)
+			old.Key, old.DisplayName, old.Label = transcript.ArchivePrefix+old.ID, old.Key, ""
 		} else if old.path == "" {
 			im.report.leave("the transcript of the session %q, which was not found", old.Key)
 		}

@@ -14,9 +14,10 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/agent"
 	"github.com/nodegate/nodegate/gateway/chat"
+	"github.com/nodegate/nodegate/gateway/transcript"
 )
 
 const (
@@ -63,7 +64,7 @@ func millisOf(timestamp any) int64 {
 // parseLine returns nil for a line that holds no message.
 func parseLine(text []byte) (*agent.Message, error) {
 	var line oldLine
-	if err := frames.Unmarshal(text, &line); err != nil || line.Message == nil {
+	if err := peerjson.Unmarshal(text, &line); err != nil || line.Message == nil {
 		return nil, err
 	}
 	message := line.Message.Message
@@ -80,7 +81,7 @@ func parseLine(text []byte) (*agent.Message, error) {
 
 // copyTranscript passes a file's messages to keep in batches. A broken line is
 // counted, and the rest is kept.
-func (im *importer) copyTranscript(path string, keep func([]chat.Entry) error) error {
+func (im *importer) copyTranscript(path string, keep func([]transcript.Entry) error) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -88,7 +89,7 @@ func (im *importer) copyTranscript(path string, keep func([]chat.Entry) error) e
 	defer file.Close()
 	lines := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(make([]byte, 64<<10), maxLine)
-	var batch []chat.Entry
+	var batch []transcript.Entry
 	var broken []int
 	number, size, turn := 0, 0, int64(1)
 	for lines.Scan() {

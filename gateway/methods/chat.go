@@ -11,13 +11,14 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/agent"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/chat"
 	"github.com/nodegate/nodegate/gateway/commands"
+	"github.com/nodegate/nodegate/gateway/fault"
 	"github.com/nodegate/nodegate/gateway/fleet"
-	"github.com/nodegate/nodegate/pairing"
+	"github.com/nodegate/nodegate/gateway/media"
+	"github.com/nodegate/nodegate/gateway/transcript"
 )
 
 const (
@@ -29,23 +30,9 @@ const (
 
 var stopWords = []string{"/stop", "stop", "esc", "abort", "wait", "exit", "interrupt"}
 
-func (c caller) viewer() chat.Viewer { return chat.Viewer(c.node.NodeID) }
-
-// turn returns a Turn of the caller's. Its rights are looked up again at each
-// tool call, so that a revocation reaches a run in flight.
-func (t *Table) turn(c caller, key, text string) chat.Turn {
-	name := fmt.Sprintf("node %q", c.node.NodeID)
-	return chat.Turn{Key: key, Text: text, Starter: listener{t.Fleet, c.node.NodeID, key}, Speaker: chat.Speaker{
-		NodeID: c.node.NodeID, Name: name, Unrestricted: c.node.Scopes.Has(pairing.ScopeExecute),
-		Tools: fleet.Delegation{
-			Fleet: t.Fleet, MayCall: t.MayCall, Speaker: name, Self: c.node.NodeID,
-			Present: func() bool { return c.link.Node() != nil },
-			Executes: func(*pairing.Node, string) bool {
-				now := c.link.Node()
-				return now != nil && now.Scopes.Has(pairing.ScopeExecute)
-			},
-		},
-	}}
+// turn returns a Turn of the node's.
+func (t *Table) turn(link *fleet.Link, key, text string) chat.Turn {
+	return chat.Turn{Key: key, Text: text, Speaker: link.Who, Tools: t.Fleet.ToolsFor(link.Who, t.MayCall), Starter: t.listener(link, key)}
 }
 
 type historyParams struct {
@@ -60,9 +47,9 @@ type history struct {
 	ThinkingLevel string           `json:"thinkingLevel"`
 }
 
-func (t *Table) history(c caller, p historyParams) (history, error) {
-	session, messages, err := t.Chat.History(c.viewer(), p.SessionKey, *cmp.Or(p.Limit, new(200)))
-	session = cmp.Or(session, new(chat.Session))
+func (t *Table) history(link *fleet.Link, p historyParams) (history, error) {
+	session, messages, err := t.Chat.History(link.Who, p.SessionKey, *cmp.Or(p.Limit, new(200)))
+	session = cmp.Or(session, new(transcript.Session))
 	return history{p.SessionKey, session.ID, messages, cmp.Or(session.Options["thinkingLevel"], "off")}, err
 }
 
@@ -91,15 +78,15 @@ type sent struct {
 	*aborted
 }
 
-func (t *Table) send(c caller, p sendParams) (sent, error) {
-	turn := t.turn(c, p.SessionKey, p.Message)
+func (t *Table) send(link *fleet.Link, p sendParams) (sent, error) {
+	turn := t.turn(link, p.SessionKey, p.Message)
 	turn.RunID, turn.Hold = p.IdempotencyKey, talkHold
 	var err error
-	if turn.Images, err = t.images(c, p.Attachments); err != nil {
+	if turn.Images, err = t.images(link, p.Attachments); err != nil {
 		return sent{}, err
 	}
 	if slices.Contains(stopWords, strings.ToLower(strings.TrimSpace(p.Message))) {
-		stopped, err := t.abortRuns(c, p.SessionKey, "", "stop")
+		stopped, err := t.abortRuns(link, p.SessionKey, "", "stop")
 		if err == nil { // Phones wait for the end of whatever they have sent.
 			time.AfterFunc(talkHold, func() { turn.Starter.Notify(&chat.Event{Phase: chat.Aborted, RunID: turn.RunID, StopReason: "stop"}) })
 		}
@@ -116,7 +103,7 @@ func (t *Table) send(c caller, p sendParams) (sent, error) {
 }
 
 // images goes by an attachment's bytes, not by what it claims to be.
-func (t *Table) images(c caller, attachments []attachment) (images []agent.Part, err error) {
+func (t *Table) images(link *fleet.Link, attachments []attachment) (images []agent.Part, err error) {
 	for i, a := range attachments {
 		label := fmt.Sprintf("%.100s", cmp.Or(a.text("fileName"), a.text("type"), fmt.Sprint("attachment-", i+1)))
 		content := strings.TrimSpace(a.text("content"))
@@ -124,17 +111,17 @@ func (t *Table) images(c caller, attachments []attachment) (images []agent.Part,
 			content = after
 		}
 		data, err := base64.StdEncoding.DecodeString(content)
-		switch image, _ := commands.Sniff(data); {
+		switch image, _ := media.Sniff(data); {
 		case content == "":
 		case err != nil:
-			return nil, frames.Errorf(frames.CodeInvalidRequest, "attachment %s: invalid base64 content", label)
+			return nil, fault.Invalid("attachment %s: invalid base64 content", label)
 		case len(data) > maxAttachment:
-			return nil, frames.Errorf(frames.CodeInvalidRequest, "attachment %s: exceeds size limit (%d > %d bytes)", label, len(data), maxAttachment)
+			return nil, fault.Invalid("attachment %s: exceeds size limit (%d > %d bytes)", label, len(data), maxAttachment)
 		case image.Data == nil || image.Kind() != commands.Image:
-			t.Trail.Record(audit.Event{Kind: audit.KindRefused, NodeID: c.node.NodeID, Reason: "attachment",
-				Message: fmt.Sprintf("left out the attachment %q of %.80q: it is no JPEG, PNG, GIF or WebP image", label, c.node.NodeID)})
+			t.Trail.Record(audit.Event{Kind: audit.KindRefused, NodeID: link.NodeID, Reason: "attachment",
+				Message: fmt.Sprintf("left out the attachment %q of %.80q: it is no JPEG, PNG, GIF or WebP image", label, link.NodeID)})
 		case len(images) == 8:
-			return nil, frames.Errorf(frames.CodeInvalidRequest, "a message may have 8 images")
+			return nil, fault.Invalid("a message may have 8 images")
 		default:
 			images = append(images, agent.ImagePart(image, fmt.Sprintf("%.100s", a.text("fileName"))))
 		}
@@ -153,12 +140,12 @@ type aborted struct {
 	RunIDs  []string `json:"runIds"`
 }
 
-func (t *Table) abort(c caller, p abortParams) (aborted, error) {
-	return t.abortRuns(c, p.SessionKey, p.RunID, "rpc")
+func (t *Table) abort(link *fleet.Link, p abortParams) (aborted, error) {
+	return t.abortRuns(link, p.SessionKey, p.RunID, "rpc")
 }
 
-func (t *Table) abortRuns(c caller, key, runID, reason string) (aborted, error) {
-	runs, err := t.Chat.Abort(c.viewer(), key, runID, reason)
+func (t *Table) abortRuns(link *fleet.Link, key, runID, reason string) (aborted, error) {
+	runs, err := t.Chat.Abort(link.Who, key, runID, reason)
 	result := aborted{OK: true, Aborted: runs != nil}
 	for _, run := range runs {
 		result.RunIDs = append(result.RunIDs, run.ID())
@@ -172,13 +159,10 @@ type injectParams struct {
 	Label      string `json:"label" check:"max=100"`
 }
 
-func (t *Table) inject(c caller, p injectParams) (object, error) {
-	if err := c.mayManage(p.SessionKey); err != nil {
-		return nil, err
-	}
+func (t *Table) inject(link *fleet.Link, p injectParams) (object, error) {
 	if p.Label != "" {
 		p.Message = fmt.Sprintf("[%s]\n\n%s", p.Label, p.Message)
 	}
-	id, err := t.Chat.Inject(c.viewer(), p.SessionKey, p.Message)
+	id, err := t.Chat.Inject(link.Who, p.SessionKey, p.Message)
 	return object{"ok": true, "messageId": id}, err
 }

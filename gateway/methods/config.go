@@ -13,9 +13,10 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/fault"
+	"github.com/nodegate/nodegate/gateway/fleet"
 	"github.com/nodegate/nodegate/gateway/release"
 	"github.com/nodegate/nodegate/pairing"
 )
@@ -67,23 +68,23 @@ func (t *Table) loadConfig() error {
 
 // visibleConfig returns the settings as the node may see them, with their text
 // and its hash.
-func (t *Table) visibleConfig(c caller) (visible nodeConfig, raw, hash string) {
-	if visible = *t.shared.current.Load(); !c.node.Scopes.Has(pairing.ScopeTalk) {
+func (t *Table) visibleConfig(link *fleet.Link) (visible nodeConfig, raw, hash string) {
+	if visible = *t.shared.current.Load(); !link.Who.Has(pairing.ScopeTalk) {
 		visible.Talk.APIKey = ""
 	}
 	text, _ := json.Marshal(visible, jsontext.WithIndent("  "), json.Deterministic(true)) // It was parsed from JSON.
 	return visible, string(text), fmt.Sprintf("%x", sha256.Sum256(text))
 }
 
-func (t *Table) getConfig(c caller, _ none) (object, error) {
-	visible, raw, hash := t.visibleConfig(c)
+func (t *Table) getConfig(link *fleet.Link, _ none) (object, error) {
+	visible, raw, hash := t.visibleConfig(link)
 	return object{
 		"path": "config.json", "exists": true, "valid": true, "raw": raw, "hash": hash, "parsed": visible, "config": visible,
 		"issues": []any{}, "legacyIssues": []any{},
 	}, nil
 }
 
-func (t *Table) configSchema(caller, none) (object, error) {
+func (t *Table) configSchema(*fleet.Link, none) (object, error) {
 	schema := schemaOf(reflect.TypeFor[nodeConfig]())
 	schema["$schema"], schema["title"] = "http://json-schema.org/draft-07/schema#", "nodegate"
 	return object{
@@ -115,31 +116,31 @@ type writeConfigParams struct {
 	BaseHash string `json:"baseHash"`
 }
 
-func (t *Table) setConfig(c caller, p writeConfigParams) (object, error) {
-	return t.writeConfig(c, p, func(_ nodeConfig, given object) object { return given })
+func (t *Table) setConfig(link *fleet.Link, p writeConfigParams) (object, error) {
+	return t.writeConfig(link, p, func(_ nodeConfig, given object) object { return given })
 }
 
-func (t *Table) patchConfig(c caller, p writeConfigParams) (object, error) {
-	return t.writeConfig(c, p, func(visible nodeConfig, given object) object { return mergePatch(asObject(visible), given) })
+func (t *Table) patchConfig(link *fleet.Link, p writeConfigParams) (object, error) {
+	return t.writeConfig(link, p, func(visible nodeConfig, given object) object { return mergePatch(asObject(visible), given) })
 }
 
-func (t *Table) writeConfig(c caller, p writeConfigParams, combine func(nodeConfig, object) object) (object, error) {
+func (t *Table) writeConfig(link *fleet.Link, p writeConfigParams, combine func(nodeConfig, object) object) (object, error) {
 	t.shared.changing.Lock()
 	defer t.shared.changing.Unlock()
-	visible, _, hash := t.visibleConfig(c)
+	visible, _, hash := t.visibleConfig(link)
 	switch {
 	case p.BaseHash == "":
-		return nil, invalid("config base hash required; re-run config.get and retry")
+		return nil, fault.Invalid("config base hash required; re-run config.get and retry")
 	case p.BaseHash != hash:
-		return nil, invalid("config changed since last load; re-run config.get and retry")
+		return nil, fault.Invalid("config changed since last load; re-run config.get and retry")
 	}
 	given, err := config.ParseJSON5([]byte(p.Raw))
 	if err != nil {
-		return nil, invalid("invalid config: %v", err)
+		return nil, fault.Invalid("invalid config: %v", err)
 	}
 	next, err := parseConfig(combine(visible, given))
 	if err != nil {
-		return nil, &frames.Error{Code: frames.CodeInvalidRequest, Message: "invalid config", Details: object{
+		return nil, &fault.Error{Code: fault.CodeInvalidRequest, Message: "invalid config", Details: object{
 			"issues": []object{{"path": "", "message": err.Error() + " (nodes can change only ui, talk and session)"}}}}
 	}
 	if next.Talk.APIKey == "" && visible.Talk.APIKey == "" { // Leaving out what one cannot see deletes nothing.
@@ -149,8 +150,8 @@ func (t *Table) writeConfig(c caller, p writeConfigParams, combine func(nodeConf
 		return nil, err
 	}
 	t.shared.current.Store(&next)
-	t.Trail.Record(audit.Event{Kind: audit.KindChanged, NodeID: c.node.NodeID, Message: fmt.Sprintf("%.80q changed the settings that nodes share", c.node.NodeID)})
-	visible, _, _ = t.visibleConfig(c)
+	t.Trail.Record(audit.Event{Kind: audit.KindChanged, NodeID: link.NodeID, Message: fmt.Sprintf("%.80q changed the settings that nodes share", link.NodeID)})
+	visible, _, _ = t.visibleConfig(link)
 	return object{"ok": true, "path": "config.json", "config": visible}, nil
 }
 

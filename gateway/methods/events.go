@@ -8,10 +8,12 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/chat"
 	"github.com/nodegate/nodegate/gateway/fleet"
+	"github.com/nodegate/nodegate/gateway/transcript"
+	"github.com/nodegate/nodegate/pairing"
 )
 
 // none is the result of an event, which is never acknowledged.
@@ -20,24 +22,38 @@ type none struct{}
 // Event takes a node's event. One that is refused goes to the audit trail,
 // since the node cannot be told. One that is unknown goes to live watchers and
 // is not stored, which is how a sensor reports.
-func (t *Table) Event(link *fleet.Link, name string, payload frames.Payload) Task {
-	m, known := t.events[name]
+func (t *Table) Event(link *fleet.Link, name string, payload []byte) Task {
+	row, known := t.events[name]
 	if !known {
-		if name != "" && t.Trail.Watched() {
-			t.publish(link, name, payload.Take())
-		}
+		t.takeReading(link, name, payload)
 		return nil
 	}
-	_, later, err := t.call(link, name, m, payload)
-	if err != nil && frames.AsError(err).Details["method"] == nil { // Else it is on record.
+	if t.allow(link, name, row) != nil {
+		return nil
+	}
+	_, later, err := row.start(link, name, payload)
+	if err != nil {
 		t.refuse(link, "bad-event", name, err.Error())
 	}
-	return later
+	if later == nil {
+		return nil
+	}
+	return t.checkedAgain(link, name, row, later)
+}
+
+func (t *Table) takeReading(link *fleet.Link, name string, payload []byte) {
+	switch {
+	case name == "":
+	case !link.Who.Has(pairing.ScopeWrite):
+		t.refuse(link, "forbidden", fmt.Sprintf("%.100s", name), "reporting needs the scope write")
+	case t.Trail.Watched():
+		t.publish(link, name, payload)
+	}
 }
 
 func (t *Table) publish(link *fleet.Link, name string, payload []byte) {
-	if len(payload) > 0 && frames.Validate(payload) != nil {
-		payload = frames.AppendQuoted(nil, payload)
+	if len(payload) > 0 && peerjson.Validate(payload) != nil {
+		payload = peerjson.AppendQuoted(nil, payload)
 	}
 	t.Trail.Publish(audit.Event{
 		Kind: audit.KindNodeEvent, NodeID: link.NodeID, Name: name, Payload: payload,
@@ -51,8 +67,8 @@ type transcriptParams struct {
 	SessionKey string `json:"sessionKey"`
 }
 
-func (t *Table) transcript(c caller, p transcriptParams) (none, error) {
-	turn := t.turn(c, cmp.Or(strings.TrimSpace(p.SessionKey), "main"), strings.TrimSpace(p.Text))
+func (t *Table) transcript(link *fleet.Link, p transcriptParams) (none, error) {
+	turn := t.turn(link, cmp.Or(strings.TrimSpace(p.SessionKey), "main"), strings.TrimSpace(p.Text))
 	turn.RunID, turn.Voice = "voice-"+uuid.NewString(), true
 	t.report(turn)
 	return none{}, nil
@@ -64,8 +80,8 @@ type agentRequestParams struct {
 	SessionKey string `json:"sessionKey"`
 }
 
-func (t *Table) agentRequest(c caller, p agentRequestParams) (none, error) {
-	turn := t.turn(c, cmp.Or(strings.TrimSpace(p.SessionKey), chat.PrivateKey(c.node.NodeID)), strings.TrimSpace(p.Message))
+func (t *Table) agentRequest(link *fleet.Link, p agentRequestParams) (none, error) {
+	turn := t.turn(link, cmp.Or(strings.TrimSpace(p.SessionKey), transcript.PrivateKey(link.NodeID)), strings.TrimSpace(p.Message))
 	turn.RunID = uuid.NewString()
 	t.report(turn)
 	return none{}, nil
@@ -87,13 +103,13 @@ type execParams struct {
 	Reason     string `json:"reason"`
 }
 
-func (t *Table) execEvent(kind audit.Kind) func(caller, execParams) (none, error) {
-	return func(c caller, p execParams) (none, error) {
-		session, matched := c.link.MatchExec(p.SessionKey, kind != audit.KindExecStarted)
+func (t *Table) execEvent(kind audit.Kind) func(*fleet.Link, execParams) (none, error) {
+	return func(link *fleet.Link, p execParams) (none, error) {
+		program, matched := link.MatchExec(p.SessionKey, kind != audit.KindExecStarted)
 		if !matched {
 			return none{}, errors.New("it matches no system.run that was sent to the node")
 		}
-		run := fmt.Sprintf("node=%.80q id=%.40q", c.node.NodeID, p.RunID)
+		run := fmt.Sprintf("node=%.80q id=%.40q", link.NodeID, p.RunID)
 		var what string
 		switch {
 		case kind == audit.KindExecStarted:
@@ -107,9 +123,9 @@ func (t *Table) execEvent(kind audit.Kind) func(caller, execParams) (none, error
 		default:
 			what = fmt.Sprintf("Exec finished (%s, code %d)", run, *p.ExitCode)
 		}
-		t.Trail.Record(audit.Event{Kind: kind, NodeID: c.node.NodeID, Message: what})
-		if kind == audit.KindExecFinished && session != "" {
-			t.Chat.Note(session, what, p.Output[max(0, len(p.Output)-20_000):])
+		t.Trail.Record(audit.Event{Kind: kind, NodeID: link.NodeID, Message: what})
+		if kind == audit.KindExecFinished && program.Tell != "" {
+			t.Chat.Note(program.Caller, program.Tell, what, p.Output[max(0, len(p.Output)-20_000):])
 		}
 		return none{}, nil
 	}

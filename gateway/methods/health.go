@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/fleet"
 )
 
 // health has the legacy shape. nodegate has no channels and one agent, and
@@ -30,15 +30,15 @@ type healthCache = atomic.Pointer[healthAnswer]
 
 type healthAnswer struct {
 	made    time.Time
-	payload frames.Payload
+	message *fleet.Message // serves as the event and as the answer
 }
 
-func (t *Table) healthPayload() frames.Payload {
+func (t *Table) healthMessage() *fleet.Message {
 	answer := t.health.Load()
 	if answer == nil || time.Since(answer.made) > time.Second {
 		now := time.Now()
-		answer = &healthAnswer{now, frames.NewPayload(health{OK: true, TS: now.UnixMilli(), DefaultAgentID: "main"})}
+		answer = &healthAnswer{now, fleet.NewEvent("health", health{OK: true, TS: now.UnixMilli(), DefaultAgentID: "main"})}
 		t.health.Store(answer)
 	}
-	return answer.payload
+	return answer.message
 }

@@ -3,7 +3,6 @@
 package methods
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,12 +10,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/audit"
 	"github.com/nodegate/nodegate/gateway/chat"
-	"github.com/nodegate/nodegate/gateway/commands"
 	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/fault"
 	"github.com/nodegate/nodegate/gateway/fleet"
+	"github.com/nodegate/nodegate/gateway/pattern"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -36,8 +35,8 @@ type Meter interface {
 
 // Options are what the methods work on.
 type Options struct {
-	Denied  commands.Patterns
-	MayCall commands.Rules
+	Denied  pattern.Globs
+	MayCall pattern.Rules
 	// UI, Talk and Skills are as the operator has set them.
 	UI     config.UI
 	Talk   config.Talk
@@ -50,7 +49,7 @@ type Options struct {
 	Meter    Meter
 }
 
-// Table answers nodes. It is a bridge.Handler, and needs Run.
+// Table answers nodes, on any transport. It needs Run.
 type Table struct {
 	Options
 	methods map[string]method
@@ -63,18 +62,13 @@ type Table struct {
 }
 
 // Task is the part of an answer that may wait.
-type Task = func(context.Context) (frames.Payload, error)
+type Task = func(context.Context) (*fleet.Message, error)
 
 type object = map[string]any
 
-// caller is the node that asks.
-type caller struct {
-	link *fleet.Link
-	node *pairing.Node
-}
-
+// method is a row of the table of requests, or of events.
 type method struct {
-	scope  pairing.Scope // empty for none
+	scope  pairing.Scope
 	handle handler
 	denied bool
 	count  func() // nil for events
@@ -83,8 +77,8 @@ type method struct {
 func (t *Table) rows() (methods, events map[string]method) {
 	const read, write, admin = pairing.ScopeRead, pairing.ScopeWrite, pairing.ScopeAdmin
 	methods = map[string]method{
-		"health":        {scope: read, handle: cached(t.healthPayload)},
-		"voicewake.get": {scope: read, handle: cached(t.wakeWords.payload)},
+		"health":        {scope: read, handle: cached(t.healthMessage)},
+		"voicewake.get": {scope: read, handle: cached(t.wakeWords.answer.Load)},
 		"voicewake.set": {scope: write, handle: slow(t.setWakeWords)},
 		"talk.mode":     {scope: write, handle: quick(t.talkMode)},
 		"models.list":   {scope: read, handle: quick(t.listModels)},
@@ -111,17 +105,30 @@ func (t *Table) rows() (methods, events map[string]method) {
 		"voice.transcript": {scope: write, handle: slow(t.transcript)},
 		"agent.request":    {scope: write, handle: slow(t.agentRequest)},
 		"chat.subscribe":   {scope: read, handle: quick(t.subscribe)},
-		"chat.unsubscribe": {handle: quick(t.unsubscribe)},
-		"exec.started":     {handle: quick(t.execEvent(audit.KindExecStarted))},
-		"exec.finished":    {handle: quick(t.execEvent(audit.KindExecFinished))},
-		"exec.denied":      {handle: quick(t.execEvent(audit.KindExecDenied))},
+		"chat.unsubscribe": {scope: read, handle: quick(t.unsubscribe)},
+		"exec.started":     {scope: write, handle: quick(t.execEvent(audit.KindExecStarted))},
+		"exec.finished":    {scope: write, handle: quick(t.execEvent(audit.KindExecFinished))},
+		"exec.denied":      {scope: write, handle: quick(t.execEvent(audit.KindExecDenied))},
 	}
 	return methods, events
 }
 
+// Scopes returns the scope that each method and each known event needs.
+func Scopes() (methods, events map[string]pairing.Scope) {
+	scopesOf := func(rows map[string]method) map[string]pairing.Scope {
+		scopes := map[string]pairing.Scope{}
+		for name, row := range rows {
+			scopes[name] = row.scope
+		}
+		return scopes
+	}
+	methodRows, eventRows := new(Table).rows()
+	return scopesOf(methodRows), scopesOf(eventRows)
+}
+
 // Names returns all that bridge.methods.deny can match.
 func Names() []string {
-	methods, events := new(Table).rows()
+	methods, events := Scopes()
 	return slices.AppendSeq(slices.Collect(maps.Keys(methods)), maps.Keys(events))
 }
 
@@ -129,57 +136,82 @@ func Names() []string {
 func New(options Options) (*Table, error) {
 	t := &Table{Options: options, subscriptions: subscriptions{byLink: map[*fleet.Link]map[string]func(){}}}
 	t.methods, t.events = t.rows()
-	for _, table := range []map[string]method{t.methods, t.events} {
-		for name, m := range table {
-			if m.denied = t.Denied.Matches(name); t.methods[name].handle != nil {
-				m.count = t.Meter.RPCCounter(name)
-			}
-			table[name] = m
-		}
+	for name, row := range t.methods {
+		row.denied = t.Denied.Matches(name)
+		row.count = t.Meter.RPCCounter(name)
+		t.methods[name] = row
 	}
-	return t, cmp.Or(t.loadWakeWords(), t.loadConfig())
+	for name, row := range t.events {
+		row.denied = t.Denied.Matches(name)
+		t.events[name] = row
+	}
+	if err := t.loadWakeWords(); err != nil {
+		return nil, err
+	}
+	return t, t.loadConfig()
 }
 
 // Request answers an RPC, if it is in the table and the node may call it.
-func (t *Table) Request(link *fleet.Link, name string, params frames.Payload) (frames.Payload, Task, error) {
-	m, known := t.methods[name]
+func (t *Table) Request(link *fleet.Link, name string, params []byte) (*fleet.Message, Task, error) {
+	row, known := t.methods[name]
 	if known {
-		m.count()
+		row.count()
 	}
-	payload, later, err := t.call(link, name, m, params)
+	if err := t.allow(link, name, row); err != nil {
+		return nil, nil, err
+	}
+	answer, later, err := row.start(link, name, params)
 	if later == nil {
-		return payload, nil, err
+		return answer, nil, err
 	}
-	began := time.Now()
-	return payload, func(ctx context.Context) (frames.Payload, error) {
-		defer func() { t.Meter.TimeRPC(name, time.Since(began)) }()
-		return later(ctx)
-	}, nil
+	return nil, t.timed(name, t.checkedAgain(link, name, row, later)), nil
 }
 
-func (t *Table) call(link *fleet.Link, name string, m method, params frames.Payload) (frames.Payload, Task, error) {
-	node := link.Node()
-	switch {
-	case m.handle == nil || m.denied || node == nil:
-		return frames.Payload{}, nil, t.forbid(link, name, "Method not allowed")
-	case m.scope != "" && !node.Scopes.Has(m.scope):
-		return frames.Payload{}, nil, t.forbid(link, name, fmt.Sprintf("Method not allowed: it needs the scope %s", m.scope))
+func (t *Table) timed(name string, task Task) Task {
+	began := time.Now()
+	return func(ctx context.Context) (*fleet.Message, error) {
+		defer func() { t.Meter.TimeRPC(name, time.Since(began)) }()
+		return task(ctx)
 	}
+}
+
+// checkedAgain makes queued work run only if the node still has the right to it.
+func (t *Table) checkedAgain(link *fleet.Link, name string, row method, task Task) Task {
+	return func(ctx context.Context) (*fleet.Message, error) {
+		if err := t.allow(link, name, row); err != nil {
+			return nil, err
+		}
+		return task(ctx)
+	}
+}
+
+// allow returns why a node may not use a row, which it also records, or nil.
+func (t *Table) allow(link *fleet.Link, name string, row method) error {
+	switch {
+	case row.handle == nil || row.denied:
+		return t.forbid(link, name, "Method not allowed")
+	case !link.Who.Has(row.scope):
+		return t.forbid(link, name, "Method not allowed: it needs the scope "+row.scope)
+	}
+	return nil
+}
+
+func (m method) start(link *fleet.Link, name string, params []byte) (*fleet.Message, Task, error) {
 	text, err := objectIn(params)
 	if err != nil {
-		return frames.Payload{}, nil, invalid("invalid %s params: %v", name, err)
+		return nil, nil, fault.Invalid("invalid %s params: %v", name, err)
 	}
-	payload, later, err := m.handle(caller{link, node}, text)
+	answer, later, err := m.handle(link, text)
 	if bad, ok := errors.AsType[badParams](err); ok {
-		err = invalid("invalid %s params: %v", name, bad.error)
+		err = fault.Invalid("invalid %s params: %v", name, bad.error)
 	}
-	return payload, later, err
+	return answer, later, err
 }
 
 func (t *Table) forbid(link *fleet.Link, method, message string) error {
 	method = fmt.Sprintf("%.100s", method)
 	t.refuse(link, "forbidden", method, message)
-	return &frames.Error{Code: frames.CodeForbidden, Message: message, Details: map[string]any{"method": method}}
+	return fault.Forbidden("%s", message).With("method", method)
 }
 
 func (t *Table) refuse(link *fleet.Link, reason, name, why string) {

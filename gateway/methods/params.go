@@ -11,55 +11,51 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/fleet"
 )
 
 // handler gets params that are a JSON object, or empty.
-type handler func(c caller, params []byte) (frames.Payload, Task, error)
+type handler func(link *fleet.Link, params []byte) (*fleet.Message, Task, error)
 
 // cached adapts a method that ignores its params and has its answer ready.
-func cached(answer func() frames.Payload) handler {
-	return func(caller, []byte) (frames.Payload, Task, error) { return answer(), nil, nil }
+func cached(answer func() *fleet.Message) handler {
+	return func(*fleet.Link, []byte) (*fleet.Message, Task, error) { return answer(), nil, nil }
 }
 
 // quick adapts a method that never waits.
-func quick[P, R any](run func(caller, P) (R, error)) handler {
-	return func(c caller, text []byte) (frames.Payload, Task, error) {
+func quick[P, R any](run func(*fleet.Link, P) (R, error)) handler {
+	return func(link *fleet.Link, text []byte) (*fleet.Message, Task, error) {
 		params, err := decode[P](text)
 		if err != nil {
-			return frames.Payload{}, nil, err
+			return nil, nil, err
 		}
-		result, err := run(c, params)
-		return frames.NewPayload(result), nil, err
+		result, err := run(link, params)
+		return fleet.NewAnswer(result), nil, err
 	}
 }
 
-// slow adapts a method that may wait. It runs with the node's rights as they
-// are by then.
-func slow[P, R any](run func(caller, P) (R, error)) handler {
-	return func(c caller, text []byte) (frames.Payload, Task, error) {
+// slow adapts a method that may wait.
+func slow[P, R any](run func(*fleet.Link, P) (R, error)) handler {
+	return func(link *fleet.Link, text []byte) (*fleet.Message, Task, error) {
 		params, err := decode[P](text)
 		if err != nil {
-			return frames.Payload{}, nil, err
+			return nil, nil, err
 		}
-		return frames.Payload{}, func(context.Context) (frames.Payload, error) {
-			if c.node = c.link.Node(); c.node == nil {
-				return frames.Payload{}, frames.Errorf(frames.CodeForbidden, "the node is no longer paired")
-			}
-			result, err := run(c, params)
-			return frames.NewPayload(result), err
+		return nil, func(context.Context) (*fleet.Message, error) {
+			result, err := run(link, params)
+			return fleet.NewAnswer(result), err
 		}, nil
 	}
 }
 
 // objectIn returns the params if they are an object. Other valid JSON counts
 // as none.
-func objectIn(params frames.Payload) ([]byte, error) {
-	text := params.Take()
+func objectIn(text []byte) ([]byte, error) {
 	if len(text) == 0 || bytes.Equal(text, []byte("{}")) {
 		return nil, nil
 	}
-	if err := frames.Validate(text); err != nil || text[0] != '{' {
+	if err := peerjson.Validate(text); err != nil || text[0] != '{' {
 		return nil, err
 	}
 	return text, nil
@@ -67,10 +63,6 @@ func objectIn(params frames.Payload) ([]byte, error) {
 
 // badParams marks an error as the fault of the params.
 type badParams struct{ error }
-
-func invalid(format string, args ...any) error {
-	return frames.Errorf(frames.CodeInvalidRequest, format, args...)
-}
 
 // lenient, embedded in params, lets unknown keys pass.
 type lenient struct{}
@@ -81,7 +73,7 @@ func (lenient) allowsUnknownKeys() {}
 // required, and min and max of a number or of a text's length.
 func decode[P any](text []byte) (params P, err error) {
 	if _, allowed := any(params).(interface{ allowsUnknownKeys() }); len(text) > 0 {
-		err = frames.Unmarshal(text, &params, json.RejectUnknownMembers(!allowed))
+		err = peerjson.Unmarshal(text, &params, json.RejectUnknownMembers(!allowed))
 	}
 	if value := reflect.ValueOf(params); err == nil && value.Kind() == reflect.Struct {
 		err = checkFields(value)

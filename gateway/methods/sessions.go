@@ -11,23 +11,13 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/nodegate/nodegate/frames"
-	"github.com/nodegate/nodegate/gateway/chat"
-	"github.com/nodegate/nodegate/pairing"
+	"github.com/nodegate/nodegate/gateway/fault"
+	"github.com/nodegate/nodegate/gateway/fleet"
+	"github.com/nodegate/nodegate/gateway/transcript"
 )
 
 // storePath stands where the original named a file. Nodes learn no paths.
 const storePath = "nodegate.db"
-
-// mayManage allows a change to the node's own session, or to a shared one with
-// the scope admin.
-func (c caller) mayManage(key string) error {
-	key, err := c.viewer().Open(key)
-	if _, own := chat.Owner(key); err == nil && !own && !c.node.Scopes.Has(pairing.ScopeAdmin) {
-		return frames.Errorf(frames.CodeForbidden, "changing a shared session needs the scope admin; this node's own is %s", chat.PrivateKey(c.node.NodeID))
-	}
-	return err
-}
 
 type sessionFilter struct {
 	Label          string `json:"label"`
@@ -37,7 +27,7 @@ type sessionFilter struct {
 	IncludeUnknown bool   `json:"includeUnknown"`
 }
 
-func (f sessionFilter) wants(s *chat.Session) bool {
+func (f sessionFilter) wants(s *transcript.Session) bool {
 	return (s.Key != "global" || f.IncludeGlobal) && (s.Key != "unknown" || f.IncludeUnknown) &&
 		(f.AgentID == "" || strings.HasPrefix(s.Key, "agent:"+f.AgentID+":")) && (f.SpawnedBy == "" || s.Options["spawnedBy"] == f.SpawnedBy)
 }
@@ -48,12 +38,12 @@ type listParams struct {
 	ActiveMinutes *int `json:"activeMinutes" check:"min=1,max=100000000"`
 }
 
-func (t *Table) listSessions(c caller, p listParams) (object, error) {
-	filter := chat.Filter{Label: strings.TrimSpace(p.Label)}
+func (t *Table) listSessions(link *fleet.Link, p listParams) (object, error) {
+	filter := transcript.Filter{Label: strings.TrimSpace(p.Label)}
 	if p.ActiveMinutes != nil {
 		filter.Since = time.Now().Add(-time.Duration(*p.ActiveMinutes) * time.Minute).UnixMilli()
 	}
-	sessions, err := t.Chat.Sessions(c.viewer(), filter, *cmp.Or(p.Limit, new(math.MaxInt)), p.wants)
+	sessions, err := t.Chat.Sessions(link.Who, filter, *cmp.Or(p.Limit, new(math.MaxInt)), p.wants)
 	model := t.Chat.Model()
 	return object{
 		"ts": time.Now().UnixMilli(), "path": storePath, "count": len(sessions), "sessions": sessions,
@@ -66,23 +56,26 @@ type resolveParams struct {
 	Key string `json:"key"`
 }
 
-func (t *Table) resolveSession(c caller, p resolveParams) (object, error) {
+func (t *Table) resolveSession(link *fleet.Link, p resolveParams) (object, error) {
 	key, label := strings.TrimSpace(p.Key), strings.TrimSpace(p.Label)
-	var found []*chat.Session
+	var found []*transcript.Session
 	var err error
 	switch {
 	case key == "" && label == "":
-		return nil, invalid("Either key or label is required")
+		return nil, fault.Invalid("Either key or label is required")
 	case key != "" && label != "":
-		return nil, invalid("Provide either key or label (not both)")
+		return nil, fault.Invalid("Provide either key or label (not both)")
 	case key != "":
-		found = make([]*chat.Session, 1)
-		found[0], err = t.Chat.Session(c.viewer(), key)
+		found = make([]*transcript.Session, 1)
+		found[0], err = t.Chat.Session(link.Who, key)
 	default:
-		found, err = t.Chat.Sessions(c.viewer(), chat.Filter{Label: label}, 1, p.wants)
+		found, err = t.Chat.Sessions(link.Who, transcript.Filter{Label: label}, 1, p.wants)
 	}
-	if err != nil || cmp.Or(found...) == nil {
-		return nil, cmp.Or(err, invalid("No session found: %.100s", key+label))
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 || found[0] == nil {
+		return nil, fault.Invalid("No session found: %.100s", key+label)
 	}
 	return object{"ok": true, "key": found[0].Key}, nil
 }
@@ -96,15 +89,13 @@ var sessionOptions = map[string][]string{
 	"sendPolicy": {"allow", "deny"}, "groupActivation": {"mention", "always"}, "execNode": nil, "spawnedBy": nil, "model": nil, "label": nil,
 }
 
-func (t *Table) patchSession(c caller, p map[string]*string) (object, error) {
+func (t *Table) patchSession(link *fleet.Link, p map[string]*string) (object, error) {
 	key := *cmp.Or(p["key"], new(string))
-	if delete(p, "key"); key == "" {
-		return nil, invalid(`invalid sessions.patch params: "key" is required`)
+	delete(p, "key")
+	if key == "" {
+		return nil, fault.Invalid(`invalid sessions.patch params: "key" is required`)
 	}
-	if err := c.mayManage(key); err != nil {
-		return nil, err
-	}
-	session, err := t.Chat.Patch(c.viewer(), key, func(s *chat.Session) error {
+	session, err := t.Chat.Patch(link.Who, key, func(s *transcript.Session) error {
 		for _, name := range slices.Sorted(maps.Keys(p)) {
 			if err := t.setOption(s, name, strings.TrimSpace(*cmp.Or(p[name], new(string)))); err != nil {
 				return err
@@ -118,20 +109,20 @@ func (t *Table) patchSession(c caller, p map[string]*string) (object, error) {
 	return object{"ok": true, "path": storePath, "key": session.Key, "entry": session}, nil
 }
 
-func (t *Table) setOption(s *chat.Session, name, value string) error {
+func (t *Table) setOption(s *transcript.Session, name, value string) error {
 	allowed, known := sessionOptions[name]
 	if allowed != nil {
 		value = strings.ToLower(value)
 	}
 	switch model := t.Chat.Model(); {
 	case !known:
-		return invalid("invalid sessions.patch params: %.80q is not a known field", name)
+		return fault.Invalid("invalid sessions.patch params: %.80q is not a known field", name)
 	case value != "" && allowed != nil && !slices.Contains(allowed, value):
-		return invalid("invalid %s (use %s)", name, strings.Join(allowed, "|"))
+		return fault.Invalid("invalid %s (use %s)", name, strings.Join(allowed, "|"))
 	case name == "label" && utf8.RuneCountInString(value) > 64 || len(value) > 512:
-		return invalid("invalid %s: it is too long", name)
+		return fault.Invalid("invalid %s: it is too long", name)
 	case name == "model" && !slices.Contains([]string{"", model.ID, fmt.Sprint(model.Provider, "/", model.ID)}, value):
-		return invalid("model not allowed: only the gateway's agent.model answers")
+		return fault.Invalid("model not allowed: only the gateway's agent.model answers")
 	case name == "label":
 		s.Label, s.DisplayName = value, value
 	case value == "" || value == "off" && name != "verboseLevel" && name != "elevatedLevel" && name != "execAsk":
@@ -148,11 +139,8 @@ type keyParams struct {
 	Key string `json:"key" check:"required"`
 }
 
-func (t *Table) resetSession(c caller, p keyParams) (object, error) {
-	if err := c.mayManage(p.Key); err != nil {
-		return nil, err
-	}
-	session, err := t.Chat.Reset(context.Background(), c.viewer(), p.Key)
+func (t *Table) resetSession(link *fleet.Link, p keyParams) (object, error) {
+	session, err := t.Chat.Reset(context.Background(), link.Who, p.Key)
 	return object{"ok": true, "key": p.Key, "entry": session}, err
 }
 
@@ -162,11 +150,8 @@ type deleteParams struct {
 	DeleteTranscript bool `json:"deleteTranscript"`
 }
 
-func (t *Table) deleteSession(c caller, p deleteParams) (object, error) {
-	if err := c.mayManage(p.Key); err != nil {
-		return nil, err
-	}
-	deleted, archived, err := t.Chat.Delete(context.Background(), c.viewer(), p.Key, false)
+func (t *Table) deleteSession(link *fleet.Link, p deleteParams) (object, error) {
+	deleted, archived, err := t.Chat.Delete(context.Background(), link.Who, p.Key, false)
 	return object{"ok": true, "key": p.Key, "deleted": deleted, "archived": archived}, err
 }
 
@@ -175,11 +160,8 @@ type compactParams struct {
 	MaxLines *int   `json:"maxLines" check:"min=1"`
 }
 
-func (t *Table) compactSession(c caller, p compactParams) (object, error) {
-	if err := c.mayManage(p.Key); err != nil {
-		return nil, err
-	}
-	done, err := t.Chat.Compact(c.viewer(), p.Key, *cmp.Or(p.MaxLines, new(400)))
+func (t *Table) compactSession(link *fleet.Link, p compactParams) (object, error) {
+	done, err := t.Chat.Compact(link.Who, p.Key, *cmp.Or(p.MaxLines, new(400)))
 	result := object{"ok": true, "key": p.Key, "compacted": done.Archived != "", "kept": done.Kept}
 	if !done.Found {
 		result["reason"] = "no sessionId"

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/agent"
 	"github.com/nodegate/nodegate/gateway/chat"
 	"github.com/nodegate/nodegate/gateway/fleet"
@@ -32,31 +32,34 @@ type subscribeParams struct {
 	SessionKey string `json:"sessionKey" check:"required"`
 }
 
-func (t *Table) subscribe(c caller, p subscribeParams) (none, error) {
+func (t *Table) subscribe(link *fleet.Link, p subscribeParams) (none, error) {
 	spelling := strings.TrimSpace(p.SessionKey)
-	key, err := c.viewer().Open(spelling)
+	key, err := link.Who.OpenSession(spelling, access.Read)
 	s := &t.subscriptions
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch own := s.byLink[c.link]; {
+	switch own := s.byLink[link]; {
 	case err != nil || own[spelling] != nil:
 		return none{}, err
 	case len(own) >= maxSubscriptions:
 		return none{}, fmt.Errorf("a node may have %d subscriptions", maxSubscriptions)
 	case own == nil:
-		s.byLink[c.link] = map[string]func(){}
+		s.byLink[link] = map[string]func(){}
 	}
-	s.byLink[c.link][spelling] = t.Chat.Subscribe(key, listener{t.Fleet, c.node.NodeID, spelling})
+	s.byLink[link][spelling] = t.Chat.Subscribe(key, t.listener(link, spelling))
 	return none{}, nil
 }
 
-func (t *Table) unsubscribe(c caller, p subscribeParams) (none, error) {
-	t.drop(c.link, func(spelling string) bool { return spelling == strings.TrimSpace(p.SessionKey) })
+func (t *Table) unsubscribe(link *fleet.Link, p subscribeParams) (none, error) {
+	t.drop(link, func(spelling string) bool { return spelling == strings.TrimSpace(p.SessionKey) })
 	return none{}, nil
 }
 
 // Gone forgets a link.
 func (t *Table) Gone(link *fleet.Link) { t.drop(link, func(string) bool { return true }) }
+
+// Vacated forgets an id's last owner.
+func (t *Table) Vacated(nodeID string) { t.Chat.Forget(nodeID) }
 
 func (t *Table) drop(link *fleet.Link, chosen func(spelling string) bool) {
 	s := &t.subscriptions
@@ -77,11 +80,11 @@ func (t *Table) drop(link *fleet.Link, chosen func(spelling string) bool) {
 func (t *Table) Greet(link *fleet.Link) {
 	t.wakeWords.greet(link)
 	// After a reconnect Android refuses to chat until it hears of our health.
-	if node := link.Node(); node != nil && node.Platform == "Android" {
-		link.Send(frames.Event("health", t.healthPayload()))
+	if node := link.Who.Node(); node != nil && node.Platform == "Android" {
+		link.Emit(t.healthMessage())
 	}
 	for _, missed := range t.Chat.Interrupted(link.NodeID) {
-		listener{t.Fleet, link.NodeID, missed.Key}.Notify(missed.Event)
+		t.listener(link, missed.Key).Notify(missed.Event)
 	}
 }
 
@@ -95,37 +98,47 @@ func (t *Table) Run(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		lines := frames.Event("tick", frames.NewPayload(object{"ts": time.Now().UnixMilli()}))
+		events := []*fleet.Message{fleet.NewEvent("tick", object{"ts": time.Now().UnixMilli()})}
 		if withHealth {
-			lines = append(lines, frames.Event("health", t.healthPayload())...)
+			events = append(events, t.healthMessage())
 		}
 		t.subscriptions.mu.Lock()
 		links := slices.Collect(maps.Keys(t.subscriptions.byLink))
 		t.subscriptions.mu.Unlock()
 		for _, link := range links {
-			link.Send(lines)
+			link.Emit(events...)
 		}
 	}
 }
 
 // listener is a node that hears a session under one spelling of its key.
-// Clients drop events that spell it otherwise.
+// Clients drop events that spell it otherwise. It follows the node across
+// reconnects, but not to the next owner of its id.
 type listener struct {
 	fleet    *fleet.Fleet
 	nodeID   string
+	pairing  string // the Key of its Principal
 	spelling string
+}
+
+func (t *Table) listener(link *fleet.Link, spelling string) listener {
+	return listener{t.Fleet, link.NodeID, link.Who.Key(), spelling}
 }
 
 // Notify implements [chat.Subscriber].
 func (l listener) Notify(e *chat.Event) {
-	link := l.fleet.Link(l.nodeID)
-	if lines := e.Encoded(l.spelling, func() []byte { return encodeRunEvent(e, l.spelling) }); link != nil && lines != nil {
-		link.Send(lines)
+	link := l.fleet.LinkUnder(l.nodeID)
+	if link == nil || link.Who.Key() != l.pairing {
+		return
+	}
+	events := chat.Shared(e, l.spelling, func() []*fleet.Message { return runEvents(e, l.spelling) })
+	if events != nil {
+		link.Emit(events...)
 	}
 }
 
-// encodeRunEvent returns the agent event and the chat event of one step.
-func encodeRunEvent(e *chat.Event, key string) (lines []byte) {
+// runEvents returns the agent event and the chat event of one step.
+func runEvents(e *chat.Event, key string) (events []*fleet.Message) {
 	now := e.At.UnixMilli()
 	var stream string
 	var data object
@@ -158,10 +171,11 @@ func encodeRunEvent(e *chat.Event, key string) (lines []byte) {
 	}
 	// Phones show live text only from a run whose id is the session's.
 	if e.SessionID != "" && e.StopReason != agent.StopInjected {
-		lines = frames.Event("agent", frames.NewPayload(object{"runId": e.SessionID, "stream": stream, "data": data, "seq": e.Seq, "ts": now, "sessionKey": key}))
+		step := object{"runId": e.SessionID, "stream": stream, "data": data, "seq": e.Seq, "ts": now, "sessionKey": key}
+		events = append(events, fleet.NewEvent("agent", step))
 	}
 	if state != nil {
-		lines = append(lines, frames.Event("chat", frames.NewPayload(state))...)
+		events = append(events, fleet.NewEvent("chat", state))
 	}
-	return lines
+	return events
 }

@@ -13,9 +13,10 @@ import (
 	"github.com/titanous/json5"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/agent"
 	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/fleet"
 )
 
 type talkModeParams struct {
@@ -24,13 +25,13 @@ type talkModeParams struct {
 }
 
 // talkMode tells the operator's watchers, and never other nodes.
-func (t *Table) talkMode(c caller, p talkModeParams) (object, error) {
+func (t *Table) talkMode(link *fleet.Link, p talkModeParams) (object, error) {
 	mode := object{"enabled": p.Enabled, "phase": p.Phase, "ts": time.Now().UnixMilli()}
-	t.publish(c.link, "talk.mode", frames.NewPayload(mode).Take())
+	t.publish(link, "talk.mode", peerjson.MustMarshal(mode))
 	return mode, nil
 }
 
-func (t *Table) listModels(caller, none) (object, error) {
+func (t *Table) listModels(*fleet.Link, none) (object, error) {
 	var models []agent.Model
 	if model := t.Chat.Model(); model.ID != "" {
 		models = append(models, model)
@@ -40,7 +41,7 @@ func (t *Table) listModels(caller, none) (object, error) {
 
 // skillBins returns the programs that the skills require. A node may run those
 // without asking, so a skill that cannot be read adds nothing.
-func (t *Table) skillBins(caller, lenient) (object, error) {
+func (t *Table) skillBins(*fleet.Link, lenient) (object, error) {
 	bySkill := map[string][]string{}
 	for _, dir := range t.Skills.Dirs {
 		entries, _ := os.ReadDir(string(dir)) // No folder, no skills.

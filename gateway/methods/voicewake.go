@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/fleet"
 )
 
@@ -17,24 +16,22 @@ type triggers struct {
 	Triggers []string `json:"triggers"`
 }
 
-// wakeWords holds the words in their two encodings, which every connect and
-// every voicewake.get would otherwise make anew.
+// wakeWords holds the words as a message, which every connect and every
+// voicewake.get would otherwise encode anew.
 type wakeWords struct {
 	// changing orders the changes, so that nodes hear them as they were stored.
 	changing sync.Mutex
-	answer   atomic.Pointer[frames.Payload]
+	answer   atomic.Pointer[fleet.Message]
 
 	mu    sync.RWMutex
-	event []byte
+	event []*fleet.Message
 }
-
-func (w *wakeWords) payload() frames.Payload { return *w.answer.Load() }
 
 // greet holds mu while it sends, or old words could overtake a change.
 func (w *wakeWords) greet(link *fleet.Link) {
 	w.mu.RLock()
 	defer w.mu.RUnlock()
-	link.Send(w.event)
+	link.Emit(w.event...)
 }
 
 func (t *Table) loadWakeWords() error {
@@ -45,13 +42,12 @@ func (t *Table) loadWakeWords() error {
 }
 
 func (t *Table) announceWakeWords(words []string) {
-	answer := frames.NewPayload(triggers{words})
-	event := frames.Event("voicewake.changed", answer)
-	t.wakeWords.answer.Store(&answer)
+	message := fleet.NewEvent("voicewake.changed", triggers{words})
+	t.wakeWords.answer.Store(message)
 	t.wakeWords.mu.Lock()
-	t.wakeWords.event = event
+	t.wakeWords.event = []*fleet.Message{message}
 	t.wakeWords.mu.Unlock()
-	t.Fleet.Broadcast(event)
+	t.Fleet.Broadcast(message)
 }
 
 // SetWakeWords stores the wake words and tells every node.
@@ -71,7 +67,7 @@ type setWakeWordsParams struct {
 	Triggers any `json:"triggers"`
 }
 
-func (t *Table) setWakeWords(_ caller, params setWakeWordsParams) (triggers, error) {
+func (t *Table) setWakeWords(_ *fleet.Link, params setWakeWordsParams) (triggers, error) {
 	var words []string
 	items, _ := params.Triggers.([]any)
 	for _, item := range items {

@@ -20,7 +20,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/nodegate/nodegate/frames"
-	"github.com/nodegate/nodegate/gateway/commands"
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/pattern"
 	"github.com/nodegate/nodegate/gateway/process"
 )
 
@@ -30,7 +31,7 @@ const (
 )
 
 // unsafeVariables would make an allowed program load or run other code.
-var unsafeVariables = commands.Patterns{
+var unsafeVariables = pattern.Globs{
 	"PATH", "PATHEXT", "COMSPEC", "HOME", "SHELL", "IFS", "ENV", "PS4", "CDPATH", "ZDOTDIR", "SHELLOPTS", "BASH*", "LD_*", "DYLD_*",
 	"GCONV_PATH", "GLIBC_TUNABLES", "LOCPATH", "NLSPATH", "OPENSSL_*", "XDG_CONFIG_*", "NODE_*", "PYTHON*", "PERL*", "RUBY*", "LUA_*",
 	"*JAVA*_OPTIONS", "GIT_*", "LESS*", "*PAGER", "EDITOR", "VISUAL", "*_ASKPASS", "TAR_OPTIONS", "*=*",
@@ -55,13 +56,13 @@ type runResult struct {
 
 func (h *host) run(ctx context.Context, text []byte) ([]byte, error) {
 	var params runParams
-	if err := frames.Unmarshal(text, &params); err != nil || len(params.Command) == 0 {
+	if err := peerjson.Unmarshal(text, &params); err != nil || len(params.Command) == 0 {
 		return nil, frames.Errorf(frames.CodeInvalidRequest, "INVALID_REQUEST: %v", cmp.Or(err, errors.New("command required")))
 	}
 	emit := func(event string, more map[string]any) {
 		payload := map[string]any{"host": "node", "sessionKey": cmp.Or(params.SessionKey, "node"), "command": shellescape.QuoteCommand(params.Command)}
 		maps.Copy(payload, more)
-		_ = h.node.Emit(event, frames.NewPayload(payload).Take()) // Then the result is lost too.
+		_ = h.node.Emit(event, peerjson.MustMarshal(payload)) // Then the result is lost too.
 	}
 	runID := uuid.NewString()
 	program, reason, err := h.allowed(params.Command[0], params.Dir)
@@ -75,7 +76,7 @@ func (h *host) run(ctx context.Context, text []byte) ([]byte, error) {
 	emit("exec.finished", map[string]any{
 		"runId": runID, "exitCode": result.ExitCode, "timedOut": result.TimedOut, "success": result.Success, "output": output[max(0, len(output)-maxEventOutput):],
 	})
-	return json.Marshal(result, frames.Lenient)
+	return json.Marshal(result, peerjson.Lenient)
 }
 
 // allowed returns the very file that was checked, which is then what runs. A
@@ -164,7 +165,7 @@ func which(_ context.Context, text []byte) ([]byte, error) {
 	var params struct {
 		Bins []string `json:"bins"`
 	}
-	if err := frames.Unmarshal(text, &params); err != nil {
+	if err := peerjson.Unmarshal(text, &params); err != nil {
 		return nil, frames.Errorf(frames.CodeInvalidRequest, "INVALID_REQUEST: %v", err)
 	}
 	found := map[string]string{}
@@ -173,5 +174,5 @@ func which(_ context.Context, text []byte) ([]byte, error) {
 			found[name] = path
 		}
 	}
-	return json.Marshal(map[string]any{"bins": found}, frames.Lenient, json.Deterministic(true))
+	return json.Marshal(map[string]any{"bins": found}, peerjson.Lenient, json.Deterministic(true))
 }

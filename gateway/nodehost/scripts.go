@@ -20,8 +20,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/commands"
 	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/media"
 	"github.com/nodegate/nodegate/gateway/process"
 )
 
@@ -59,7 +61,7 @@ func readFolder(dir string) folder {
 		f.scripts = append(f.scripts, name)
 		var info commands.Info
 		err := config.ReadJSON5Into(path+".json", &info, json.RejectUnknownMembers(true))
-		text := frames.NewPayload(info)
+		text := frames.PayloadOf(peerjson.MustMarshal(info))
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
@@ -107,14 +109,14 @@ func resultOf(output []byte) ([]byte, error) {
 		return nil, nil
 	case !utf8.Valid(output):
 		result := map[string]any{"base64": output}
-		if media, ok := commands.Sniff(output); ok {
+		if media, ok := media.Sniff(output); ok {
 			result["format"] = media.Extension
 		}
 		if size, _, err := image.DecodeConfig(bytes.NewReader(output)); err == nil {
 			result["width"], result["height"] = size.Width, size.Height
 		}
 		return json.Marshal(result)
-	case frames.Validate(text) == nil:
+	case peerjson.Validate(text) == nil:
 		return text, nil
 	default:
 		return json.Marshal(map[string]string{"text": string(output)})

@@ -7,11 +7,11 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodegate/nodegate/frames"
-	"github.com/nodegate/nodegate/gateway/chat"
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/transcript"
 )
 
-func sessionIn(db querier, key string) (*chat.Session, error) {
+func sessionIn(db querier, key string) (*transcript.Session, error) {
 	sessions, err := queryAll(db, scanSession, "SELECT creator, record FROM sessions WHERE key = ?", key)
 	if len(sessions) == 0 {
 		return nil, err
@@ -19,22 +19,24 @@ func sessionIn(db querier, key string) (*chat.Session, error) {
 	return &sessions[0], err
 }
 
-func scanSession(rows *sql.Rows, s *chat.Session) error { return rows.Scan(&s.Creator, asJSON{s}) }
+func scanSession(rows *sql.Rows, s *transcript.Session) error {
+	return rows.Scan(&s.Creator, asJSON{s})
+}
 
-// Session implements [chat.Store].
-func (s *Store) Session(key string) (*chat.Session, error) { return sessionIn(s.reader, key) }
+// Session implements [transcript.Store].
+func (s *Store) Session(key string) (*transcript.Session, error) { return sessionIn(s.reader, key) }
 
-// Sessions implements [chat.Store].
-func (s *Store) Sessions(filter chat.Filter, each func(*chat.Session) bool) error {
+// Sessions implements [transcript.Store].
+func (s *Store) Sessions(filter transcript.Filter, each func(*transcript.Session) bool) error {
 	rows, err := s.reader.Query(`SELECT creator, record FROM sessions
 		WHERE updated_ms >= ?1 AND (?2 = '' OR label = ?2) AND (key GLOB ?3) = ?4 ORDER BY updated_ms DESC`,
-		filter.Since, filter.Label, chat.ArchivePrefix+"*", filter.Archived)
+		filter.Since, filter.Label, transcript.ArchivePrefix+"*", filter.Archived)
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
 	for rows.Next() {
-		session := new(chat.Session)
+		session := new(transcript.Session)
 		if err := scanSession(rows, session); err != nil || !each(session) {
 			return err
 		}
@@ -42,7 +44,7 @@ func (s *Store) Sessions(filter chat.Filter, each func(*chat.Session) bool) erro
 	return rows.Err()
 }
 
-// Transcript implements [chat.Store]. Its time depends on what it returns, not
+// Transcript implements [transcript.Store]. Its time depends on what it returns, not
 // on how long the transcript is.
 func (s *Store) Transcript(sessionID string, lastTurn int64, limit, size int) ([]jsontext.Value, error) {
 	tx, err := s.reader.Begin()
@@ -65,7 +67,7 @@ func (s *Store) Transcript(sessionID string, lastTurn int64, limit, size int) ([
 			return nil, err
 		}
 		if isBrief && bodySize > size {
-			bodySize = frames.PayloadOf(text).Size()
+			bodySize = peerjson.QuotedSize(text)
 		} else if isBrief {
 			if err := tx.QueryRow("SELECT body FROM messages WHERE id = ?", id).Scan(&text); err != nil {
 				return nil, err
@@ -80,13 +82,13 @@ func (s *Store) Transcript(sessionID string, lastTurn int64, limit, size int) ([
 	return messages, rows.Err()
 }
 
-// OpenRuns implements [chat.Store].
-func (s *Store) OpenRuns() ([]chat.OpenRun, error) {
-	return queryAll(s.writer, scanJSON[chat.OpenRun], "SELECT record FROM open_runs")
+// OpenRuns implements [transcript.Store].
+func (s *Store) OpenRuns() ([]transcript.OpenRun, error) {
+	return queryAll(s.writer, scanJSON[transcript.OpenRun], "SELECT record FROM open_runs")
 }
 
-// UpdateChat implements [chat.Store].
-func (s *Store) UpdateChat(change func(chat.Tx) error) error {
+// UpdateChat implements [transcript.Store].
+func (s *Store) UpdateChat(change func(transcript.Tx) error) error {
 	return s.write(func(tx *sql.Tx) error { return change(&chatTx{tx: tx}) })
 }
 
@@ -122,7 +124,7 @@ func one[T any](tx *chatTx, query string, args ...any) (value T, err error) {
 	return value, err
 }
 
-func (tx *chatTx) Session(key string) (session *chat.Session, err error) {
+func (tx *chatTx) Session(key string) (session *transcript.Session, err error) {
 	err = tx.do(func() error {
 		session, err = sessionIn(tx.tx, key)
 		return err
@@ -130,14 +132,31 @@ func (tx *chatTx) Session(key string) (session *chat.Session, err error) {
 	return session, err
 }
 
-func (tx *chatTx) Save(s *chat.Session) error {
+func (tx *chatTx) Save(s *transcript.Session) error {
 	return tx.exec("REPLACE INTO sessions VALUES (?, ?, ?, ?, ?)", s.Key, s.UpdatedAt, s.Label, s.Creator, asJSON{s})
 }
 
 func (tx *chatTx) Remove(key string) error { return tx.exec("DELETE FROM sessions WHERE key = ?", key) }
 
-func (tx *chatTx) LabelHolder(label string) (string, error) {
-	return one[string](tx, "SELECT key FROM sessions WHERE label = ? AND label != ''", label)
+func (tx *chatTx) sessionsWhere(condition string, args ...any) (sessions []transcript.Session, err error) {
+	err = tx.do(func() error {
+		sessions, err = queryAll(tx.tx, scanSession, "SELECT creator, record FROM sessions WHERE "+condition, args...)
+		return err
+	})
+	return sessions, err
+}
+
+func (tx *chatTx) Labelled(label string) ([]transcript.Session, error) {
+	return tx.sessionsWhere("label = ? AND label != ''", label)
+}
+
+func (tx *chatTx) PrivateTo(nodeID string) ([]transcript.Session, error) {
+	const indexed = "substr(CAST(key AS BLOB), 7 + instr(substr(CAST(key AS BLOB), 7), x'3a'))" // as in sessions_by_owner
+	return tx.sessionsWhere(indexed+" = ? AND key GLOB 'agent:*'", []byte(transcript.PrivateKey(nodeID)))
+}
+
+func (tx *chatTx) ChangeCreator(from, to string) error {
+	return tx.exec("UPDATE sessions SET creator = ? WHERE creator = ?", to, from)
 }
 
 func (tx *chatTx) CreatedBy(nodeID string) (int, error) {
@@ -148,10 +167,10 @@ func (tx *chatTx) LastTurn(sessionID string) (int64, error) {
 	return one[int64](tx, "SELECT turn FROM messages WHERE session_id = ? ORDER BY turn DESC LIMIT 1", sessionID)
 }
 
-func (tx *chatTx) Append(sessionID string, entries ...chat.Entry) error {
+func (tx *chatTx) Append(sessionID string, entries ...transcript.Entry) error {
 	return tx.do(func() error {
 		return execEach(tx.tx, "INSERT INTO messages (session_id, turn, size, brief, body) VALUES (?, ?, ?, ?, ?)", entries,
-			func(e chat.Entry) []any {
+			func(e transcript.Entry) []any {
 				return []any{sessionID, e.Turn, e.Size, sql.Null[[]byte]{V: e.Brief, Valid: e.Brief != nil}, e.Body}
 			})
 	})
@@ -170,10 +189,10 @@ func (tx *chatTx) Erase(sessionID string) error {
 	return tx.exec("DELETE FROM messages WHERE session_id = ?", sessionID)
 }
 
-func (tx *chatTx) BeginRun(run chat.OpenRun) error {
+func (tx *chatTx) BeginRun(run transcript.OpenRun) error {
 	return tx.exec("REPLACE INTO open_runs VALUES (?, ?, ?)", run.SessionID, run.Turn, asJSON{run})
 }
 
-func (tx *chatTx) EndRun(run chat.OpenRun) error {
+func (tx *chatTx) EndRun(run transcript.OpenRun) error {
 	return tx.exec("DELETE FROM open_runs WHERE session_id = ? AND turn = ?", run.SessionID, run.Turn)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/nodegate/nodegate/gateway/transcript"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -27,6 +28,11 @@ func (s *Store) SavePairing(change pairing.Change) error {
 }
 
 func savePairing(tx *sql.Tx, change pairing.Change) error {
+	for _, handover := range change.Handovers {
+		if err := transcript.HandOver(&chatTx{tx: tx}, handover.From, handover.To); err != nil {
+			return err
+		}
+	}
 	if err := execEach(tx, "REPLACE INTO nodes VALUES (?, ?, ?)", change.Nodes, func(node *pairing.Node) []any {
 		return []any{node.NodeID, node.Token[:], asJSON{node}}
 	}); err != nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"modernc.org/sqlite"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 )
 
 // Store is the database, safe for concurrent use. Writes take turns, and each
@@ -142,11 +142,11 @@ func queryAll[T any](db querier, scan func(*sql.Rows, *T) error, query string, a
 type asJSON struct{ value any }
 
 func (c asJSON) Value() (driver.Value, error) {
-	text, err := json.Marshal(c.value, frames.Lenient)
+	text, err := json.Marshal(c.value, peerjson.Lenient)
 	return string(text), err
 }
 
 func (c asJSON) Scan(column any) error {
 	text, _ := column.(string)
-	return json.Unmarshal([]byte(text), c.value, frames.Lenient)
+	return json.Unmarshal([]byte(text), c.value, peerjson.Lenient)
 }

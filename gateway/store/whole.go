@@ -10,12 +10,12 @@ import (
 	"slices"
 
 	"github.com/nodegate/nodegate/gateway/audit"
-	"github.com/nodegate/nodegate/gateway/chat"
+	"github.com/nodegate/nodegate/gateway/transcript"
 	"github.com/nodegate/nodegate/pairing"
 )
 
 // Import makes changes of every kind in one transaction.
-func (s *Store) Import(change pairing.Change, settings map[string]any, sessions func(chat.Tx) error) error {
+func (s *Store) Import(change pairing.Change, settings map[string]any, sessions func(transcript.Tx) error) error {
 	return transact(s.writer, func(tx *sql.Tx) error {
 		if err := savePairing(tx, change); err != nil {
 			return err

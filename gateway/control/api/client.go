@@ -16,20 +16,14 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/client"
 )
-
-// Failure is the body of an operation that failed, and the last line of a
-// stream that did.
-type Failure struct {
-	Error *frames.Error `json:"error"`
-}
 
 // ErrNoGateway is wrapped by the error of a call that nobody answered.
 var ErrNoGateway = errors.New("no gateway answers")
 
-// Client calls a gateway. What the gateway refuses comes back as a
-// [frames.Error].
+// Client calls a gateway. What the gateway refuses comes back as an [Error].
 type Client struct {
 	http  *http.Client
 	base  string
@@ -109,7 +103,7 @@ func (op Stream[P, R]) Call(ctx context.Context, c *Client, params P, each func(
 }
 
 func (c *Client) post(ctx context.Context, name string, params any) (*http.Response, error) {
-	body, err := json.Marshal(params, frames.Lenient)
+	body, err := json.Marshal(params, peerjson.Lenient)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +130,7 @@ func (c *Client) post(ctx context.Context, name string, params any) (*http.Respo
 
 func failureIn(text []byte, status string) error {
 	var failure Failure
-	if json.Unmarshal(text, &failure, frames.Lenient) != nil || failure.Error == nil {
+	if json.Unmarshal(text, &failure, peerjson.Lenient) != nil || failure.Error == nil {
 		return fmt.Errorf("the gateway answered %s", status)
 	}
 	return failure.Error

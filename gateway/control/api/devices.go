@@ -1,7 +1,5 @@
 package api
 
-import "github.com/nodegate/nodegate/pairing"
-
 // DeviceParams names a client of the control plane by its exact id.
 type DeviceParams struct {
 	DeviceID string `json:"deviceId"`
@@ -23,9 +21,9 @@ type Devices struct {
 
 // TokenParams asks for a JWT.
 type TokenParams struct {
-	DeviceID string         `json:"deviceId"`
-	Subject  string         `json:"subject,omitempty"`
-	Scopes   pairing.Scopes `json:"scopes"`
+	DeviceID string   `json:"deviceId"`
+	Subject  string   `json:"subject,omitempty"`
+	Scopes   []string `json:"scopes"`
 	// Allow narrows the scope execute to node:command patterns.
 	Allow []string `json:"allow,omitempty"`
 	TTLMs int64    `json:"ttlMs,omitzero"` // an hour by default

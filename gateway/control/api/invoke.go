@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 )
 
 // InvokeParams asks a node to run a command.
@@ -45,8 +45,8 @@ func NewInvokeResult(nodeID, command string, text []byte) InvokeResult {
 	switch {
 	case len(text) == 0:
 		text = []byte("null")
-	case frames.Validate(text) != nil:
-		text = fmt.Appendf(nil, `{"payloadJSON":%s}`, frames.AppendQuoted(nil, text))
+	case peerjson.Validate(text) != nil:
+		text = fmt.Appendf(nil, `{"payloadJSON":%s}`, peerjson.AppendQuoted(nil, text))
 	case !utf8.Valid(text):
 		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
 	}
@@ -55,7 +55,7 @@ func NewInvokeResult(nodeID, command string, text []byte) InvokeResult {
 
 // Encode returns a result's JSON, in parts that are to be written in order.
 func Encode(result any) ([][]byte, error) {
-	text, err := json.Marshal(result, frames.Lenient)
+	text, err := json.Marshal(result, peerjson.Lenient)
 	if invoked, ok := result.(InvokeResult); ok && err == nil {
 		return [][]byte{append(text[:len(text)-1], payloadMember...), invoked.Payload, []byte("}")}, nil
 	}
@@ -87,7 +87,7 @@ func WriteParts(w io.Writer, parts [][]byte, progress func()) error {
 func decode(text []byte, result any) error {
 	invoked, ok := result.(*InvokeResult)
 	if !ok {
-		return json.Unmarshal(text, result, frames.Lenient)
+		return json.Unmarshal(text, result, peerjson.Lenient)
 	}
 	// No string can hold the member's unescaped quotes.
 	head, rest, found := bytes.Cut(text, []byte(payloadMember))
@@ -96,5 +96,5 @@ func decode(text []byte, result any) error {
 		return errors.New("the answer is not an invoke's result")
 	}
 	invoked.Payload = payload
-	return json.Unmarshal(append(bytes.Clone(head), '}'), invoked, frames.Lenient)
+	return json.Unmarshal(append(bytes.Clone(head), '}'), invoked, peerjson.Lenient)
 }

@@ -1,8 +1,9 @@
 package api
 
 import (
-	"github.com/nodegate/nodegate/gateway/commands"
-	"github.com/nodegate/nodegate/pairing"
+	"cmp"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // NodeParams names a node by its id, its name or the start of its id.
@@ -25,10 +26,30 @@ type TailnetPeer struct {
 	User    string `json:"user"`
 }
 
+// Declaration is what a node says of itself. None of it is verified.
+type Declaration struct {
+	NodeID          string          `json:"nodeId"`
+	DisplayName     string          `json:"displayName,omitempty"`
+	Platform        string          `json:"platform,omitempty"`
+	Version         string          `json:"version,omitempty"`
+	CoreVersion     string          `json:"coreVersion,omitempty"`
+	UIVersion       string          `json:"uiVersion,omitempty"`
+	DeviceFamily    string          `json:"deviceFamily,omitempty"`
+	ModelIdentifier string          `json:"modelIdentifier,omitempty"`
+	Caps            []string        `json:"caps"`
+	Commands        []string        `json:"commands"`
+	Permissions     map[string]bool `json:"permissions,omitempty"`
+	// CommandInfo gives commands a description and a params schema.
+	CommandInfo map[string]jsontext.Value `json:"commandInfo,omitempty"`
+}
+
+// Name returns the display name, or else the id.
+func (d Declaration) Name() string { return cmp.Or(d.DisplayName, d.NodeID) }
+
 // Node is a paired node. Its Declaration is the node's own word, except that
 // DisplayName is the operator's once the node has been renamed.
 type Node struct {
-	pairing.Declaration
+	Declaration
 	Peer
 	// Alias is the name that the operator has set, and ClaimedName then the node's own.
 	Alias       string `json:"alias,omitempty"`
@@ -38,9 +59,9 @@ type Node struct {
 
 	Granted []string `json:"granted"`
 	// Invokable are the commands that are declared, granted and not denied.
-	Invokable []string       `json:"invokable"`
-	Scopes    pairing.Scopes `json:"scopes"`
-	TLSOnly   bool           `json:"tlsOnly"`
+	Invokable []string `json:"invokable"`
+	Scopes    []string `json:"scopes"`
+	TLSOnly   bool     `json:"tlsOnly"`
 
 	CreatedAt   int64   `json:"createdAtMs"`
 	ApprovedAt  int64   `json:"approvedAtMs"`
@@ -65,15 +86,50 @@ type Described struct {
 
 // Commands describes what can be invoked on a node.
 type Commands struct {
-	Commands []commands.Command `json:"commands"`
+	Commands []Command `json:"commands"`
 }
+
+// Command describes a node command.
+type Command struct {
+	Name    string  `json:"name"`
+	Summary string  `json:"summary,omitempty"`
+	Params  []Param `json:"params"`
+	// Schema is the JSON Schema of the params, if the node gave one.
+	Schema jsontext.Value `json:"schema,omitzero"`
+	// Result is "image" or "video" for a command that gives one.
+	Result string `json:"result,omitempty"`
+	// Dangerous commands see, hear, locate, spend or execute.
+	Dangerous bool `json:"dangerous"`
+}
+
+// Param is one of a command's params.
+type Param struct {
+	Name string `json:"name"`
+	// Type is that of JSON Schema, or "strings" or "objects" for an array.
+	Type     string   `json:"type"`
+	Help     string   `json:"help"`
+	Required bool     `json:"required,omitzero"`
+	Enum     []string `json:"enum,omitempty"`
+	// Min and Max bound a number. A Max of zero is none.
+	Min float64 `json:"min,omitzero"`
+	Max float64 `json:"max,omitzero"`
+}
+
+// The kinds of Request.
+const (
+	KindPair     = "pair"
+	KindReplace  = "replace"
+	KindAdopt    = "adopt"
+	KindCommands = "commands"
+	KindDevice   = "device"
+)
 
 // Request is something that waits for the operator's yes. Its Commands are
 // exactly those that an approval grants.
 type Request struct {
-	ID   string       `json:"requestId"`
-	Kind pairing.Kind `json:"kind"`
-	pairing.Declaration
+	ID   string `json:"requestId"`
+	Kind string `json:"kind"`
+	Declaration
 	Peer
 	// Dangerous are those of Commands that see, hear, locate, spend or execute.
 	Dangerous []string `json:"dangerous"`
@@ -85,8 +141,8 @@ type Request struct {
 	Contested bool `json:"contested"`
 	IsRepair  bool `json:"isRepair"`
 	// DeviceID and Scopes are those of a request of the kind "device".
-	DeviceID string         `json:"deviceId,omitempty"`
-	Scopes   pairing.Scopes `json:"scopes,omitempty"`
+	DeviceID string   `json:"deviceId,omitempty"`
+	Scopes   []string `json:"scopes,omitempty"`
 	// Replaces is the node whose token an approval kills.
 	Replaces *Node `json:"replaces,omitempty"`
 }
@@ -108,10 +164,12 @@ type Knock struct {
 	LastAt   int64  `json:"lastAtMs"`
 }
 
-// Choice narrows or widens an approval; see [pairing.Choice].
+// Choice narrows or widens an approval.
 type Choice struct {
-	Commands []string       `json:"commands,omitzero"`
-	Scopes   pairing.Scopes `json:"scopes,omitempty"`
+	// Commands, unless nil, are the only ones to grant.
+	Commands []string `json:"commands,omitzero"`
+	// Scopes add to read and write. If they name one of those, they are all.
+	Scopes []string `json:"scopes,omitempty"`
 }
 
 // ApproveParams says yes to a request.
@@ -122,10 +180,10 @@ type ApproveParams struct {
 
 // Approval is what an approval did.
 type Approval struct {
-	RequestID string       `json:"requestId"`
-	Kind      pairing.Kind `json:"kind"`
-	Node      *Node        `json:"node,omitempty"`
-	DeviceID  string       `json:"deviceId,omitempty"`
+	RequestID string `json:"requestId"`
+	Kind      string `json:"kind"`
+	Node      *Node  `json:"node,omitempty"`
+	DeviceID  string `json:"deviceId,omitempty"`
 }
 
 // RejectParams says no to a request.
@@ -136,9 +194,9 @@ type RejectParams struct {
 
 // Rejection is what a rejection did.
 type Rejection struct {
-	RequestID string       `json:"requestId"`
-	Kind      pairing.Kind `json:"kind"`
-	NodeID    string       `json:"nodeId"`
+	RequestID string `json:"requestId"`
+	Kind      string `json:"kind"`
+	NodeID    string `json:"nodeId"`
 }
 
 // Unblocked counts the holds and dead tokens that were lifted.
@@ -156,20 +214,20 @@ type RenameParams struct {
 // GrantParams names rights to give or take. A pattern in Commands stands for
 // the node's present commands that match it.
 type GrantParams struct {
-	Node      string         `json:"node"`
-	Commands  []string       `json:"commands,omitempty"`
-	Scopes    pairing.Scopes `json:"scopes,omitempty"`
-	Plaintext bool           `json:"plaintext,omitzero"`
+	Node      string   `json:"node"`
+	Commands  []string `json:"commands,omitempty"`
+	Scopes    []string `json:"scopes,omitempty"`
+	Plaintext bool     `json:"plaintext,omitzero"`
 	// Literal takes no name for a pattern, since a node may call a command "*".
 	Literal bool `json:"literal,omitzero"`
 }
 
 // AddParams pairs a node that has not asked.
 type AddParams struct {
-	NodeID   string         `json:"nodeId"`
-	Name     string         `json:"name,omitempty"`
-	Commands []string       `json:"commands,omitempty"`
-	Scopes   pairing.Scopes `json:"scopes,omitempty"`
+	NodeID   string   `json:"nodeId"`
+	Name     string   `json:"name,omitempty"`
+	Commands []string `json:"commands,omitempty"`
+	Scopes   []string `json:"scopes,omitempty"`
 }
 
 // InviteParams approves in advance whichever node brings the join URL.

@@ -4,9 +4,6 @@ package api
 
 import (
 	"net/netip"
-
-	"github.com/nodegate/nodegate/frames"
-	"github.com/nodegate/nodegate/gateway/audit"
 )
 
 // Operation names an operation with params P and one result R.
@@ -23,7 +20,7 @@ const (
 	GetStatus    Operation[None, Status]               = "status"
 	GetActivity  Operation[None, Activity]             = "events.activity"
 	ListEvents   Operation[EventsParams, Events]       = "events.list"
-	FollowEvents Stream[EventsParams, audit.Event]     = "events.follow"
+	FollowEvents Stream[EventsParams, Event]           = "events.follow"
 	ListPending  Operation[None, Pending]              = "nodes.pending"
 	Approve      Operation[ApproveParams, Approval]    = "nodes.approve"
 	Reject       Operation[RejectParams, Rejection]    = "nodes.reject"
@@ -58,24 +55,9 @@ const (
 	Backup       Stream[None, Chunk]               = "backup"
 )
 
-// The error codes that the control plane has beyond those of package frames.
-const (
-	CodeDeviceNotTrusted frames.Code = "DEVICE_NOT_TRUSTED"
-	CodeDeviceRevoked    frames.Code = "DEVICE_REVOKED"
-	CodeTokenExpired     frames.Code = "TOKEN_EXPIRED"
-	CodeDuplicateID      frames.Code = "DUPLICATE_ID"
-	CodeTooLarge         frames.Code = "TOO_LARGE"
-	CodeAborted          frames.Code = "ABORTED"
-)
-
 // Chunk is a piece of a file.
 type Chunk struct {
 	Data []byte `json:"data"`
-}
-
-// Activity is the last hour, a minute at a time.
-type Activity struct {
-	Minutes []audit.Minute `json:"minutes"`
 }
 
 // Status is the gateway at a glance.
@@ -113,15 +95,4 @@ type WideArea struct {
 	// Servers are the gateway's tailnet addresses. Without any there is no Zone.
 	Servers []netip.Addr `json:"servers"`
 	Zone    string       `json:"zone,omitempty"`
-}
-
-// EventsParams selects the newest events.
-type EventsParams struct {
-	Node  string `json:"node,omitempty"`
-	Limit *int   `json:"limit,omitempty"` // 50 by default
-}
-
-// Events is a part of the audit trail, oldest first.
-type Events struct {
-	Events []audit.Event `json:"events"`
 }

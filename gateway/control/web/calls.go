@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -13,17 +12,18 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodegate/nodegate/frames"
-	"github.com/nodegate/nodegate/gateway/control"
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/fault"
 )
 
 const maxCalls = 64
 
 // clientFrame is any message of a client.
 type clientFrame struct {
-	Type string    `json:"type"`
-	ID   frames.ID `json:"id"`
+	Type string      `json:"type"`
+	ID   peerjson.ID `json:"id"`
 
 	SessionID string        `json:"sessionId"` // query, subscribe
 	Messages  []api.Message `json:"messages"`  // query
@@ -39,8 +39,8 @@ type clientFrame struct {
 
 // call is a query, subscription or request in flight.
 type call struct {
-	id     frames.ID
-	caller control.Caller
+	id     peerjson.ID
+	caller access.Principal
 	cancel context.CancelCauseFunc
 	// accepted lets the socket read on.
 	accepted func()
@@ -48,18 +48,14 @@ type call struct {
 
 var errCancelled = errors.New("cancelled")
 
-func invalid(format string, args ...any) *frames.Error {
-	return frames.Errorf(frames.CodeInvalidRequest, format, args...)
-}
-
 func (s *socket) dispatch(ctx context.Context, message []byte) {
 	var f clientFrame
-	var failure *frames.Error
-	switch err := frames.Unmarshal(message, &f); {
+	var failure *fault.Error
+	switch err := peerjson.Unmarshal(message, &f); {
 	case len(f.ID) > 256:
-		f.ID, failure = "", invalid("an id may have 256 bytes")
+		f.ID, failure = "", fault.Invalid("an id may have 256 bytes")
 	case err != nil:
-		failure = invalid("%v", err)
+		failure = fault.Invalid("%v", err)
 	case f.Type == "pong":
 	case f.Type == "ping":
 		_ = s.send(object{"type": "pong"}) // A failed write ends the socket.
@@ -68,14 +64,14 @@ func (s *socket) dispatch(ctx context.Context, message []byte) {
 	case f.Type == "cancel":
 		s.cancel(func(c *call) bool { return c.id == f.ID })
 	case f.Type == "query":
-		failure = s.start(ctx, f.ID, func(ctx context.Context, c *call) (any, *frames.Error) { return s.query(ctx, c, f) })
+		failure = s.start(ctx, f.ID, func(ctx context.Context, c *call) (any, *fault.Error) { return s.query(ctx, c, f) })
 	case f.Type == "subscribe":
 		f.Method, f.Params = string(api.Watch), encode(api.SessionParams{Key: f.SessionID})
 		fallthrough
 	case f.Type == "req":
-		failure = s.start(ctx, f.ID, func(ctx context.Context, c *call) (any, *frames.Error) { return s.request(ctx, c, f) })
+		failure = s.start(ctx, f.ID, func(ctx context.Context, c *call) (any, *fault.Error) { return s.request(ctx, c, f) })
 	default:
-		failure = invalid("there is no frame of type %.40q", f.Type)
+		failure = fault.Invalid("there is no frame of type %.40q", f.Type)
 	}
 	if failure != nil {
 		s.fail(f.ID, failure)
@@ -83,23 +79,24 @@ func (s *socket) dispatch(ctx context.Context, message []byte) {
 }
 
 func encode(params any) []byte {
-	text, _ := json.Marshal(params, frames.Lenient) // They were parsed from JSON.
+	text, _ := json.Marshal(params, peerjson.Lenient) // They were parsed from JSON.
 	return text
 }
 
 // renew takes a fresh token of the same device. If its rights differ, what was
 // begun under the old ones ends.
-func (s *socket) renew(f clientFrame) *frames.Error {
-	caller, refusal := s.control.Authenticate(f.Token, s.caller.DeviceID, s.origin)
+func (s *socket) renew(f clientFrame) *fault.Error {
+	caller, refusal := s.control.Authenticate(f.Token, s.caller.Token().DeviceID, s.origin)
 	if refusal != nil {
 		return refusal
 	}
-	if !slices.Equal(caller.Scopes, s.caller.Scopes) || !reflect.DeepEqual(caller.Allow, s.caller.Allow) {
+	if !s.caller.Renew(caller) {
 		s.cancel(func(*call) bool { return true })
+		s.caller = caller
 	}
-	s.caller = caller
-	s.expiry.Reset(time.Until(caller.Expires))
-	_ = s.send(object{"type": "res", "id": f.ID, "ok": true, "payload": object{"expiresAtMs": caller.Expires.UnixMilli()}})
+	expires := caller.Token().Expires
+	s.expiry.Reset(time.Until(expires))
+	_ = s.send(object{"type": "res", "id": f.ID, "ok": true, "payload": object{"expiresAtMs": expires.UnixMilli()}})
 	return nil
 }
 
@@ -115,7 +112,7 @@ func (s *socket) cancel(chosen func(*call) bool) {
 
 // start runs a call, and returns once that has been accepted, so that calls
 // take effect in order. Run returns the call's last frame, if it has one left.
-func (s *socket) start(ctx context.Context, id frames.ID, run func(context.Context, *call) (any, *frames.Error)) *frames.Error {
+func (s *socket) start(ctx context.Context, id peerjson.ID, run func(context.Context, *call) (any, *fault.Error)) *fault.Error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	accepted := make(chan struct{})
 	c := &call{id: id, caller: s.caller, cancel: cancel, accepted: sync.OnceFunc(func() { close(accepted) })}
@@ -130,7 +127,7 @@ func (s *socket) start(ctx context.Context, id frames.ID, run func(context.Conte
 		s.forget(c)
 		switch cause := context.Cause(ctx); {
 		case failure != nil && errors.Is(cause, errCancelled):
-			s.fail(id, frames.Errorf(api.CodeAborted, "cancelled"))
+			s.fail(id, fault.New(fault.CodeAborted, "cancelled"))
 		case cause != nil && !errors.Is(cause, errCancelled): // The socket says why it ends.
 		case failure != nil:
 			s.fail(id, failure)
@@ -142,16 +139,16 @@ func (s *socket) start(ctx context.Context, id frames.ID, run func(context.Conte
 	return nil
 }
 
-func (s *socket) open(c *call) *frames.Error {
+func (s *socket) open(c *call) *fault.Error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case c.id == "":
-		return invalid("the frame needs an id")
+		return fault.Invalid("the frame needs an id")
 	case s.calls[c.id] != nil:
-		return frames.Errorf(api.CodeDuplicateID, "a call with this id is in flight, and goes on")
+		return fault.New(fault.CodeDuplicateID, "a call with this id is in flight, and goes on")
 	case len(s.calls) >= maxCalls:
-		return frames.Errorf(frames.CodeUnavailable, "%d calls are in flight: wait for one to end", maxCalls)
+		return fault.Unavailable("%d calls are in flight: wait for one to end", maxCalls)
 	}
 	s.calls[c.id] = c
 	return nil
@@ -167,7 +164,7 @@ func (s *socket) forget(c *call) {
 }
 
 // request answers with one res, or for a stream with events and then a res.
-func (s *socket) request(ctx context.Context, c *call, f clientFrame) (last any, _ *frames.Error) {
+func (s *socket) request(ctx context.Context, c *call, f clientFrame) (last any, _ *fault.Error) {
 	streams := s.control.Streams(f.Method)
 	head := fmt.Appendf(nil, `{"type":"res","id":%s,"ok":true,"payload":`, encode(c.id))
 	if streams {
@@ -187,7 +184,7 @@ func (s *socket) request(ctx context.Context, c *call, f clientFrame) (last any,
 
 // query is chat.send in frames of its own. Only a cancel aborts the run: a
 // client that leaves does not end it for the others.
-func (s *socket) query(ctx context.Context, c *call, f clientFrame) (any, *frames.Error) {
+func (s *socket) query(ctx context.Context, c *call, f clientFrame) (any, *fault.Error) {
 	session := api.SessionParams{Key: f.SessionID}
 	var latest api.RunEvent
 	index, streams := 0, *cmp.Or(f.Options.Stream, new(true))
@@ -214,8 +211,8 @@ func (s *socket) query(ctx context.Context, c *call, f clientFrame) (any, *frame
 	case latest.State == "final":
 		return object{"type": "done", "id": c.id, "totalTokens": latest.TotalTokens}, nil
 	case latest.State == "aborted":
-		return nil, frames.Errorf(api.CodeAborted, "the run was aborted")
+		return nil, fault.New(fault.CodeAborted, "the run was aborted")
 	default:
-		return nil, frames.Errorf(frames.CodeUnavailable, "%s", latest.Error)
+		return nil, fault.Unavailable("%s", latest.Error)
 	}
 }

@@ -14,9 +14,11 @@ import (
 	"github.com/coder/websocket"
 	"github.com/tidwall/gjson"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/control"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/fault"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -40,21 +42,21 @@ type socket struct {
 	unheard atomic.Int32
 	running sync.WaitGroup
 
-	caller control.Caller // owned by the reading goroutine
+	caller access.Principal // owned by the reading goroutine
 
 	mu    sync.Mutex
-	calls map[frames.ID]*call
+	calls map[peerjson.ID]*call
 }
 
 func (s *server) serveSocket(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	if query.Get("deviceId") == "" {
-		control.Fail(w, frames.Errorf(frames.CodeUnauthorized, "the parameter deviceId is required"))
+		control.Fail(w, fault.New(fault.CodeUnauthorized, "the parameter deviceId is required"))
 		return
 	}
 	caller, refusal := s.Control.Authenticate(cmp.Or(bearer(r), query.Get("token")), query.Get("deviceId"), originOf(r))
 	// A browser cannot read the answer to an upgrade, and has something to do here.
-	if refusal != nil && refusal.Code != api.CodeDeviceNotTrusted {
+	if refusal != nil && refusal.Code != fault.CodeDeviceNotTrusted {
 		control.Fail(w, refusal)
 		return
 	}
@@ -63,7 +65,7 @@ func (s *server) serveSocket(w http.ResponseWriter, r *http.Request) {
 		return // Accept has answered.
 	}
 	conn.SetReadLimit(maxDiscard)
-	ws := &socket{control: s.Control, conn: conn, origin: originOf(r), caller: caller, calls: map[frames.ID]*call{}}
+	ws := &socket{control: s.Control, conn: conn, origin: originOf(r), caller: caller, calls: map[peerjson.ID]*call{}}
 	if refusal != nil {
 		ws.close(refusal)
 		return
@@ -73,7 +75,7 @@ func (s *server) serveSocket(w http.ResponseWriter, r *http.Request) {
 
 func (s *socket) serve(ctx context.Context) {
 	ctx, s.end = s.control.WhileTrusted(ctx, s.caller)
-	s.expiry = time.AfterFunc(time.Until(s.caller.Expires), func() { s.end(expired()) })
+	s.expiry = time.AfterFunc(time.Until(s.caller.Token().Expires), func() { s.end(access.TokenExpired()) })
 	defer s.expiry.Stop()
 	defer s.running.Wait()
 	s.running.Go(func() { s.end(s.read(ctx)) })
@@ -91,16 +93,16 @@ func (s *socket) serve(ctx context.Context) {
 		}
 	}
 	s.end(nil)
-	s.close(frames.AsError(context.Cause(ctx)))
+	s.close(fault.From(context.Cause(ctx)))
 }
 
 // close says why, unless the client does not take that within a second.
-func (s *socket) close(why *frames.Error) {
+func (s *socket) close(why *fault.Error) {
 	impatient := time.AfterFunc(time.Second, func() { _ = s.conn.CloseNow() })
 	defer impatient.Stop()
 	s.fail("", why)
 	status := websocket.StatusPolicyViolation
-	if why.Code == frames.CodeUnavailable {
+	if why.Code == fault.CodeUnavailable {
 		status = websocket.StatusGoingAway
 	}
 	_ = s.conn.Close(status, string(why.Code))
@@ -115,7 +117,7 @@ func (s *socket) read(ctx context.Context) error {
 		}
 		message, err := io.ReadAll(io.LimitReader(reader, maxMessage+1))
 		if err == nil && len(message) > maxMessage {
-			s.fail(frames.ID(gjson.GetBytes(message[:1<<10], "id").String()), frames.Errorf(api.CodeTooLarge, "a message may have 8 MiB"))
+			s.fail(peerjson.ID(gjson.GetBytes(message[:1<<10], "id").String()), fault.New(fault.CodeTooLarge, "a message may have 8 MiB"))
 			_, err = io.Copy(io.Discard, reader)
 		} else if err == nil && ctx.Err() == nil {
 			s.unheard.Store(0)
@@ -129,12 +131,12 @@ func (s *socket) read(ctx context.Context) error {
 
 type object = map[string]any
 
-func (s *socket) fail(id frames.ID, why *frames.Error) {
+func (s *socket) fail(id peerjson.ID, why *fault.Error) {
 	_ = s.send(struct { // A failed write ends the socket.
-		Type string    `json:"type"`
-		ID   frames.ID `json:"id,omitempty"`
-		*frames.Error
-	}{"error", id, why})
+		Type string      `json:"type"`
+		ID   peerjson.ID `json:"id,omitempty"`
+		*api.Error
+	}{"error", id, control.WireError(why)})
 }
 
 func (s *socket) send(frame any) error {

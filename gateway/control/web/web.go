@@ -15,10 +15,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodegate/nodegate/frames"
-	"github.com/nodegate/nodegate/gateway/bind"
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/access"
 	"github.com/nodegate/nodegate/gateway/control"
-	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/fault"
+	"github.com/nodegate/nodegate/gateway/ipaddr"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -72,9 +73,9 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	switch page, err := url.Parse(origin); {
 	case !s.ownHost(r):
-		control.Fail(w, frames.Errorf(frames.CodeForbidden, "the host %.100q is not this gateway's: add it to control.allowedHosts", r.Host))
+		control.Fail(w, fault.Forbidden("the host %.100q is not this gateway's: add it to control.allowedHosts", r.Host))
 	case origin != "" && !allowed && (err != nil || !strings.EqualFold(page.Host, r.Host)):
-		control.Fail(w, frames.Errorf(frames.CodeForbidden, "the origin %.100q is foreign: add it to control.allowedOrigins", origin))
+		control.Fail(w, fault.Forbidden("the origin %.100q is foreign: add it to control.allowedOrigins", origin))
 	case r.Method == http.MethodOptions:
 		w.WriteHeader(http.StatusNoContent)
 	default:
@@ -86,7 +87,7 @@ func (s *server) ownHost(r *http.Request) bool {
 	host := strings.ToLower(strings.TrimSuffix((&url.URL{Host: r.Host}).Hostname(), "."))
 	if addr, err := netip.ParseAddr(host); err == nil {
 		local, _ := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
-		if addr.IsLoopback() || local != nil && addr.WithZone("") == bind.AddrOf(local) {
+		if addr.IsLoopback() || local != nil && addr.WithZone("") == ipaddr.Of(local) {
 			return true
 		}
 	}
@@ -108,8 +109,6 @@ func originOf(r *http.Request) pairing.Origin {
 	return pairing.Origin{Addr: remote.Addr().Unmap().WithZone(""), TLS: r.TLS != nil}
 }
 
-func expired() error { return frames.Errorf(api.CodeTokenExpired, "the token has expired") }
-
 func (s *server) serveOperation(w http.ResponseWriter, r *http.Request) {
 	caller, refusal := s.Control.Authenticate(bearer(r), r.URL.Query().Get("deviceId"), originOf(r))
 	if refusal != nil {
@@ -118,7 +117,7 @@ func (s *server) serveOperation(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, end := s.Control.WhileTrusted(r.Context(), caller)
 	defer end(nil)
-	ctx, cancel := context.WithDeadlineCause(ctx, caller.Expires, expired())
+	ctx, cancel := context.WithDeadlineCause(ctx, caller.Token().Expires, access.TokenExpired())
 	defer cancel()
 	s.Control.ServeAs(caller, w, r.WithContext(ctx))
 }
@@ -126,8 +125,8 @@ func (s *server) serveOperation(w http.ResponseWriter, r *http.Request) {
 // serveMetrics wants a token with the scope read, except on loopback.
 func (s *server) serveMetrics(w http.ResponseWriter, r *http.Request) {
 	if origin := originOf(r); !origin.Addr.IsLoopback() {
-		if caller, refusal := s.Control.Authenticate(bearer(r), "", origin); refusal != nil || !caller.Scopes.Has(pairing.ScopeRead) {
-			control.Fail(w, cmp.Or(refusal, frames.Errorf(frames.CodeForbidden, "the metrics need the scope read")))
+		if caller, refusal := s.Control.Authenticate(bearer(r), "", origin); refusal != nil || !caller.Has(pairing.ScopeRead) {
+			control.Fail(w, cmp.Or(refusal, fault.Forbidden("the metrics need the scope read")))
 			return
 		}
 	}
@@ -140,10 +139,10 @@ func (s *server) serveSignIn(w http.ResponseWriter, r *http.Request) {
 		DeviceID string `json:"deviceId"`
 	}
 	body, err := io.ReadAll(io.LimitReader(r.Body, 1<<10))
-	if err = cmp.Or(err, frames.Unmarshal(body, &params)); err != nil {
-		control.Fail(w, frames.Errorf(frames.CodeInvalidRequest, "%v", err))
+	if err = cmp.Or(err, peerjson.Unmarshal(body, &params)); err != nil {
+		control.Fail(w, fault.Invalid("%v", err))
 	} else if token, err := s.Control.SignIn(r.Context(), params.Secret, params.DeviceID); err != nil {
-		control.Fail(w, frames.AsError(err))
+		control.Fail(w, fault.From(err))
 	} else {
 		control.Succeed(w, token)
 	}

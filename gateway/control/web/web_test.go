@@ -158,7 +158,7 @@ func TestDeviceIsTrustedOnceAndStreams(t *testing.T) {
 	Contains(t, dial(g, token).expectEnd("DEVICE_NOT_TRUSTED"), "nodegate devices trust web")
 	dial(g, token).expectEnd("DEVICE_NOT_TRUSTED")
 	request := g.Approve()
-	Equal(t, "the request", []any{request.Kind, request.DeviceID}, []any{pairing.KindDevice, "web"})
+	Equal(t, "the request", []any{request.Kind, request.DeviceID}, []any{api.KindDevice, "web"})
 	g.Restart()
 
 	c, _ := upgrade(g, "", websocket.DialOptions{HTTPHeader: http.Header{"Authorization": {"Bearer " + token}}})

@@ -1,4 +1,5 @@
-package commands
+// Package media checks, scales and saves the photos and videos that nodes send.
+package media
 
 import (
 	"bytes"
@@ -19,11 +20,14 @@ import (
 	_ "golang.org/x/image/webp" // Imaging brings the other formats.
 	"tailscale.com/atomicfile"
 
-	"github.com/nodegate/nodegate/frames"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/commands"
 )
 
-// Media is a photo or a video whose bytes are what they claim to be.
-type Media struct {
+// File is a photo or a video whose bytes are what they claim to be.
+type File struct {
 	Data []byte
 	// MimeType and Extension come from the bytes, never from the node.
 	MimeType  string
@@ -38,51 +42,55 @@ var formats = map[string][]string{
 	"image/jpeg": {"jpg", "jpeg"}, "image/png": {"png"}, "image/gif": {"gif"}, "image/webp": {"webp"}, "video/mp4": {"mp4"},
 }
 
-// Sniff returns data as Media, if it is an image or a video.
-func Sniff(data []byte) (Media, bool) {
+// Sniff returns data as File, if it is an image or a video.
+func Sniff(data []byte) (File, bool) {
 	mimeType := http.DetectContentType(data)
 	if len(data) > 8 && string(data[4:8]) == "ftyp" && !bytes.HasPrefix(data[8:], []byte("hei")) { // Phones use brands that the library does not know.
 		mimeType = "video/mp4"
 	}
 	if names := formats[mimeType]; names != nil {
-		return Media{Data: data, MimeType: mimeType, Extension: names[0]}, true
+		return File{Data: data, MimeType: mimeType, Extension: names[0]}, true
 	}
-	return Media{MimeType: mimeType}, false
+	return File{MimeType: mimeType}, false
 }
 
 // Kind returns Image or Video.
-func (m Media) Kind() Result {
+func (m File) Kind() commands.Result {
 	kind, _, _ := strings.Cut(m.MimeType, "/")
-	return Result(kind)
+	return commands.Result(kind)
 }
 
-// TakeMedia returns the image or video in a command's result. It decodes in
+// Take returns the image or video in a command's result. It decodes in
 // place, so payload is of no use afterwards.
-func TakeMedia(payload []byte, want Result) (Media, error) {
+func Take(payload []byte, want commands.Result) (File, error) {
 	var result struct {
-		Format  string         `json:"format"`
-		Base64  frames.Payload `json:"base64"`
-		Details map[string]any `json:",inline"`
+		Format  string            `json:"format"`
+		Base64  peerjson.Borrowed `json:"base64"`
+		Details map[string]any    `json:",inline"`
 	}
-	if err := frames.Unmarshal(payload, &result); err != nil {
-		return Media{}, fmt.Errorf("the node's result is no %s: %w", want, err)
+	if err := peerjson.Unmarshal(payload, &result); err != nil {
+		return File{}, fmt.Errorf("the node's result is no %s: %w", want, err)
 	}
-	data, err := decodeInPlace(result.Base64.Take())
-	switch media, _ := Sniff(data); {
+	var text []byte
+	if jsontext.Value(result.Base64).Kind() == '"' {
+		text = bytes.TrimSpace(peerjson.UnquoteInPlace(result.Base64))
+	}
+	data, err := decodeInPlace(text)
+	switch file, _ := Sniff(data); {
 	case err != nil:
-		return Media{}, fmt.Errorf("the node's %s is broken or cut off: %w", want, err)
+		return File{}, fmt.Errorf("the node's %s is broken or cut off: %w", want, err)
 	case len(data) == 0:
-		return Media{}, fmt.Errorf("the node's result has no %s in \"base64\"", want)
-	case media.MimeType == "image/jpeg" && !bytes.Contains(data, []byte{0xFF, 0xD9}) && isPicture(data),
-		media.MimeType == "image/png" && !bytes.Contains(data, []byte("IEND")) && isPicture(data):
-		return Media{}, errors.New("the node's image is cut off")
-	case media.Data == nil || media.Kind() != want:
-		return Media{}, fmt.Errorf("the node sent %s, which is no %s that is accepted", media.MimeType, want)
-	case result.Format != "" && !slices.Contains(formats[media.MimeType], strings.ToLower(result.Format)):
-		return Media{}, fmt.Errorf("the node says that its %s has the format %.40q, but it is %s", want, result.Format, media.MimeType)
+		return File{}, fmt.Errorf("the node's result has no %s in \"base64\"", want)
+	case file.MimeType == "image/jpeg" && !bytes.Contains(data, []byte{0xFF, 0xD9}) && isPicture(data),
+		file.MimeType == "image/png" && !bytes.Contains(data, []byte("IEND")) && isPicture(data):
+		return File{}, errors.New("the node's image is cut off")
+	case file.Data == nil || file.Kind() != want:
+		return File{}, fmt.Errorf("the node sent %s, which is no %s that is accepted", file.MimeType, want)
+	case result.Format != "" && !slices.Contains(formats[file.MimeType], strings.ToLower(result.Format)):
+		return File{}, fmt.Errorf("the node says that its %s has the format %.40q, but it is %s", want, result.Format, file.MimeType)
 	default:
-		media.Details = maps.Collect(maps.All(result.Details))
-		return media, nil
+		file.Details = maps.Collect(maps.All(result.Details))
+		return file, nil
 	}
 }
 
@@ -110,7 +118,7 @@ func decodeInPlace(text []byte) ([]byte, error) {
 // Save writes the media whole or not at all, and returns its path. If out is a
 // folder, or empty for the temporary one, the file gets a new name that begins
 // with what it is.
-func (m Media) Save(out, what string) (string, error) {
+func (m File) Save(out, what string) (string, error) {
 	out = cmp.Or(out, os.TempDir())
 	if info, err := os.Stat(out); err == nil && info.IsDir() {
 		out = filepath.Join(out, fmt.Sprintf("nodegate-%s-%s.%s", strings.ReplaceAll(what, ".", "-"), uuid.NewString(), m.Extension))
@@ -122,7 +130,7 @@ func (m Media) Save(out, what string) (string, error) {
 }
 
 // Fit returns an image that is within both limits: itself, or a smaller JPEG.
-func (m Media) Fit(maxSide, maxBytes int) (Media, error) {
+func (m File) Fit(maxSide, maxBytes int) (File, error) {
 	size, _, err := image.DecodeConfig(bytes.NewReader(m.Data))
 	if len(m.Data) <= maxBytes && (err != nil || max(size.Width, size.Height) <= maxSide) {
 		return m, nil // Others may read what we cannot.

@@ -1,4 +1,6 @@
-package frames
+// Package peerjson reads JSON as leniently as peers write it, within a bound on
+// its depth, and writes JSON that every peer can read.
+package peerjson
 
 import (
 	"bytes"
@@ -26,20 +28,20 @@ var Lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.Allo
 // Unmarshal parses JSON from a peer, leniently and at most MaxDepth deep. Its
 // error names the place and the cause in JSON's terms, not Go's.
 func Unmarshal(text []byte, into any, options ...json.Options) error {
-	if err := checkDepth(text); err != nil {
+	if err := CheckDepth(text); err != nil {
 		return err
 	}
 	if len(options) == 0 {
-		return explain(json.Unmarshal(text, into, Lenient))
+		return Explain(json.Unmarshal(text, into, Lenient))
 	}
-	return explain(json.Unmarshal(text, into, Lenient, json.JoinOptions(options...)))
+	return Explain(json.Unmarshal(text, into, Lenient, json.JoinOptions(options...)))
 }
 
 // Validate reports why text is not one JSON value of at most MaxDepth.
-func Validate(text []byte) error { return Unmarshal(text, new(borrowed)) }
+func Validate(text []byte) error { return Unmarshal(text, new(Borrowed)) }
 
-// checkDepth leaves syntax errors to the parse that follows it.
-func checkDepth(text []byte) error {
+// CheckDepth returns ErrTooDeep or nil. It leaves syntax errors to the parse that follows it.
+func CheckDepth(text []byte) error {
 	if len(text) <= MaxDepth || brackets(text) <= MaxDepth {
 		return nil
 	}
@@ -55,13 +57,14 @@ func checkDepth(text []byte) error {
 // brackets counts in pieces: bytes.Count cannot be preempted, so a collection
 // that met it on a whole video would stall every connection.
 func brackets(text []byte) (count int) {
-	for piece := range slices.Chunk(text, SharedBufferSize) {
+	for piece := range slices.Chunk(text, pieceSize) {
 		count += bytes.Count(piece, []byte("{")) + bytes.Count(piece, []byte("["))
 	}
 	return count
 }
 
-func explain(err error) error {
+// Explain rewords an error of the JSON library in terms of JSON, not of Go.
+func Explain(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -101,13 +104,14 @@ func jsonKind(t reflect.Type) string {
 	}
 }
 
-// borrowed is a JSON value that still lies in the decoder's input. That is
+// Borrowed is a JSON value that still lies in the decoder's input. That is
 // sound because json.Unmarshal parses its argument in place.
-type borrowed []byte
+type Borrowed []byte
 
-func (b *borrowed) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+// UnmarshalJSONFrom takes the next value. Null becomes nil.
+func (b *Borrowed) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	value, err := decoder.ReadValue()
-	if *b = borrowed(value); value.Kind() == 'n' {
+	if *b = Borrowed(value); value.Kind() == 'n' {
 		*b = nil
 	}
 	return err

@@ -1,14 +1,13 @@
-package chat
+// Package transcript is the stored side of chat: sessions, their keys, and the
+// Store that keeps their messages.
+package transcript
 
 import (
-	"fmt"
-	"slices"
+	"strings"
+	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/nodegate/nodegate/frames"
-	"github.com/nodegate/nodegate/gateway/agent"
+	"github.com/google/uuid"
 )
 
 // Session is a conversation, in the shape that phones read. Its JSON is a
@@ -82,9 +81,13 @@ type Tx interface {
 	Session(key string) (*Session, error)
 	Save(*Session) error
 	Remove(key string) error
-	// LabelHolder returns the key of the session that has a label, or "".
-	LabelHolder(label string) (string, error)
+	// Labelled returns the sessions that have a label.
+	Labelled(label string) ([]Session, error)
+	// PrivateTo returns the sessions whose Owner is a node's id.
+	PrivateTo(nodeID string) ([]Session, error)
 	CreatedBy(nodeID string) (int, error)
+	// ChangeCreator counts one id's sessions against another, or against nobody.
+	ChangeCreator(from, to string) error
 
 	// LastTurn is 0 for an empty transcript.
 	LastTurn(sessionID string) (int64, error)
@@ -98,35 +101,13 @@ type Tx interface {
 	EndRun(OpenRun) error
 }
 
-// briefAbove is the size from which a message gets a Brief.
-const briefAbove = 64 << 10
-
-// NewEntry encodes a message.
-func NewEntry(turn int64, message agent.Message) Entry {
-	body, _ := json.Marshal(message, frames.Lenient) // Its only raw JSON has been parsed before.
-	entry := Entry{Turn: turn, Body: body, Size: frames.PayloadOf(body).Size()}
-	if entry.Size <= briefAbove {
-		return entry
+// NewSession returns a session that has no transcript yet.
+func NewSession(key string) *Session {
+	s := &Session{Key: key, ID: uuid.NewString(), Kind: "direct", UpdatedAt: time.Now().UnixMilli()}
+	if key == "global" || key == "unknown" {
+		s.Kind = key
+	} else if strings.Contains(key, ":group:") {
+		s.Kind = "group"
 	}
-	message.Content = slices.Clone(message.Content[:min(len(message.Content), 16)])
-	for i, part := range message.Content {
-		part.Content, part.Thinking = "", ""
-		if len(part.Arguments) > briefAbove/16 {
-			part.Arguments = jsontext.Value("{}")
-		}
-		if short := fmt.Sprintf("%.*s", briefAbove/len(message.Content), part.Text); short != part.Text {
-			part.Text = short + "…"
-		}
-		message.Content[i] = part
-	}
-	entry.Brief, _ = json.Marshal(message, frames.Lenient)
-	return entry
-}
-
-func appendMessages(tx Tx, sessionID string, turn int64, messages ...agent.Message) error {
-	var entries []Entry
-	for _, message := range messages {
-		entries = append(entries, NewEntry(turn, message))
-	}
-	return tx.Append(sessionID, entries...)
+	return s
 }

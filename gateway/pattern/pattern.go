@@ -1,4 +1,6 @@
-package commands
+// Package pattern matches names, and commands on nodes, against what the
+// operator has written.
+package pattern
 
 import (
 	"fmt"
@@ -8,12 +10,12 @@ import (
 	"github.com/tidwall/match"
 )
 
-// Patterns select names. In a pattern, * stands for any text and ? for any
+// Globs select names. In a pattern, * stands for any text and ? for any
 // one character.
-type Patterns []string
+type Globs []string
 
 // Match returns the first pattern that matches name.
-func (p Patterns) Match(name string) (pattern string, ok bool) {
+func (p Globs) Match(name string) (pattern string, ok bool) {
 	i := slices.IndexFunc(p, func(pattern string) bool { return match.Match(name, pattern) })
 	if i < 0 {
 		return "", false
@@ -22,7 +24,7 @@ func (p Patterns) Match(name string) (pattern string, ok bool) {
 }
 
 // Matches reports whether any pattern matches name.
-func (p Patterns) Matches(name string) bool {
+func (p Globs) Matches(name string) bool {
 	_, ok := p.Match(name)
 	return ok
 }
@@ -47,13 +49,23 @@ func (r Rules) Check() error {
 	return nil
 }
 
-// Allow reports whether a pattern covers a command on a node.
-func (r Rules) Allow(nodeID, alias string, self bool, command string) bool {
+// Cover reports whether a pattern covers a command on a node. Names reports
+// whether the node part of a pattern, other than *, means that node.
+func (r Rules) Cover(names func(string) bool, command string) bool {
 	return slices.ContainsFunc(r, func(rule string) bool {
-		node, pattern := splitRule(rule)
-		named := node != "" && node != Self && (node == "*" || node == nodeID || node == alias)
-		return (named || node == Self && self) && match.Match(command, pattern)
+		node, glob := splitRule(rule)
+		return match.Match(command, glob) && (node == "*" || node != "" && names(node))
 	})
+}
+
+// Nodes returns the ids and names that the patterns spell out.
+func (r Rules) Nodes() (names []string) {
+	for _, rule := range r {
+		if node, _ := splitRule(rule); node != "*" && node != Self && !slices.Contains(names, node) {
+			names = append(names, node)
+		}
+	}
+	return names
 }
 
 // splitRule cuts at the last colon, since an id may be a MAC address.
