@@ -26,7 +26,10 @@ stdin, and its stdout is the result.`,
 	flags.StringVar(&options.DisplayName, "display-name", "", "the node's `name` (default the host name)")
 	flags.StringVar(&options.Token, "token", "", "a `token` from \"nodes add\" (or set "+nodehost.TokenVariable+")")
 	flags.StringVar(&options.Fingerprint, "tls-fingerprint", "", "accept only the certificate with this `SHA-256`")
-	flags.StringArrayVar(&options.AllowRun, "allow-run", nil, "let system.run start the programs of this `pattern`: a name, a path, or * for all; may be repeated")
+	flags.StringArrayVar(&options.AllowRun, "allow-run", nil,
+		"let system.run start the programs of this `pattern`: a name, a path, or * for all; may be repeated")
+	flags.StringArrayVar(&options.AllowEnv, "allow-env", nil,
+		"let system.run set the variables of this `pattern`, beyond the locale, TZ and TERM; may be repeated")
 	flags.StringVar(&options.TakeOver, "take-over", "", "continue as the node of this node.json or clawgo.json `file`")
 	flags.BoolVar(&options.Plaintext, "plaintext", false, "connect without TLS")
 	flags.BoolVar(&options.Forget, "forget", false, "drop the remembered gateway, token and pin, and pair anew")
@@ -36,7 +39,9 @@ stdin, and its stdout is the result.`,
 		if err != nil {
 			return err
 		}
-		options.Home, options.Address, options.Token = c.home, cmp.Or(args...), cmp.Or(options.Token, os.Getenv(nodehost.TokenVariable))
+		options.Home = c.home
+		options.Address = cmp.Or(args...)
+		options.Token = cmp.Or(options.Token, os.Getenv(nodehost.TokenVariable))
 		options.Choose = func(found []nodehost.Found) (nodehost.Found, error) { return c.chooseGateway(cmd.Context(), found) }
 		return nodehost.Run(cmd.Context(), options, log)
 	}

@@ -49,6 +49,9 @@ type Options struct {
 	// AllowRun are the programs that system.run may start. It is never remembered,
 	// and nothing that a gateway sends can change it.
 	AllowRun []string
+	// AllowEnv are patterns of the variables that a caller of system.run may set,
+	// beyond the locale, TZ and TERM. Like AllowRun, it is never remembered.
+	AllowEnv []string
 	// Choose picks one of several gateways that were discovered.
 	Choose func([]Found) (Found, error)
 
@@ -56,14 +59,15 @@ type Options struct {
 }
 
 type host struct {
-	log      *zap.Logger
-	started  time.Time
-	dir      string
-	allowRun []string
-	identity identity
-	builtIn  map[string]func(context.Context, []byte) ([]byte, error)
-	node     *client.Node
-	lastSaid string // of the connection
+	log       *zap.Logger
+	started   time.Time
+	dir       string
+	allowRun  []string
+	envPolicy envPolicy
+	identity  identity
+	builtIn   map[string]func(context.Context, []byte) ([]byte, error)
+	node      *client.Node
+	lastSaid  string // of the connection
 }
 
 // Run is a node until ctx ends.
@@ -72,6 +76,10 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 		if _, err := filepath.Match(pattern, ""); err != nil {
 			return fmt.Errorf("--allow-run %q: %w", pattern, err)
 		}
+	}
+	policy, err := newEnvPolicy(options, runtime.GOOS)
+	if err != nil {
+		return err
 	}
 	var join discovery.JoinURL
 	if discovery.IsJoinURL(options.Address) {
@@ -98,7 +106,7 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 			return err
 		}
 	}
-	h := &host{log: log, started: time.Now(), dir: options.Home.Path("commands"), allowRun: options.AllowRun}
+	h := &host{log: log, started: time.Now(), dir: options.Home.Path("commands"), allowRun: options.AllowRun, envPolicy: policy}
 	if h.identity, err = stored.apply(options); err != nil {
 		return err
 	}

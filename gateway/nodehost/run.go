@@ -21,7 +21,6 @@ import (
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/frames/peerjson"
-	"github.com/nodegate/nodegate/gateway/pattern"
 	"github.com/nodegate/nodegate/gateway/process"
 )
 
@@ -29,13 +28,6 @@ const (
 	maxRunOutput   = 200_000
 	maxEventOutput = 20_000
 )
-
-// unsafeVariables would make an allowed program load or run other code.
-var unsafeVariables = pattern.Globs{
-	"PATH", "PATHEXT", "COMSPEC", "HOME", "SHELL", "IFS", "ENV", "PS4", "CDPATH", "ZDOTDIR", "SHELLOPTS", "BASH*", "LD_*", "DYLD_*",
-	"GCONV_PATH", "GLIBC_TUNABLES", "LOCPATH", "NLSPATH", "OPENSSL_*", "XDG_CONFIG_*", "NODE_*", "PYTHON*", "PERL*", "RUBY*", "LUA_*",
-	"*JAVA*_OPTIONS", "GIT_*", "LESS*", "*PAGER", "EDITOR", "VISUAL", "*_ASKPASS", "TAR_OPTIONS", "*=*",
-}
 
 type runParams struct {
 	Command    []string          `json:"command"`
@@ -56,25 +48,40 @@ type runResult struct {
 
 func (h *host) run(ctx context.Context, text []byte) ([]byte, error) {
 	var params runParams
-	if err := peerjson.Unmarshal(text, &params); err != nil || len(params.Command) == 0 {
-		return nil, frames.Errorf(frames.CodeInvalidRequest, "INVALID_REQUEST: %v", cmp.Or(err, errors.New("command required")))
+	if err := peerjson.Unmarshal(text, &params); err != nil {
+		return nil, frames.Errorf(frames.CodeInvalidRequest, "INVALID_REQUEST: %v", err)
 	}
-	emit := func(event string, more map[string]any) {
-		payload := map[string]any{"host": "node", "sessionKey": cmp.Or(params.SessionKey, "node"), "command": shellescape.QuoteCommand(params.Command)}
-		maps.Copy(payload, more)
-		_ = h.node.Emit(event, peerjson.MustMarshal(payload)) // Then the result is lost too.
+	if len(params.Command) == 0 {
+		return nil, frames.Errorf(frames.CodeInvalidRequest, "INVALID_REQUEST: command required")
 	}
 	runID := uuid.NewString()
+	emit := func(event string, more map[string]any) {
+		payload := map[string]any{
+			"host":       "node",
+			"runId":      runID,
+			"sessionKey": cmp.Or(params.SessionKey, "node"),
+			"command":    shellescape.QuoteCommand(params.Command),
+		}
+		maps.Copy(payload, more)
+		_ = h.node.Emit(event, peerjson.MustMarshal(payload)) // It fails only if the connection has ended, which Run reports.
+	}
 	program, reason, err := h.allowed(params.Command[0], params.Dir)
 	if err != nil {
-		emit("exec.denied", map[string]any{"runId": runID, "reason": reason})
+		emit("exec.denied", map[string]any{"reason": reason})
 		return nil, err
 	}
-	emit("exec.started", map[string]any{"runId": runID})
+	if err := h.envPolicy.check(params.Env); err != nil {
+		emit("exec.denied", map[string]any{"reason": "env-not-allowed"})
+		return nil, err
+	}
+	emit("exec.started", nil)
 	result := execute(ctx, program, params)
 	output := strings.TrimSpace(result.Stdout + "\n" + result.Stderr + *cmp.Or(result.Error, new(string)))
 	emit("exec.finished", map[string]any{
-		"runId": runID, "exitCode": result.ExitCode, "timedOut": result.TimedOut, "success": result.Success, "output": output[max(0, len(output)-maxEventOutput):],
+		"exitCode": result.ExitCode,
+		"timedOut": result.TimedOut,
+		"success":  result.Success,
+		"output":   output[max(0, len(output)-maxEventOutput):],
 	})
 	return json.Marshal(result, peerjson.Lenient)
 }
@@ -115,9 +122,7 @@ func execute(ctx context.Context, program string, params runParams) runResult {
 	cmd := process.Command(ctx, program, params.Command[1:]...)
 	cmd.Dir, cmd.Env = params.Dir, childEnvironment()
 	for name, value := range params.Env {
-		if !unsafeVariables.Matches(strings.ToUpper(name)) {
-			cmd.Env = append(cmd.Env, name+"="+value)
-		}
+		cmd.Env = append(cmd.Env, name+"="+value)
 	}
 	output := &outputCap{room: maxRunOutput}
 	stdout, stderr := &cappedBuffer{outputCap: output}, &cappedBuffer{outputCap: output}
@@ -128,9 +133,12 @@ func execute(ctx context.Context, program string, params runParams) runResult {
 	if output.exceeded {
 		result.Stderr += "... (truncated)"
 	}
-	if cmd.ProcessState != nil && cmd.ProcessState.Exited() {
+	switch {
+	case cmd.ProcessState != nil && cmd.ProcessState.Exited():
 		result.ExitCode = new(cmd.ProcessState.ExitCode())
-	} else if result.TimedOut = errors.Is(ctx.Err(), context.DeadlineExceeded); !result.TimedOut {
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		result.TimedOut = true
+	default:
 		result.Error = new(fmt.Sprint(err))
 	}
 	return result
