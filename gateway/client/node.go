@@ -5,6 +5,7 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"math/rand/v2"
 	"slices"
@@ -40,6 +41,10 @@ type Credentials struct {
 type Handler func(ctx context.Context, command string, params []byte) (result []byte, err error)
 
 // Config describes a node. Only Declaration.NodeID and Address are required.
+//
+// Locate, Save, OnEvent and OnState are called in order and one at a time, on
+// the goroutine of Run. Each may use Call, Emit and Declare. Call and Emit
+// return ErrOffline before the Online state and once the connection has ended.
 type Config struct {
 	Declaration frames.Declaration
 	Credentials
@@ -52,8 +57,11 @@ type Config struct {
 	Locate func(context.Context, Credentials) iter.Seq[string]
 
 	// Save gets the Credentials whenever they have worked. If it fails, Run does.
-	Save    func(Credentials) error
-	Handle  Handler
+	Save   func(Credentials) error
+	Handle Handler
+	// OnEvent gets the gateway's events, and may keep the payload. While a callback
+	// runs they wait, up to 16 MiB; then the connection ends with ErrSlowCallback.
+	// Those that wait are delivered before the Offline state, unless Run's ctx ends.
 	OnEvent func(name string, payload []byte)
 	OnState func(State)
 }
@@ -96,14 +104,15 @@ type permanent struct{ error }
 func (p permanent) Unwrap() error { return p.error }
 
 // Run keeps the node connected, and returns nil once ctx has ended and every
-// Handler has returned. It fails only where trying again is of no use: a refused
-// invite, a wrong certificate before pairing, or a failed Save.
+// Handler and callback has returned. It fails only where trying again is of no
+// use: a refused invite, a wrong certificate before pairing, or a failed Save.
 func (n *Node) Run(ctx context.Context) error {
 	for retry := firstRetry; ; retry = min(2*retry, lastRetry) {
 		s, err := n.connect(ctx)
 		if err == nil {
 			began := time.Now()
-			if err = n.serve(ctx, s); s.welcomed && time.Since(began) > lastRetry {
+			err = n.serve(ctx, s)
+			if s.welcomed && time.Since(began) > lastRetry {
 				retry = firstRetry
 			}
 		}
@@ -155,10 +164,12 @@ func (n *Node) report(state State) {
 }
 
 func (n *Node) save(credentials Credentials) error {
-	if n.config.Credentials = credentials; n.config.Save != nil {
-		if err := n.config.Save(credentials); err != nil {
-			return permanent{err}
-		}
+	n.config.Credentials = credentials
+	if n.config.Save == nil {
+		return nil
+	}
+	if err := n.config.Save(credentials); err != nil {
+		return permanent{err}
 	}
 	return nil
 }
@@ -172,9 +183,27 @@ func (n *Node) Declare(declaration frames.Declaration) {
 	s := n.session
 	n.mu.Unlock()
 	if s != nil {
-		_ = s.send(&frames.Frame{Type: frames.TypeHello, Declaration: declaration, Token: s.token}) // Or the next connection says it.
+		n.sendDeclaration(s)
 	}
 }
+
+// sendDeclaration says hello again if the declaration has changed. A gateway
+// answers each hello with an event, so a Declare in OnEvent would otherwise loop.
+func (n *Node) sendDeclaration(s *session) {
+	s.declaring.Lock()
+	defer s.declaring.Unlock()
+	declaration, _ := n.current()
+	text := snapshot(declaration)
+	if text == s.declared {
+		return
+	}
+	s.declared = text
+	_ = s.send(hello(declaration, s.token)) // If this fails, the next connection says it.
+}
+
+// snapshot returns a text that is the same for equal declarations. Unlike a copy
+// of the struct, it shares no slice or map that the caller may change later.
+func snapshot(declaration frames.Declaration) string { return fmt.Sprintf("%#v", declaration) }
 
 func (n *Node) current() (frames.Declaration, *session) {
 	n.mu.Lock()

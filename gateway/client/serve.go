@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -15,30 +14,52 @@ import (
 	"github.com/nodegate/nodegate/frames"
 )
 
-// serve takes a connection through the handshake and serves it to its end.
+// serve takes a connection through the handshake and serves it to its end. The
+// callbacks run on the calling goroutine while another one reads, so that a
+// callback can wait for an answer.
 func (n *Node) serve(ctx context.Context, s *session) error {
 	var running sync.WaitGroup
-	ctx, cancel := context.WithCancel(ctx)
-	defer func() {
-		n.setSession(nil)
-		close(s.done)
-		cancel()
-		running.Wait()
-	}()
+	defer running.Wait()
+	connected, disconnect := context.WithCancel(ctx)
+	defer disconnect()
 	running.Go(func() {
-		<-ctx.Done()
+		<-connected.Done()
 		_ = s.Close()
 	})
 
 	lines := frames.NewReader(s, frames.MaxLine(frames.MaxLineToNode+1))
-	declared, err := n.handshake(s, lines)
+	online, err := n.handshake(s, lines)
 	if err != nil {
 		return err
 	}
-	running.Go(func() { s.keepAlive(ctx) })
-	if now, _ := n.current(); !reflect.DeepEqual(now, declared) {
-		n.Declare(now)
+	n.setSession(s)
+	events := newEventQueue()
+	ended := make(chan error, 1)
+	running.Go(func() {
+		ended <- n.readFrames(connected, s, lines, events, &running)
+		n.setSession(nil)
+		close(s.done)
+		disconnect()
+		events.close()
+	})
+	running.Go(func() { s.keepAlive(connected) })
+	n.sendDeclaration(s) // Declare may have been called during the handshake.
+
+	n.report(online)
+	for {
+		e, ok := events.pop()
+		if !ok {
+			return <-ended
+		}
+		if ctx.Err() == nil {
+			n.config.OnEvent(e.name, e.payload)
+		}
 	}
+}
+
+// readFrames returns why the connection must end. It never waits for a callback,
+// a Handler or a write: it queues events, and starts the rest in running.
+func (n *Node) readFrames(ctx context.Context, s *session, lines *frames.Reader, events *eventQueue, running *sync.WaitGroup) error {
 	for {
 		f, err := s.next(lines, silenceTime)
 		if err != nil {
@@ -53,8 +74,11 @@ func (n *Node) serve(ctx context.Context, s *session) error {
 		case frames.TypeResponse:
 			s.answered(f)
 		case frames.TypeEvent:
-			if n.config.OnEvent != nil {
-				n.config.OnEvent(f.Event, f.Payload.Take())
+			if n.config.OnEvent == nil {
+				continue
+			}
+			if err := events.push(event{f.Event, f.Payload.Take()}); err != nil {
+				return err
 			}
 		case frames.TypeError:
 			return refusal(f)
@@ -68,53 +92,77 @@ func (n *Node) setSession(s *session) {
 	n.session = s
 }
 
-// handshake returns what it declared. A refused token is kept until a new one
+// handshake returns the Online state. A refused token is kept until a new one
 // arrives, since the gateway may only have lost its state for a while.
-func (n *Node) handshake(s *session, lines *frames.Reader) (frames.Declaration, error) {
+func (n *Node) handshake(s *session, lines *frames.Reader) (State, error) {
 	declaration, _ := n.current()
 	credentials := n.config.Credentials
-	credentials.Address, credentials.Fingerprint = s.address, cmp.Or(s.fingerprint, credentials.Fingerprint)
-	state := State{Address: s.address, Fingerprint: s.fingerprint}
+	credentials.Address = s.address
+	credentials.Fingerprint = cmp.Or(s.fingerprint, credentials.Fingerprint)
 
-	asked, wait := false, silenceTime
-	ask := func() error {
-		if asked, wait = true, approvalTime; n.config.Invite == "" {
-			state.Phase = AwaitingApproval
-			defer n.report(state)
-		}
-		return s.send(&frames.Frame{Type: frames.TypePairRequest, Declaration: declaration, Invite: n.config.Invite})
-	}
+	asked := credentials.Token == ""
 	var err error
-	if credentials.Token == "" {
-		err = ask()
+	if asked {
+		err = n.askToPair(s, declaration)
 	} else {
-		err = s.send(&frames.Frame{Type: frames.TypeHello, Declaration: declaration, Token: credentials.Token})
+		err = s.send(hello(declaration, credentials.Token))
 	}
-	for err == nil && !s.welcomed {
-		var f *frames.Frame
-		switch f, err = s.next(lines, wait); {
-		case err != nil:
-		case f.Type == frames.TypePairOK:
-			credentials.Token, n.config.Invite = f.Token, ""
-			err = n.save(credentials)
-		case f.Type == frames.TypeHelloOK:
-			credentials.TailnetDNS = cmp.Or(f.TailnetDNS, credentials.TailnetDNS)
-			s.token, s.welcomed, n.config.Invite = credentials.Token, true, ""
-			state.Phase, state.ServerName = Online, f.ServerName
-			if err = n.save(credentials); err == nil {
-				n.setSession(s)
-				n.report(state)
+	if err != nil {
+		return State{}, err
+	}
+	for {
+		wait := silenceTime
+		if asked {
+			wait = approvalTime
+		}
+		f, err := s.next(lines, wait)
+		if err != nil {
+			return State{}, err
+		}
+		switch f.Type {
+		case frames.TypePairOK:
+			credentials.Token = f.Token
+			n.config.Invite = ""
+			if err := n.save(credentials); err != nil {
+				return State{}, err
 			}
-		case f.Type != frames.TypeError:
-		case !asked && (f.Code == frames.CodeNotPaired || f.Code == frames.CodeUnauthorized):
-			err = ask()
-		case f.Code == frames.CodeForbidden:
-			err = permanent{refusal(f)}
-		default:
-			err = refusal(f)
+		case frames.TypeHelloOK:
+			credentials.TailnetDNS = cmp.Or(f.TailnetDNS, credentials.TailnetDNS)
+			n.config.Invite = ""
+			s.token, s.welcomed = credentials.Token, true
+			s.declared = snapshot(declaration)
+			if err := n.save(credentials); err != nil {
+				return State{}, err
+			}
+			return State{Phase: Online, Address: s.address, Fingerprint: s.fingerprint, ServerName: f.ServerName}, nil
+		case frames.TypeError:
+			if f.Code == frames.CodeForbidden {
+				return State{}, permanent{refusal(f)}
+			}
+			mustPair := f.Code == frames.CodeNotPaired || f.Code == frames.CodeUnauthorized
+			if asked || !mustPair {
+				return State{}, refusal(f)
+			}
+			asked = true
+			if err := n.askToPair(s, declaration); err != nil {
+				return State{}, err
+			}
 		}
 	}
-	return declaration, err
+}
+
+func (n *Node) askToPair(s *session, declaration frames.Declaration) error {
+	if err := s.send(&frames.Frame{Type: frames.TypePairRequest, Declaration: declaration, Invite: n.config.Invite}); err != nil {
+		return err
+	}
+	if n.config.Invite == "" {
+		n.report(State{Phase: AwaitingApproval, Address: s.address, Fingerprint: s.fingerprint})
+	}
+	return nil
+}
+
+func hello(declaration frames.Declaration, token string) *frames.Frame {
+	return &frames.Frame{Type: frames.TypeHello, Declaration: declaration, Token: token}
 }
 
 func refusal(f *frames.Frame) error {

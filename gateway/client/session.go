@@ -43,9 +43,13 @@ type session struct {
 	fingerprint string
 	done        chan struct{}
 
-	// Set by the reading goroutine before the session is shared.
+	// Set by the handshake before the session is shared.
 	token    string
 	welcomed bool
+
+	// declaring is held while a hello is sent, so that the newest is sent last.
+	declaring sync.Mutex
+	declared  string // the snapshot of the last hello
 
 	writing sync.Mutex
 	// uploadEnded excuses a silence: no pong can come while our ping is stuck
