@@ -101,6 +101,7 @@ func (n *Node) handshake(s *session, lines *frames.Reader) (State, error) {
 	credentials.Fingerprint = cmp.Or(s.fingerprint, credentials.Fingerprint)
 
 	asked := credentials.Token == ""
+	savedNewToken := false
 	var err error
 	if asked {
 		err = n.askToPair(s, declaration)
@@ -126,7 +127,14 @@ func (n *Node) handshake(s *session, lines *frames.Reader) (State, error) {
 			if err := n.save(credentials); err != nil {
 				return State{}, err
 			}
+			savedNewToken = true
 		case frames.TypeHelloOK:
+			// The first frame after pair-ok tells the gateway that the token is safe here.
+			if savedNewToken {
+				if err := s.send(&frames.Frame{Type: frames.TypePing, ID: "paired"}); err != nil {
+					return State{}, err
+				}
+			}
 			credentials.TailnetDNS = cmp.Or(f.TailnetDNS, credentials.TailnetDNS)
 			n.config.Invite = ""
 			s.token, s.welcomed = credentials.Token, true
