@@ -52,6 +52,9 @@ type Config struct {
 	Plaintext bool
 	// Invite is the secret of a join URL. It pairs without an approval.
 	Invite string
+	// InviteAddresses are the join URL's addresses. They are tried when Address
+	// fails, but only while the node has an Invite and no Token.
+	InviteAddresses []string
 	// Locate yields further addresses to try when Address fails. They are used
 	// only with a Fingerprint, so that the token goes to nobody else.
 	Locate func(context.Context, Credentials) iter.Seq[string]
@@ -135,26 +138,43 @@ func (n *Node) Run(ctx context.Context) error {
 func (n *Node) connect(ctx context.Context) (*session, error) {
 	tried := []string{n.config.Address}
 	s, err := dial(ctx, n.config.Address, n.config.Fingerprint, n.config.Plaintext)
-	if err != nil && n.config.Locate != nil && n.config.Fingerprint != "" && !n.config.Plaintext {
-		for address := range n.config.Locate(ctx, n.config.Credentials) {
-			if slices.Contains(tried, address) {
-				continue
-			}
-			tried = append(tried, address)
-			found, otherErr := dial(ctx, address, n.config.Fingerprint, false)
-			if otherErr == nil {
-				return found, nil
-			}
-			if errors.Is(otherErr, ErrWrongCertificate) {
-				n.report(State{Phase: Offline, Address: address, Err: otherErr})
-				err = otherErr
-			}
+	if err == nil {
+		return s, nil
+	}
+	for address := range n.otherAddresses(ctx) {
+		if slices.Contains(tried, address) {
+			continue
+		}
+		tried = append(tried, address)
+		found, otherErr := dial(ctx, address, n.config.Fingerprint, n.config.Plaintext)
+		if otherErr == nil {
+			return found, nil
+		}
+		if errors.Is(otherErr, ErrWrongCertificate) {
+			n.report(State{Phase: Offline, Address: address, Err: otherErr})
+			err = otherErr
 		}
 	}
 	if errors.Is(err, ErrWrongCertificate) && n.config.Token == "" {
 		return nil, permanent{err}
 	}
-	return s, err
+	return nil, err
+}
+
+// otherAddresses yields where else the node may go without risk to its token.
+func (n *Node) otherAddresses(ctx context.Context) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if n.config.Invite != "" && n.config.Token == "" {
+			for _, address := range n.config.InviteAddresses {
+				if !yield(address) {
+					return
+				}
+			}
+		}
+		if n.config.Locate != nil && n.config.Fingerprint != "" && !n.config.Plaintext {
+			n.config.Locate(ctx, n.config.Credentials)(yield)
+		}
+	}
 }
 
 func (n *Node) report(state State) {

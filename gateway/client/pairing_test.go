@@ -39,3 +39,15 @@ func TestNoPingFollowsATokenThatWasNotSaved(t *testing.T) {
 	gateway.ExpectClosed()
 	Fails(t, receive(t, returned), "the disk is full")
 }
+
+func TestTokenNeverGoesToAnotherInviteAddress(t *testing.T) {
+	stopped, other := Start(t), Start(t)
+	stopped.Stop()
+	config := client.Config{Plaintext: true, Invite: "secret", InviteAddresses: []string{other.Address}}
+	config.Declaration.NodeID = "lamp"
+	config.Credentials = client.Credentials{Address: stopped.Address, Token: other.Add("lamp")}
+	states := make(chan client.State, 100)
+	config.OnState = func(state client.State) { states <- state }
+	start(t, client.New(config))
+	Equal(t, "the phase", receive(t, states).Phase, client.Offline)
+}

@@ -42,7 +42,8 @@ type Options struct {
 	Token       string
 	Fingerprint string
 	Plaintext   bool
-	// Forget drops the remembered gateway, token and pin.
+	// Forget drops the remembered gateway, token and pin, unless Address is the
+	// join URL that gave them.
 	Forget bool
 	// TakeOver names the identity file of another node program to continue as.
 	TakeOver string
@@ -54,8 +55,6 @@ type Options struct {
 	AllowEnv []string
 	// Choose picks one of several gateways that were discovered.
 	Choose func([]Found) (Found, error)
-
-	invited bool
 }
 
 type host struct {
@@ -81,13 +80,14 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 	if err != nil {
 		return err
 	}
-	var join discovery.JoinURL
+	var join *discovery.JoinURL
+	var joinAddresses []string
 	if discovery.IsJoinURL(options.Address) {
-		var err error
-		if join, err = discovery.ParseJoinURL(options.Address); err != nil {
+		parsed, err := discovery.ParseJoinURL(options.Address)
+		if err != nil {
 			return err
 		}
-		options.Address, options.Fingerprint, options.Plaintext, options.invited = join.Addresses[0], join.Fingerprint, join.Fingerprint == "", true
+		join, joinAddresses = &parsed, parsed.Addresses
 	}
 	unlock, err := options.Home.Lock("node")
 	if err != nil {
@@ -106,29 +106,56 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 			return err
 		}
 	}
-	h := &host{log: log, started: time.Now(), dir: options.Home.Path("commands"), allowRun: options.AllowRun, envPolicy: policy}
-	if h.identity, err = stored.apply(options); err != nil {
+	h := &host{
+		log:       log,
+		started:   time.Now(),
+		dir:       options.Home.Path("commands"),
+		allowRun:  options.AllowRun,
+		envPolicy: policy,
+		identity:  stored,
+	}
+	invite, err := h.identity.apply(options, join)
+	if err != nil {
 		return err
+	}
+	switch {
+	case options.Forget && stored.joinedWith(join):
+		log.Info("--forget is ignored, because this join URL has been used here and cannot pair again")
+	case options.Forget && stored.Token != "":
+		log.Warn("--forget drops the token and the pin at every start: leave it out of a service's command line")
 	}
 	if err := os.MkdirAll(h.dir, 0o700); err != nil {
 		return err
 	}
 	if h.identity.Address == "" {
-		if h.identity.Address, err = h.discover(ctx, options.Choose); ctx.Err() != nil {
+		h.identity.Address, err = h.discover(ctx, options.Choose)
+		if ctx.Err() != nil {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
-	h.builtIn = map[string]func(context.Context, []byte) ([]byte, error){"device.info": h.deviceInfo, "system.run": h.run, "system.which": which}
+	h.builtIn = map[string]func(context.Context, []byte) ([]byte, error){
+		"device.info":  h.deviceInfo,
+		"system.run":   h.run,
+		"system.which": which,
+	}
 
 	scripts := h.scan(nil)
 	h.node = client.New(client.Config{
-		Declaration: h.declaration(scripts), Credentials: h.identity.Credentials, Plaintext: h.identity.Plaintext,
-		Invite: join.Secret, Locate: locator(join.Addresses), Handle: h.handle, OnState: h.report,
+		Declaration:     h.declaration(scripts),
+		Credentials:     h.identity.Credentials,
+		Plaintext:       h.identity.Plaintext,
+		Invite:          invite,
+		InviteAddresses: joinAddresses,
+		Locate:          locator(joinAddresses),
+		Handle:          h.handle,
+		OnState:         h.report,
 		Save: func(credentials client.Credentials) error {
 			updated := h.identity
-			if updated.Credentials = credentials; updated == stored {
+			updated.Credentials = credentials
+			if updated == stored {
 				return nil
 			}
 			stored = updated

@@ -3,10 +3,12 @@ package nodehost
 import (
 	"cmp"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -24,8 +26,19 @@ type identity struct {
 	NodeID      string `json:"nodeId"`
 	DisplayName string `json:"displayName,omitempty"`
 	client.Credentials
-	Plaintext bool `json:"plaintext,omitzero"`
+	Plaintext bool        `json:"plaintext,omitzero"`
+	Used      usedOptions `json:"used,omitzero"`
 }
+
+// usedOptions are the options that have done their work. A service repeats them
+// at each start, when they must not undo what the node has learnt since.
+type usedOptions struct {
+	JoinURL  string `json:"joinUrlSha256,omitempty"`
+	Token    string `json:"tokenSha256,omitempty"`
+	TakeOver string `json:"takeOver,omitempty"`
+}
+
+func digest(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
 // loadIdentity returns the stored identity, or a new one.
 func loadIdentity(path string) (identity, error) {
@@ -35,9 +48,9 @@ func loadIdentity(path string) (identity, error) {
 	case errors.Is(err, fs.ErrNotExist):
 		id.NodeID = fmt.Sprintf("%s-%s", hostName(), strings.ToLower(rand.Text()[:8]))
 	case err != nil:
-		return id, fmt.Errorf("%w; mend it, or remove it to pair anew", err)
+		return id, fmt.Errorf("%w; fix it, or remove it to pair anew", err)
 	case id.NodeID == "":
-		return id, fmt.Errorf("%s has no nodeId; mend it, or remove it to pair anew", path)
+		return id, fmt.Errorf("%s has no nodeId; fix it, or remove it to pair anew", path)
 	}
 	return id, nil
 }
@@ -55,7 +68,8 @@ func readLegacy(path string) (identity, error) {
 		} `json:"gateway"`
 	}
 	err := config.ReadJSON5Into(path, &file)
-	id := identity{NodeID: strings.TrimSpace(file.NodeID), DisplayName: file.DisplayName, Credentials: client.Credentials{Token: strings.TrimSpace(file.Token)}}
+	id := identity{NodeID: strings.TrimSpace(file.NodeID), DisplayName: file.DisplayName}
+	id.Token = strings.TrimSpace(file.Token)
 	if file.Gateway.Host != "" {
 		id.Address = discovery.WithPort(file.Gateway.Host, cmp.Or(file.Gateway.Port, frames.DefaultPort))
 	}
@@ -85,48 +99,135 @@ func hostName() string {
 	return cmp.Or(host, "node")
 }
 
-// apply lays the options over the identity. A token never goes along to
-// another id or another certificate.
-func (id identity) apply(options Options) (identity, error) {
-	if options.Forget {
-		id.Credentials, id.Plaintext = client.Credentials{}, false
+// apply lays the options over the identity, and returns the invite to present,
+// if any. join is options.Address parsed, or nil if that is not a join URL. A
+// token never goes along to another id or another certificate.
+func (id *identity) apply(options Options, join *discovery.JoinURL) (invite string, err error) {
+	// A join URL pairs only once, so --forget beside a used one could never pair again.
+	if options.Forget && !id.joinedWith(join) {
+		id.forgetGateway()
+		id.Address, id.Plaintext = "", false
 	}
+	nodeID := strings.TrimSpace(options.NodeID)
 	if options.TakeOver != "" {
-		former, err := readLegacy(options.TakeOver)
-		switch {
-		case err != nil:
-			return id, err
-		case id.Token == "":
-			id = former
-		case id.NodeID != former.NodeID:
-			return id, fmt.Errorf("this folder is paired as %q already: add --forget to give that up", id.NodeID)
+		if err := id.takeOver(options.TakeOver, nodeID); err != nil {
+			return "", err
 		}
 	}
-	if nodeID := strings.TrimSpace(options.NodeID); nodeID != "" && nodeID != id.NodeID {
+	if nodeID != "" && nodeID != id.NodeID {
 		id.NodeID, id.Token = nodeID, ""
+		id.Used = usedOptions{TakeOver: id.Used.TakeOver}
 	}
+	switch {
+	case join == nil:
+		if err := id.useGateway(options); err != nil {
+			return "", err
+		}
+	case !id.joinedWith(join):
+		id.useJoinURL(*join)
+		invite = join.Secret
+	}
+	id.useToken(strings.TrimSpace(options.Token))
+	id.DisplayName = cmp.Or(options.DisplayName, id.DisplayName)
+	if id.Token != "" && id.Address == "" && id.Fingerprint == "" {
+		return "", errors.New("with a token, give the gateway's address or --tls-fingerprint, so that no other gateway gets it")
+	}
+	return invite, nil
+}
+
+// forgetGateway drops the token and the pin, and the record of where they came from.
+func (id *identity) forgetGateway() {
+	id.Credentials = client.Credentials{Address: id.Address}
+	id.Used = usedOptions{TakeOver: id.Used.TakeOver}
+}
+
+// takeOver continues as the node of a file. nodeID is that of --node-id, if any.
+func (id *identity) takeOver(path, nodeID string) error {
+	former, err := readLegacy(path)
+	paired := id.Token != ""
+	switch {
+	case paired && id.Used.TakeOver == path && errors.Is(err, fs.ErrNotExist):
+		return nil // The former program has been removed since.
+	case err != nil:
+		return err
+	case !paired:
+		*id = former
+	case id.NodeID != former.NodeID && id.NodeID != nodeID:
+		return fmt.Errorf("this folder is paired as %q already: add --forget to give that up", id.NodeID)
+	}
+	id.Used.TakeOver = path
+	return nil
+}
+
+// useGateway applies the address, the pin and the plaintext that the user gave.
+func (id *identity) useGateway(options Options) error {
 	if options.Fingerprint != "" {
+		if options.Plaintext {
+			return errors.New("a fingerprint needs TLS, so it cannot go with plaintext")
+		}
 		pin, err := client.ParseFingerprint(options.Fingerprint)
 		if err != nil {
-			return id, err
+			return err
 		}
 		if id.Fingerprint != "" && id.Fingerprint != pin {
-			id.Credentials = client.Credentials{Address: id.Address}
+			id.forgetGateway()
 		}
-		if id.Fingerprint, id.Plaintext = pin, false; options.Plaintext {
-			return id, errors.New("a fingerprint needs TLS, so it cannot go with plaintext")
-		}
-	}
-	if options.Address != "" {
-		id.Address = discovery.WithPort(options.Address, frames.DefaultPort)
-	}
-	if options.Plaintext && options.invited { // The URL, not the user, says so: it may be another gateway.
-		id.Credentials = client.Credentials{Address: id.Address}
+		id.Fingerprint, id.Plaintext = pin, false
 	}
 	id.Plaintext = id.Plaintext || options.Plaintext
-	id.DisplayName, id.Token = cmp.Or(options.DisplayName, id.DisplayName), cmp.Or(strings.TrimSpace(options.Token), id.Token)
-	if id.Token != "" && id.Address == "" && id.Fingerprint == "" {
-		return id, errors.New("with a token, give the gateway's address or --tls-fingerprint, so that no other gateway gets it")
+	if options.Address == "" {
+		return nil
 	}
-	return id, nil
+	address := discovery.WithPort(options.Address, frames.DefaultPort)
+	if address != id.Address && id.Plaintext { // Nothing shows that it is the same gateway.
+		id.Used = usedOptions{TakeOver: id.Used.TakeOver}
+	}
+	id.Address = address
+	return nil
+}
+
+// joinedWith reports whether the node has got in with this very URL, and still
+// connects as the URL says.
+func (id *identity) joinedWith(join *discovery.JoinURL) bool {
+	if join == nil || id.Token == "" || id.Used.JoinURL != digest(join.String()) {
+		return false
+	}
+	return id.Fingerprint == join.Fingerprint && id.Plaintext == (join.Fingerprint == "")
+}
+
+// useJoinURL turns to the gateway of a URL that the node has not used.
+func (id *identity) useJoinURL(join discovery.JoinURL) {
+	if !id.isGatewayOf(join) {
+		id.forgetGateway()
+	}
+	if !slices.Contains(join.Addresses, id.Address) {
+		id.Address = join.Addresses[0]
+	}
+	id.Fingerprint, id.Plaintext = join.Fingerprint, join.Fingerprint == ""
+	id.Used.JoinURL = digest(join.String())
+}
+
+// isGatewayOf reports whether the token may go to the gateway of a URL that the
+// node has not used. Anyone may have written the URL.
+func (id *identity) isGatewayOf(join discovery.JoinURL) bool {
+	sameAddress := slices.Contains(join.Addresses, id.Address)
+	switch {
+	case join.Fingerprint == "":
+		// The token already goes to that address in clear. But if another URL gave
+		// it, this one may come from a new gateway at the old address.
+		return sameAddress && id.Plaintext && id.Used.JoinURL == ""
+	case id.Fingerprint == "":
+		return sameAddress
+	default:
+		return id.Fingerprint == join.Fingerprint
+	}
+}
+
+// useToken takes a token from the user, unless the node has used it before: the
+// gateway may have replaced it since.
+func (id *identity) useToken(token string) {
+	if token == "" || id.Token != "" && id.Used.Token == digest(token) {
+		return
+	}
+	id.Token, id.Used.Token = token, digest(token)
 }
