@@ -63,6 +63,7 @@ export const problemLine = () => h('p.problem', { role: 'alert' });
 export function guarded(problem, work) {
   return async (/** @type {Event} */ event) => {
     event.preventDefault();
+    if (event instanceof MouseEvent && event.detail > 1) return; // A double-click counts once.
     const control = /** @type {HTMLButtonElement} */ ((event instanceof SubmitEvent && event.submitter) || event.currentTarget);
     const focused = document.activeElement === control;
     fill(problem);
@@ -75,6 +76,27 @@ export function guarded(problem, work) {
     control.disabled = false;
     if (focused) control.focus();
   };
+}
+
+/**
+ * Asks before an action that cannot be undone. Unlike in confirm(), Enter means Cancel.
+ * @param {string} action The label of the button that says yes.
+ * @param {...Child} question
+ * @returns {Promise<boolean>}
+ */
+export function confirmed(action, ...question) {
+  const dialog = /** @type {HTMLDialogElement} */ (h('dialog.card', { ariaLabel: action },
+    h('form.stack', { method: 'dialog' },
+      h('p', {}, ...question),
+      h('div.row.steady', {}, h('button', { autofocus: true }, 'Cancel'), h('button.danger', { value: 'yes' }, action)))));
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue === 'yes');
+    };
+  });
 }
 
 /**

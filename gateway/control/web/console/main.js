@@ -3,6 +3,7 @@ import { chatView } from './chat.js';
 import { code, empty, fill, foreign, h } from './dom.js';
 import { Gateway } from './gateway.js';
 import { nodesView } from './nodes.js';
+import { ignoreStrayInput } from './steady.js';
 import { waitingView } from './waiting.js';
 
 const [main, nav, connection] = ['main', 'nav', '#connection'].map((selector) => /** @type {HTMLElement} */ (document.querySelector(selector)));
@@ -71,6 +72,7 @@ function showState(state, why) {
   }
 }
 
+ignoreStrayInput();
 addEventListener('hashchange', route);
 document.addEventListener('visibilitychange', refresh);
 setInterval(refresh, 10_000); // Requests expire, and times grow old, without an event.

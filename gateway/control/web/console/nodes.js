@@ -1,4 +1,4 @@
-import { ago, code, empty, facts, fill, foreign, guarded, h, input, problemLine, reconcile } from './dom.js';
+import { ago, code, confirmed, empty, facts, fill, foreign, guarded, h, input, problemLine, reconcile } from './dom.js';
 import { runPanel } from './run.js';
 
 /** @typedef {import('./types.js').Node} Node */
@@ -80,19 +80,22 @@ export function nodesView(gateway) {
       });
       return h('label', {}, box, foreign(command));
     });
+    const revoke = async () => {
+      const latest = nodes.find(({ nodeId }) => nodeId === node.nodeId) ?? node; // It may have been renamed.
+      const question = ['Revoke ', foreign(nameOf(latest)), ' (id ', foreign(node.nodeId), ')?'];
+      if (await confirmed('Revoke', ...question, ' Its token dies, and it must pair again.')) await change('nodes.revoke');
+    };
     return [
       h('div.columns', {},
         h('section.verified', {}, h('h3', {}, 'Verified'), facts(['Id', node.nodeId], ['Address', node.remoteIp], ['Transport', node.transport],
           ['Machine', node.tailnet?.machine], ['User', node.tailnet?.user], ['Scopes', node.scopes.join(', ')])),
         h('section.claimed', {}, h('h3', {}, 'Claimed by the node'), facts(
           ['Name', node.claimedName], ['Platform', node.platform], ['Model', node.modelIdentifier], ['Version', node.version]))),
-      grants.length > 0 && h('fieldset', {}, h('legend', {}, h('h3', {}, 'Granted commands')), h('div.checks', {}, ...grants)),
+      grants.length > 0 && h('fieldset', {}, h('legend', {}, h('h3', {}, 'Granted commands')), h('div.checks.steady', {}, ...grants)),
       failure,
-      h('form.row', { onsubmit: guarded(failure, () => change('nodes.rename', { name: name.value })) }, name, h('button', {}, 'Rename'), h('span.grow'),
-        h('button.danger', {
-          type: 'button',
-          onclick: guarded(failure, async () => confirm('Revoke this node? Its token dies, and it must pair again.') && change('nodes.revoke')),
-        }, 'Revoke')),
+      h('form.row.steady', { onsubmit: guarded(failure, () => change('nodes.rename', { name: name.value })) },
+        name, h('button', {}, 'Rename'), h('span.grow'),
+        h('button.danger', { type: 'button', onclick: guarded(failure, revoke) }, 'Revoke')),
     ];
   }
 

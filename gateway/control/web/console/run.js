@@ -39,7 +39,8 @@ export function runPanel(gateway, node, commands) {
 
   choose();
   return [h('form.stack', { onsubmit: guarded(problem, run) },
-    h('div', {}, h('h3', {}, 'Run a command'), h('div.row', {}, choice, h('button.primary', {}, 'Run'), summary)), fields), problem, result];
+    h('div', {}, h('h3', {}, 'Run a command'),
+      h('div.row.steady', {}, choice, h('button.primary', {}, 'Run'), summary)), fields), problem, result];
 }
 
 /** @param {import('./types.js').Param} param */

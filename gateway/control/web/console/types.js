@@ -21,7 +21,7 @@
  *
  * @typedef {Peer & Declared & {
  *   requestId: string, kind: string, ts: number, dangerous: string[], withheld: string[], contested: boolean,
- *   replaces?: Node, deviceId?: string, scopes?: string[],
+ *   replaces?: Node, deviceId?: string, scopes?: string[], name?: string, notes?: string[], conflict?: boolean,
  * }} Request
  *
  * @typedef {{name: string, type: string, help: string, required?: boolean, enum?: string[]}} Param

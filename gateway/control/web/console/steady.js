@@ -1,0 +1,67 @@
+// Makes sure that a click or a key acts once, and on the row that the operator aimed at. Lists change by themselves, so
+// another node's button can take the place of the intended one. Rows with such controls have the class "steady".
+
+import { fill, h } from './dom.js';
+
+/** How long it takes a person to notice a change, and to stop a click that is under way. */
+export const REACTION_MS = 750;
+const NOTICE_MS = 4000;
+
+/** @type {WeakMap<Element, {top: number, movedAt: number}>} */
+const places = new WeakMap();
+const notice = h('p.problem.notice', { role: 'alert' });
+let noticeTimer = 0;
+let pressedAt = 0;
+let lastHeight = 0;
+let lastScrollY = 0;
+
+function recordMoves() {
+  const rows = document.querySelectorAll('.steady');
+  if (rows.length === 0) return;
+
+  // A page that gets shorter may scroll back, which moves even the rows above the change.
+  const height = document.documentElement.scrollHeight;
+  const scrolledBack = height < lastHeight && scrollY < lastScrollY;
+  lastHeight = height;
+
+  for (const row of rows) {
+    const top = row.getBoundingClientRect().top + scrollY;
+    const place = places.get(row);
+    if (!place) places.set(row, { top, movedAt: -Infinity });
+    else if (scrolledBack || Math.abs(top - place.top) > 1) places.set(row, { top, movedAt: performance.now() });
+  }
+}
+
+/** @param {MouseEvent} event */
+function ignoreStrayClick(event) {
+  const row = /** @type {Element} */ (event.target).closest('button, label')?.closest('.steady');
+  const byKeyboard = event.detail === 0; // The focus moves with its row.
+  if (!row || byKeyboard) return;
+
+  const repeated = event.detail > 1;
+  const justMoved = pressedAt - (places.get(row)?.movedAt ?? -Infinity) < REACTION_MS;
+  if (!repeated && !justMoved) return;
+  event.preventDefault();
+  event.stopPropagation();
+  if (repeated) return;
+
+  fill(notice, 'The page moved just before your click, so nothing was done. Check it and click again.');
+  clearTimeout(noticeTimer);
+  noticeTimer = setTimeout(() => fill(notice), NOTICE_MS);
+}
+
+/** @param {KeyboardEvent} event */
+function ignoreHeldEnter(event) {
+  if (event.key === 'Enter' && event.repeat && !(event.target instanceof HTMLTextAreaElement)) event.preventDefault();
+}
+
+/** Starts to watch the whole page. */
+export function ignoreStrayInput() {
+  document.body.append(notice);
+  new MutationObserver(recordMoves).observe(document.body, { subtree: true, childList: true, attributeFilter: ['hidden', 'open'] });
+  new ResizeObserver(recordMoves).observe(document.body); // A picture that loads moves rows without a mutation.
+  addEventListener('scroll', () => { lastScrollY = scrollY; });
+  addEventListener('pointerdown', () => { pressedAt = performance.now(); }, { capture: true });
+  addEventListener('click', ignoreStrayClick, { capture: true });
+  addEventListener('keydown', ignoreHeldEnter, { capture: true });
+}
