@@ -17,7 +17,7 @@ test:
 # Needs root, Avahi, dig, named-checkzone, openssl and socat. The test itself gets a
 # network namespace too, so that nothing reaches a real network.
 test-netns:
-	CGO_ENABLED=0 go test -tags netns -parallel 6 -run Netns -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./cmd/nodegate
+	CGO_ENABLED=0 go test -tags netns -parallel 6 -run Netns -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./gateway/cli
 
 # Needs Chromium and Node.js.
 test-interop: .ci/node_modules
@@ -44,7 +44,7 @@ bench: build .build/nats-server
 
 # Each takes over half an hour. The soak needs root.
 soak:
-	CGO_ENABLED=0 go test -tags netns,soak -run Soak -timeout 2h -v -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./cmd/nodegate
+	CGO_ENABLED=0 go test -tags netns,soak -run Soak -timeout 2h -v -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./gateway/cli
 
 FUZZTIME ?= 5m
 fuzz:

@@ -11,7 +11,7 @@ for target in ${TARGETS:-linux/amd64 linux/arm64 linux/arm darwin/amd64 darwin/a
   name=nodegate_${VERSION}_${os}_$(echo "$arch" | sed 's/^arm$/armv6/')
   mkdir "$stage/$name" && cp -R README.md CHANGELOG.md LICENSE docs "$stage/$name"
   GOOS=$os GOARCH=$arch GOARM=6 go build -trimpath -o "$stage/$name/" \
-    -ldflags "-s -w -X github.com/nodegate/nodegate/gateway/release.version=$VERSION" ./cmd/nodegate
+    -ldflags "-s -w -X github.com/nodegate/nodegate/gateway/internal/release.version=$VERSION" ./cmd/nodegate
   tar -C $stage -czf "$out/$name.tar.gz" "$name"
   if [ "$os" = linux ]; then
     cp "$stage/$name/nodegate" $stage/nodegate

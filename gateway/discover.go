@@ -5,7 +5,7 @@ import (
 
 	"github.com/nodegate/nodegate/discovery"
 	"github.com/nodegate/nodegate/gateway/config"
-	"github.com/nodegate/nodegate/gateway/tailnet"
+	"github.com/nodegate/nodegate/gateway/internal/network/tailnet"
 )
 
 // startTailnets starts only those that some setting needs or can use.

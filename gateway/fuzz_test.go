@@ -11,8 +11,8 @@ import (
 
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
-	. "github.com/nodegate/nodegate/gateway/gatewaytest"
-	"github.com/nodegate/nodegate/gateway/methods"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/methods"
+	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 	"github.com/nodegate/nodegate/pairing"
 )
 

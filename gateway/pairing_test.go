@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
-	. "github.com/nodegate/nodegate/gateway/gatewaytest"
+	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 	"github.com/nodegate/nodegate/pairing"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/nodegate/nodegate/gateway"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
-	. "github.com/nodegate/nodegate/gateway/gatewaytest"
+	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 	"github.com/nodegate/nodegate/pairing"
 )
 

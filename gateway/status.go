@@ -8,8 +8,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
-	"github.com/nodegate/nodegate/gateway/metrics"
-	"github.com/nodegate/nodegate/gateway/release"
+	"github.com/nodegate/nodegate/gateway/internal/release"
+	"github.com/nodegate/nodegate/gateway/internal/state/metrics"
 )
 
 // status gathers what each part says of itself.

@@ -18,9 +18,9 @@ import (
 
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
-	. "github.com/nodegate/nodegate/gateway/gatewaytest"
-	"github.com/nodegate/nodegate/gateway/nodehost"
-	"github.com/nodegate/nodegate/gateway/store"
+	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
+	"github.com/nodegate/nodegate/gateway/internal/nodehost"
+	"github.com/nodegate/nodegate/gateway/internal/state/store"
 )
 
 // The fixture has rows in every table, and never changes.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/client"
-	. "github.com/nodegate/nodegate/gateway/gatewaytest"
+	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 )
 
 // start runs a node until the test ends.

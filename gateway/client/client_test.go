@@ -14,7 +14,7 @@ import (
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/client"
 	"github.com/nodegate/nodegate/gateway/control/api"
-	. "github.com/nodegate/nodegate/gateway/gatewaytest"
+	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

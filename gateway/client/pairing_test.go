@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/nodegate/nodegate/gateway/client"
-	. "github.com/nodegate/nodegate/gateway/gatewaytest"
+	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 )
 
 func TestOnePingFollowsANewToken(t *testing.T) {

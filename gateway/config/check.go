@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/nodegate/nodegate/gateway/pattern"
+	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
 )
 
 // A checked value can tell whether it makes sense.

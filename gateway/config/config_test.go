@@ -8,7 +8,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/nodegate/nodegate/gateway/config"
-	. "github.com/nodegate/nodegate/gateway/gatewaytest"
+	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 )
 
 func load(t *testing.T, file string, flags map[string]*pflag.Flag) (config.Config, error) {

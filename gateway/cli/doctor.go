@@ -1,0 +1,30 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodegate/nodegate/gateway/internal/operator/doctor"
+)
+
+func (c *cli) doctorCommand() *cobra.Command {
+	return command("doctor", "Find what is wrong, and how to fix it", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+		gateway := c.client()
+		defer gateway.Close()
+		findings := doctor.Examine(ctx, c.home, gateway)
+		healthy := !slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Verdict == doctor.Problem })
+		err := c.print(map[string]any{"ok": healthy, "findings": findings}, func() {
+			for _, f := range findings {
+				if c.printf("%-8s %s: %s", f.Verdict, f.Check, f.Message); f.Fix != "" {
+					c.printf("%-8s fix: %s", "", f.Fix)
+				}
+			}
+		})
+		if !healthy {
+			return exitStatus(1)
+		}
+		return err
+	})
+}

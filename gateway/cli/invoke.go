@@ -1,0 +1,209 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/control/api"
+)
+
+// millis is a flag that takes milliseconds, or a duration such as 10s.
+type millis struct{ value *int64 }
+
+func (m millis) Type() string { return "duration" }
+
+func (m millis) String() string {
+	if *m.value == 0 {
+		return ""
+	}
+	return (time.Duration(*m.value) * time.Millisecond).String()
+}
+
+func (m millis) Set(text string) error {
+	if _, err := strconv.ParseUint(text, 10, 32); err == nil {
+		text += "ms"
+	}
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil {
+		text = fmt.Sprint(24*days, "h")
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return errors.New("give milliseconds, or a duration such as 10s, 1m or 30d")
+	}
+	*m.value = d.Milliseconds()
+	return nil
+}
+
+// invokeFlags adds the flags that every command which invokes has.
+func invokeFlags(cmd *cobra.Command, params *api.InvokeParams) {
+	nodeFlag(cmd, &params.Node)
+	cmd.Flags().Var(millis{&params.WaitMs}, "wait", "how long to hold the command for a node that is offline")
+	cmd.Flags().Var(millis{&params.TimeoutMs}, "invoke-timeout", "how long to wait for the result (default: longer than the command takes)")
+	cmd.Flags().Var(millis{&params.TimeoutMs}, "timeout", "the same as --invoke-timeout")
+	_ = cmd.Flags().MarkHidden("timeout") // It exists.
+}
+
+// invoke runs a command. The node need not be named if only one is paired.
+func (c *cli) invoke(ctx context.Context, params *api.InvokeParams) (api.InvokeResult, error) {
+	if params.Node == "" {
+		paired, err := call(ctx, c, api.ListNodes, api.None{})
+		if err != nil || len(paired.Nodes) != 1 {
+			return api.InvokeResult{}, cmp.Or(err, fmt.Errorf("name a node with --node: %d are paired", len(paired.Nodes)))
+		}
+		params.Node = paired.Nodes[0].NodeID
+	}
+	if isTerminal(c.stderr) {
+		var showing sync.WaitGroup
+		defer showing.Wait()
+		waiting, stop := context.WithCancel(ctx)
+		defer stop()
+		showing.Go(func() { c.showProgress(waiting, params.Node) })
+	}
+	return call(ctx, c, api.Invoke, *params)
+}
+
+// showProgress says what a slow invoke is waiting for, until ctx ends.
+func (c *cli) showProgress(ctx context.Context, node string) {
+	defer c.progress("")
+	for began := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(500 * time.Millisecond):
+		}
+		switch state, err := call(ctx, c, api.Describe, api.NodeParams{Node: node}); {
+		case err != nil:
+		case state.Receiving > 0:
+			c.progress("receiving the result: %.1f MB", float64(state.Receiving)/1e6)
+		case state.Connected:
+			c.progress("the node is working: %s", roughly(time.Since(began)))
+		default:
+			c.progress("waiting for the node to connect: %s", roughly(time.Since(began)))
+		}
+	}
+}
+
+func (c *cli) invokeCommand() *cobra.Command {
+	var params api.InvokeParams
+	var source string
+	cmd := command("invoke --node NODE --command COMMAND", "Run a command on a node, and print its result as JSON", cobra.NoArgs, func(ctx context.Context, _ []string) (err error) {
+		if params.Params, err = c.readParams(source); err != nil {
+			return fmt.Errorf("--params: %w", err)
+		}
+		result, err := c.invoke(ctx, &params)
+		if err != nil {
+			return err
+		}
+		return c.printResult(result)
+	})
+	cmd.Example = `  nodegate nodes invoke --node kitchen --command device.info
+  nodegate nodes invoke --node kitchen --command light --params '{"on":true}'`
+	invokeFlags(cmd, &params)
+	cmd.Flags().StringVar(&params.Command, "command", "", "the `command` to run")
+	_ = cmd.MarkFlagRequired("command") // It exists.
+	cmd.Flags().StringVar(&source, "params", "{}", "the params as `JSON`, @FILE, or - for stdin")
+	return cmd
+}
+
+func (c *cli) readParams(source string) (text []byte, err error) {
+	if path, isFile := strings.CutPrefix(source, "@"); isFile || source == "-" {
+		text, err = c.readText(path)
+	} else {
+		text = []byte(source)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return text, peerjson.Validate(text)
+}
+
+// readText reads a text file that the user names, or stdin for "-".
+func (c *cli) readText(path string) ([]byte, error) {
+	const limit = 32 << 20
+	var source io.Reader = c.stdin
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		source = file
+	}
+	text, err := io.ReadAll(io.LimitReader(source, limit+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > limit {
+		return nil, errors.New("it is longer than 32 MiB")
+	}
+	return config.DecodeText(text)
+}
+
+// printResult prints the legacy shape, which has the payload twice: as a value
+// and as text. A person at a terminal is spared the text.
+func (c *cli) printResult(result api.InvokeResult) error {
+	parts, err := api.Encode(result)
+	if err != nil {
+		return err
+	}
+	if c.terminal && !c.json {
+		return c.printJSON(jsontext.Value(bytes.Join(parts, nil)), true)
+	}
+	var buffer, quoted []byte
+	write := func(text []byte) {
+		if err == nil {
+			buffer = appendSafeJSON(buffer[:0], text)
+			_, err = c.stdout.Write(buffer)
+		}
+	}
+	write(parts[0])
+	eachChunk(result.Payload, write)
+	if string(result.Payload) == "null" {
+		write([]byte(`,"payloadJSON":null}` + "\n"))
+		return err
+	}
+	write([]byte(`,"payloadJSON":"`))
+	eachChunk(result.Payload, func(chunk []byte) {
+		if needsQuoting(chunk) {
+			quoted = peerjson.AppendQuoted(quoted[:0], chunk)
+			chunk = quoted[1 : len(quoted)-1]
+		}
+		write(chunk)
+	})
+	write([]byte("\"}\n"))
+	return err
+}
+
+// needsQuoting reports whether a piece of valid JSON must change inside a
+// string. Base64 need not, and searching is much faster than quoting.
+func needsQuoting(json []byte) bool {
+	return slices.ContainsFunc([]byte("\"\\\t\r\n"), func(b byte) bool { return bytes.IndexByte(json, b) >= 0 })
+}
+
+// eachChunk passes text on in pieces of whole characters.
+func eachChunk(text []byte, use func([]byte)) {
+	for len(text) > 0 {
+		n := min(len(text), 64<<10)
+		for n < len(text) && !utf8.RuneStart(text[n]) {
+			n++
+		}
+		use(text[:n])
+		text = text[n:]
+	}
+}

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodegate/nodegate/gateway/internal/nodehost"
+)
+
+func (c *cli) nodeCommand() *cobra.Command {
+	var options nodehost.Options
+	cmd := &cobra.Command{
+		Use: "node [ADDRESS | JOIN-URL]", Short: "Make this machine a node", Args: cobra.MaximumNArgs(1),
+		Long: `Make this machine a node. With no address it finds the gateway. It pairs, pins the
+gateway's certificate and reconnects by itself. Each executable in the state
+folder's commands/ is a command of that name: it gets the params as JSON on
+stdin, and its stdout is the result.`,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&options.NodeID, "node-id", "", "the node's `id` (default the host name and a random suffix)")
+	flags.StringVar(&options.DisplayName, "display-name", "", "the node's `name` (default the host name)")
+	flags.StringVar(&options.Token, "token", "", "a `token` from \"nodes add\" (or set "+nodehost.TokenVariable+")")
+	flags.StringVar(&options.Fingerprint, "tls-fingerprint", "", "accept only the certificate with this `SHA-256`")
+	flags.StringArrayVar(&options.AllowRun, "allow-run", nil,
+		"let system.run start the programs of this `pattern`: a name, a path, or * for all; may be repeated")
+	flags.StringArrayVar(&options.AllowEnv, "allow-env", nil,
+		"let system.run set the variables of this `pattern`, beyond the locale, TZ and TERM; may be repeated")
+	flags.StringVar(&options.TakeOver, "take-over", "", "continue as the node of this node.json or clawgo.json `file`")
+	flags.BoolVar(&options.Plaintext, "plaintext", false, "connect without TLS")
+	flags.BoolVar(&options.Forget, "forget", false, "drop the remembered gateway, token and pin, and pair anew")
+	newLogger := c.logFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		log, err := newLogger()
+		if err != nil {
+			return err
+		}
+		options.Home = c.home
+		options.Address = cmp.Or(args...)
+		options.Token = cmp.Or(options.Token, os.Getenv(nodehost.TokenVariable))
+		options.Choose = func(found []nodehost.Found) (nodehost.Found, error) { return c.chooseGateway(cmd.Context(), found) }
+		return nodehost.Run(cmd.Context(), options, log)
+	}
+	return cmd
+}
+
+func (c *cli) chooseGateway(ctx context.Context, found []nodehost.Found) (nodehost.Found, error) {
+	for i, gateway := range found {
+		c.remark("%d. %.80q at %s", i+1, gateway.Name, gateway.Address)
+	}
+	if c.interactive {
+		answer, _ := c.ask(ctx, "Which gateway? ") // No answer is no number.
+		if i, err := strconv.Atoi(answer); err == nil && i >= 1 && i <= len(found) {
+			return found[i-1], nil
+		}
+	}
+	return nodehost.Found{}, errors.New(`there are several gateways: name one with "nodegate node ADDRESS"`)
+}

@@ -1,0 +1,183 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/nodegate/nodegate/frames/peerjson"
+)
+
+// output prints data to stdout and remarks to stderr. A terminal gets aligned
+// tables and relative times, a pipe gets tabs and absolute ones. Whatever goes
+// through it is made safe for a terminal.
+type output struct {
+	stdin          *bufio.Reader
+	stdout, stderr io.Writer
+	json           bool
+	terminal       bool // stdout is one
+	interactive    bool // stdin and stderr are
+	progressShown  bool
+}
+
+func (o *output) attach(cmd *cobra.Command) {
+	o.stdin, o.stdout, o.stderr = bufio.NewReader(cmd.InOrStdin()), cmd.OutOrStdout(), cmd.ErrOrStderr()
+	o.terminal, o.interactive = isTerminal(o.stdout), isTerminal(cmd.InOrStdin()) && isTerminal(o.stderr)
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+// print prints value if JSON was asked for, and else calls text.
+func (o *output) print(value any, text func()) error {
+	if o.json {
+		return o.printJSON(value, o.terminal)
+	}
+	text()
+	return nil
+}
+
+func (o *output) printJSON(value any, indent bool) error {
+	text, err := json.Marshal(value, peerjson.Lenient, json.Deterministic(true), jsontext.Multiline(indent), jsontext.SpaceAfterColon(indent))
+	if err != nil {
+		return err
+	}
+	_, err = safeJSONWriter{o.stdout}.Write(append(text, '\n'))
+	return err
+}
+
+// printf prints one line of data.
+func (o *output) printf(format string, args ...any) {
+	fmt.Fprintln(o.stdout, safe(fmt.Sprintf(format, args...)))
+}
+
+// passOn prints a program's output: to a pipe as it is, to a terminal as text.
+func (o *output) passOn(stream io.Writer, text string) {
+	if isTerminal(stream) {
+		text = safeLines(strings.ReplaceAll(text, "\r\n", "\n"))
+	}
+	fmt.Fprint(stream, text)
+}
+
+// remark prints one line that is for a person, not for a pipe.
+func (o *output) remark(format string, args ...any) {
+	fmt.Fprintln(o.stderr, safe(fmt.Sprintf(format, args...)))
+}
+
+// progress rewrites a terminal's last line, and with no text clears it.
+func (o *output) progress(format string, args ...any) {
+	if isTerminal(o.stderr) && (format != "" || o.progressShown) {
+		o.progressShown = format != ""
+		fmt.Fprint(o.stderr, "\r\x1b[K", safe(fmt.Sprintf(format, args...)))
+	}
+}
+
+// ask returns a person's answer.
+func (o *output) ask(ctx context.Context, question string) (string, error) {
+	fmt.Fprint(o.stderr, safe(question))
+	type typed struct {
+		line string
+		err  error
+	}
+	answer := make(chan typed, 1)
+	go func() { // A read cannot be interrupted, and ends with the program.
+		line, err := o.stdin.ReadString('\n')
+		answer <- typed{strings.TrimSpace(line), err}
+	}()
+	select {
+	case a := <-answer:
+		return a.line, a.err
+	case <-ctx.Done():
+		return "", context.Cause(ctx)
+	}
+}
+
+// table prints rows, on a terminal under a header.
+func (o *output) table(header []string, rows [][]string) {
+	buffered := bufio.NewWriter(o.stdout)
+	defer buffered.Flush()
+	var out io.Writer = buffered
+	if o.terminal {
+		aligned := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
+		defer aligned.Flush()
+		if out = aligned; header != nil {
+			fmt.Fprintln(out, strings.Join(header, "\t"))
+		}
+	}
+	for _, row := range rows {
+		for i, cell := range row {
+			if row[i] = safe(cmp.Or(cell, "-")); o.terminal && i < len(row)-1 {
+				row[i] = shorten(row[i], 48)
+			}
+		}
+		fmt.Fprintln(out, strings.Join(row, "\t"))
+	}
+}
+
+// fields prints labelled values, leaving out the empty ones.
+func (o *output) fields(indent string, labelsAndValues ...string) {
+	for pair := range slices.Chunk(labelsAndValues, 2) {
+		if pair[1] != "" {
+			o.printf("%s%-13s %s", indent, pair[0]+":", pair[1])
+		}
+	}
+}
+
+// when formats a time given in milliseconds, or nothing for zero.
+func (o *output) when(millis int64) string {
+	switch at := time.UnixMilli(millis); {
+	case millis == 0:
+		return ""
+	case !o.terminal:
+		return at.Format(time.RFC3339)
+	case time.Until(at) > time.Second:
+		return "in " + roughly(time.Until(at))
+	default:
+		return roughly(time.Since(at)) + " ago"
+	}
+}
+
+func roughly(d time.Duration) string {
+	switch {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%.0fs", max(d, 0).Seconds())
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%.0fm", d.Minutes())
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%.0fh", d.Hours())
+	default:
+		return fmt.Sprintf("%.0fd", d.Hours()/24)
+	}
+}
+
+func shorten(text string, width int) string {
+	if short := fmt.Sprintf("%.*s", width, text); short != text {
+		return short + "…"
+	}
+	return text
+}
+
+// list joins the items that are not empty.
+func list[S ~string](items ...S) string {
+	var words []string
+	for _, item := range items {
+		if item != "" {
+			words = append(words, string(item))
+		}
+	}
+	return strings.Join(words, ", ")
+}

@@ -1,0 +1,218 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/hint"
+)
+
+func (c *cli) pendingCommand() *cobra.Command {
+	return command("pending", "List what waits for your yes", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+		pending, err := call(ctx, c, api.ListPending, api.None{})
+		if err != nil {
+			return err
+		}
+		defer c.remarkOnKnocks(pending.Knocking)
+		return c.print(pending.Requests, func() {
+			if c.printPending(pending); len(pending.Requests) > 0 {
+				c.remark(`Answer with "nodegate nodes approve ID" or "nodegate nodes reject ID".`)
+			}
+		})
+	})
+}
+
+func (c *cli) printPending(pending api.Pending) {
+	if len(pending.Requests) == 0 {
+		c.remark("Nothing is waiting.")
+		return
+	}
+	c.printRequests(pending.Requests)
+	if pending.Fingerprint != "" {
+		c.remark("This gateway's TLS fingerprint, which the node should show too: %s", pending.Fingerprint)
+	}
+}
+
+func (c *cli) remarkOnKnocks(knocks []api.Knock) {
+	for _, knock := range knocks {
+		why := "its token was revoked or replaced"
+		if knock.Reason == "rejected" {
+			why = "it was rejected"
+		}
+		c.remark("%.80q at %s keeps knocking (attempts: %d, last %s), but %s. To let it ask: %s",
+			knock.NodeID, knock.RemoteIP, knock.Count, c.when(knock.LastAt), why, hint.Command("nodes unblock", knock.NodeID))
+	}
+}
+
+func (c *cli) printRequests(requests []api.Request) {
+	for _, request := range requests {
+		commands := slices.Clone(request.Commands)
+		if request.Kind == api.KindDevice {
+			request.NodeID, commands = request.DeviceID, []string{"what its tokens allow, now " + list(request.Scopes...)}
+		}
+		for i, command := range commands {
+			if slices.Contains(request.Dangerous, command) {
+				commands[i] += " (dangerous)"
+			}
+		}
+		var replaces, contested string
+		if old := request.Replaces; old != nil {
+			replaces = fmt.Sprintf("%.80q, which is %s; its token dies on approval", old.Name(), list(c.presence(*old), old.RemoteIP))
+		}
+		if request.Contested {
+			contested = "another request names the same node id"
+		}
+		if !c.terminal {
+			c.table(nil, [][]string{{request.ID, request.Kind, request.Name(), request.NodeID, describePeer(request.Peer),
+				c.when(request.TS), list(commands...), list(labelled("REPLACES ", replaces), labelled("CONTESTED: ", contested))}})
+			continue
+		}
+		c.printf("%s  %s  %.80q", request.ID, request.Kind, request.Name())
+		c.fields("  ", "REPLACES", replaces, "CONTESTED", contested, "from", describePeer(request.Peer),
+			"claims", shorten(list("id "+request.NodeID, describeDevice(request.Declaration)), 200),
+			"grants", cmp.Or(list(commands...), "no commands"),
+			"withheld", labelled(`only "nodes grant" gives `, list(request.Withheld...)),
+			"asked", list(c.when(request.TS), labelled("expires ", c.when(request.ExpiresAt))))
+		c.printf("")
+	}
+}
+
+// labelled puts a label before text, unless there is none.
+func labelled(label, text string) string {
+	if text == "" {
+		return ""
+	}
+	return label + text
+}
+
+func describePeer(peer api.Peer) string {
+	var vouched string
+	if peer.Tailnet != nil {
+		vouched = fmt.Sprintf("Tailscale vouches for the machine %s of %s", peer.Tailnet.Machine, peer.Tailnet.User)
+	}
+	return list(peer.RemoteIP, peer.Transport, vouched)
+}
+
+func describeDevice(d api.Declaration) string {
+	return list(slices.Compact([]string{d.Platform, d.DeviceFamily, d.ModelIdentifier, labelled("version ", d.Version)})...)
+}
+
+// choiceFlags adds the flags that narrow or widen an approval.
+func choiceFlags(cmd *cobra.Command, commandsUsage string) func() api.Choice {
+	commands := cmd.Flags().StringSlice("commands", nil, commandsUsage)
+	scopes := cmd.Flags().StringSlice("scope", nil, "`scopes` beyond read and write (execute, admin, talk); naming read or write gives only what is named")
+	return func() api.Choice {
+		choice := api.Choice{Scopes: asScopes(*scopes)}
+		if cmd.Flags().Changed("commands") {
+			choice.Commands = append([]string{}, *commands...)
+		}
+		return choice
+	}
+}
+
+func asScopes(words []string) (scopes []string) {
+	for _, word := range words {
+		scopes = append(scopes, strings.TrimSpace(word))
+	}
+	return scopes
+}
+
+func (c *cli) approveCommand() *cobra.Command {
+	var choice func() api.Choice
+	cmd := command("approve [ID]", "Say yes to a request; with no id, show the list and ask", cobra.MaximumNArgs(1), func(ctx context.Context, args []string) (err error) {
+		id := cmp.Or(args...)
+		if len(args) == 0 {
+			if id, err = c.chooseRequest(ctx); err != nil {
+				return err
+			}
+		}
+		return show(ctx, c, api.Approve, api.ApproveParams{RequestID: id, Choice: choice()}, func(approval api.Approval) {
+			c.printf("Approved %s (%s).", approval.RequestID, approval.Kind)
+			if approval.Node != nil {
+				c.printGrants(*approval.Node)
+			}
+		})
+	})
+	choice = choiceFlags(cmd, "grant only these of the request's `commands`")
+	return cmd
+}
+
+func (c *cli) chooseRequest(ctx context.Context) (id string, err error) {
+	pending, err := call(ctx, c, api.ListPending, api.None{})
+	switch {
+	case err != nil:
+		return "", err
+	case len(pending.Requests) == 0:
+		c.remarkOnKnocks(pending.Knocking)
+		return "", errors.New("nothing is waiting: connect the device first")
+	case !c.interactive || !c.terminal:
+		return "", errors.New(`name the request to approve: "nodegate nodes pending" lists their ids`)
+	}
+	c.printPending(pending)
+	if len(pending.Requests) > 1 {
+		id, err = c.ask(ctx, "Id of the request to approve (Enter for none): ")
+	} else if id, err = c.ask(ctx, "Approve it? [y/N] "); slices.Contains([]string{"y", "yes"}, strings.ToLower(id)) {
+		id = pending.Requests[0].ID
+	} else {
+		id = ""
+	}
+	if err != nil || id == "" {
+		return "", errors.New("nothing was approved")
+	}
+	return id, nil
+}
+
+func (c *cli) rejectCommand() *cobra.Command {
+	var forever bool
+	cmd := command("reject ID", "Say no to a request, and hold the node off for 10 minutes", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+		return show(ctx, c, api.Reject, api.RejectParams{RequestID: args[0], Forever: forever}, func(rejection api.Rejection) {
+			c.printf("Rejected %s (%s).", rejection.RequestID, list(rejection.Kind, shorten(rejection.NodeID, 80)))
+		})
+	})
+	cmd.Flags().BoolVar(&forever, "forever", false, `hold that id at that address until "nodes unblock"`)
+	return cmd
+}
+
+func (c *cli) unblockCommand() *cobra.Command {
+	return onNode("unblock NODE", "Let a rejected, revoked or replaced node ask again", 0, func(ctx context.Context, node string, _ []string) error {
+		return show(ctx, c, api.Unblock, api.NodeParams{Node: node}, func(result api.Unblocked) { c.printf("%q may ask again.", result.NodeID) })
+	})
+}
+
+func (c *cli) addCommand() *cobra.Command {
+	var name string
+	var choice func() api.Choice
+	cmd := command("add ID", "Pair a node in advance, and print its token", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+		params := api.AddParams{NodeID: args[0], Name: name, Commands: choice().Commands, Scopes: choice().Scopes}
+		return show(ctx, c, api.Add, params, func(added api.Added) {
+			c.printf("%s", added.Token)
+			c.remark("That is the token of %q, granted %s. It is shown only now.", added.NodeID, cmp.Or(list(added.Node.Granted...), "no commands"))
+		})
+	})
+	cmd.Flags().StringVar(&name, "name", "", "the node's `name`")
+	choice = choiceFlags(cmd, "the node's `commands`, all granted")
+	return cmd
+}
+
+func (c *cli) inviteCommand() *cobra.Command {
+	var params api.InviteParams
+	var choice func() api.Choice
+	cmd := command("invite", "Print a join URL that pairs one node with no approval", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+		params.Choice = choice()
+		return show(ctx, c, api.Invite, params, func(invitation api.Invitation) {
+			c.printf("%s", invitation.URL)
+			c.remark(`On the device, run "nodegate node" with that URL. It works once, and expires %s.`, c.when(invitation.ExpiresAt))
+		})
+	})
+	choice = choiceFlags(cmd, "grant only these of the node's `commands` (default all that it declares)")
+	cmd.Flags().StringVar(&params.Address, "address", "", "the `address` at which the node reaches this gateway (default its own)")
+	cmd.Flags().Var(millis{&params.TTLMs}, "ttl", "how long it lasts (default and at most 10m)")
+	return cmd
+}

@@ -1,0 +1,159 @@
+// Package cli is the command line of nodegate. Each command parses its flags,
+// calls one operation or function, and prints the result.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/release"
+)
+
+// Main runs the command that the program's arguments name, and returns its exit status.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal kills.
+	obeyServiceManager(stop)
+	err := newRoot().ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	fmt.Fprintln(os.Stderr, "nodegate:", safeLines(err.Error()))
+	return 1
+}
+
+// exitStatus ends the program with nothing more to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
+// cli is what all commands share.
+type cli struct {
+	output
+	homeFlag string
+	home     config.Home
+}
+
+func newRoot() *cobra.Command {
+	c := new(cli)
+	root := &cobra.Command{
+		Use:           "nodegate",
+		Short:         "A gateway that your devices find, pair with and take commands from",
+		Version:       release.Version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) (err error) {
+			c.attach(cmd)
+			c.home, err = config.FindHome(c.homeFlag)
+			return err
+		},
+	}
+	root.PersistentFlags().StringVar(&c.homeFlag, "home", "", "the state `folder` (default $NODEGATE_HOME, else ~/.nodegate)")
+	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nRun %q for usage", err, cmd.CommandPath()+" --help")
+	})
+	root.AddCommand(c.serveCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(), c.nodeCommand(),
+		c.chatCommand(), c.sessionsCommand(), c.devicesCommand(), c.tokenCommand(), c.consoleCommand(),
+		c.mcpCommand(), c.discoverCommand(), c.dnsCommand(),
+		c.importCommand(), c.doctorCommand(), c.backupCommand(), c.serviceCommand(), c.versionCommand())
+	return root
+}
+
+// command builds a command from its usage line and its work.
+func command(use, short string, args cobra.PositionalArgs, run func(ctx context.Context, args []string) error) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short,
+		Args: func(cmd *cobra.Command, given []string) error {
+			if err := args(cmd, given); err != nil {
+				return fmt.Errorf("%w\nUsage: %s", err, cmd.UseLine())
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, given []string) error { return run(cmd.Context(), given) },
+	}
+}
+
+// group builds a command that only holds others. Unlike cobra's default, it
+// fails on a subcommand that does not exist.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, SuggestionsMinimumDistance: 2, RunE: func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return cmd.Help()
+		}
+		if near := cmd.SuggestionsFor(args[0]); near != nil {
+			return fmt.Errorf("unknown command %q: did you mean %s?", args[0], strings.Join(near, " or "))
+		}
+		return fmt.Errorf("unknown command %q: %q lists them", args[0], cmd.CommandPath()+" --help")
+	}}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// call runs an operation on this state folder's gateway.
+func call[P, R any](ctx context.Context, c *cli, op api.Operation[P, R], params P) (R, error) {
+	client := c.client()
+	defer client.Close()
+	result, err := op.Call(ctx, client, params)
+	return result, c.explain(err)
+}
+
+// follow runs an operation that streams on this state folder's gateway.
+func follow[P, R any](ctx context.Context, c *cli, op api.Stream[P, R], params P, each func(R) error) error {
+	client := c.client()
+	defer client.Close()
+	return c.explain(op.Call(ctx, client, params, each))
+}
+
+// show runs an operation, and prints its result as JSON or through text.
+func show[P, R any](ctx context.Context, c *cli, op api.Operation[P, R], params P, text func(R)) error {
+	result, err := call(ctx, c, op, params)
+	if err != nil {
+		return err
+	}
+	return c.print(result, func() { text(result) })
+}
+
+// systemSocket is that of the packaged gateway, open to the group nodegate.
+const systemSocket = "/run/nodegate/control.sock"
+
+// client reaches the user's own gateway, or the system's if they have none.
+func (c *cli) client() *api.Client {
+	_, own := os.Stat(c.home.Database())
+	if _, system := os.Stat(filepath.Dir(systemSocket)); own != nil && system == nil && c.homeFlag+os.Getenv("NODEGATE_HOME") == "" {
+		return api.Local(systemSocket)
+	}
+	return api.Local(c.home.Socket())
+}
+
+func (c *cli) explain(err error) error {
+	if errors.Is(err, api.ErrNoGateway) && errors.Is(err, fs.ErrPermission) {
+		return fmt.Errorf("%w\nIt is another user's. For the system's gateway, join the group nodegate and log in again", err)
+	}
+	if errors.Is(err, api.ErrNoGateway) {
+		return fmt.Errorf("%w\nStart one with \"nodegate serve\", or set NODEGATE_HOME if its state is not in %s", err, c.home)
+	}
+	return err
+}
+
+func (c *cli) versionCommand() *cobra.Command {
+	return command("version", "Show which build this is", cobra.NoArgs, func(context.Context, []string) error {
+		build := map[string]string{"version": release.Version(), "go": runtime.Version(), "platform": runtime.GOOS + "/" + runtime.GOARCH}
+		return c.print(build, func() { c.printf("nodegate %s (%s, %s)", build["version"], build["go"], build["platform"]) })
+	})
+}

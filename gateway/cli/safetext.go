@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+
+	"github.com/nodegate/nodegate/frames/peerjson"
+)
+
+// steers reports whether a terminal would obey r instead of showing it.
+func steers(r rune) bool {
+	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// safe returns text as one line that a terminal shows as it is.
+func safe(text string) string { return escapeWhere(text, steers) }
+
+// safeLines is safe for text that may have lines and tabs.
+func safeLines(text string) string {
+	return escapeWhere(text, func(r rune) bool { return r != '\n' && r != '\t' && steers(r) })
+}
+
+func escapeWhere(text string, needed func(rune) bool) string {
+	var escaped strings.Builder
+	escaped.Grow(len(text))
+	for _, r := range text {
+		if needed(r) {
+			fmt.Fprintf(&escaped, `\u%04x`, r)
+		} else {
+			escaped.WriteRune(r)
+		}
+	}
+	return escaped.String()
+}
+
+// safeJSONWriter escapes the steering characters that JSON lets through. Each
+// write must hold whole characters.
+type safeJSONWriter struct{ io.Writer }
+
+func (w safeJSONWriter) Write(text []byte) (int, error) {
+	_, err := w.Writer.Write(appendSafeJSON(nil, text))
+	return len(text), err
+}
+
+func appendSafeJSON(dst, text []byte) []byte {
+	// In JSON a bare CR can only be white space.
+	for raw, escaped := range map[string]string{"\x7f": `\u007f`, "\r": " "} {
+		if bytes.IndexByte(text, raw[0]) >= 0 {
+			text = bytes.ReplaceAll(text, []byte(raw), []byte(escaped))
+		}
+	}
+	return peerjson.Escape(dst, text, steers)
+}

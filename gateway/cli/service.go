@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+
+	"github.com/kardianos/service"
+	"github.com/spf13/cobra"
+)
+
+// unit replaces the library's, which restarts only after two minutes and is
+// never started for a user. Its one blank is the target that wants it.
+const unit = `[Unit]
+Description={{Description}}
+After=network.target
+StartLimitIntervalSec=0
+
+[Service]
+ExecStart={{Path|cmd}}{{range Arguments}} {{.|cmd}}{{end}}
+Restart=always
+RestartSec=3
+
+[Install]
+WantedBy=%s
+`
+
+func (c *cli) serviceCommand() *cobra.Command {
+	var node bool
+	act := func(use, short string, args cobra.PositionalArgs, run func(service.Service) error) *cobra.Command {
+		cmd := command(use, short, args, func(_ context.Context, args []string) error {
+			managed, err := service.New(nil, c.serviceConfig(node, args))
+			if err == nil {
+				err = run(managed)
+			}
+			if errors.Is(err, service.ErrNotInstalled) {
+				return errors.New(`the service is not installed: "nodegate service install" does that`)
+			}
+			return err
+		})
+		cmd.Flags().BoolVar(&node, "node", false, `the node host ("nodegate node"), not the gateway`)
+		return cmd
+	}
+	install := act("install [--node] [-- ARGUMENT...]", "Start it now, and after every boot, with those arguments", cobra.ArbitraryArgs, func(managed service.Service) error {
+		if err := managed.Install(); err != nil {
+			return fmt.Errorf("cannot install the service for %s: %w", managed.Platform(), err)
+		}
+		if err := managed.Start(); err != nil {
+			return fmt.Errorf("the service is installed, but does not start: %w", err)
+		}
+		if c.printf("%s is installed and started (%s).", managed, managed.Platform()); forThisUser() && runtime.GOOS == "linux" {
+			c.remark(`So that it runs while you are not logged in, run once: loginctl enable-linger`)
+		}
+		return nil
+	})
+	install.Example = "  nodegate service install\n  nodegate service install --node -- --allow-run uname"
+	return group("service", "Keep the gateway or the node host running", install,
+		act("uninstall", "Stop it, and remove the service; its state stays", cobra.NoArgs, func(managed service.Service) error {
+			_ = managed.Stop() // It need not be running.
+			return managed.Uninstall()
+		}),
+		act("status", "Say whether it is running", cobra.NoArgs, func(managed service.Service) error {
+			status, err := managed.Status()
+			if err != nil {
+				return err
+			}
+			word := map[service.Status]string{service.StatusRunning: "running", service.StatusStopped: "stopped", service.StatusUnknown: "unknown"}[status]
+			return c.print(map[string]string{"status": word}, func() { c.printf("%s", word) })
+		}))
+}
+
+// forThisUser reports whether the service is the user's own rather than the system's.
+func forThisUser() bool { return os.Geteuid() > 0 }
+
+func (c *cli) serviceConfig(node bool, args []string) *service.Config {
+	name, verb, target := "nodegate", "serve", "multi-user.target"
+	if node {
+		name, verb = "nodegate-node", "node"
+	}
+	if forThisUser() {
+		target = "default.target"
+	}
+	args = append([]string{verb, "--home", string(c.home)}, args...)
+	if service.Platform() == "linux-systemd" {
+		for i := range args {
+			args[i] = strings.NewReplacer("%", "%%", "$", "$$", `\`, `\\`).Replace(args[i])
+		}
+	}
+	return &service.Config{
+		Name: name, DisplayName: name, Description: "nodegate " + verb, Arguments: args,
+		Option: service.KeyValue{"UserService": forThisUser(), "RunAtLoad": true, "SystemdScript": fmt.Sprintf(unit, target), "OnFailure": "restart"},
+	}
+}
+
+// windowsService answers Windows' service manager, which sends no signals.
+type windowsService struct{ stop context.CancelFunc }
+
+func (windowsService) Start(service.Service) error { return nil }
+
+func (w windowsService) Stop(service.Service) error {
+	w.stop()
+	return nil
+}
+
+func obeyServiceManager(stop context.CancelFunc) {
+	if runtime.GOOS != "windows" || service.Interactive() {
+		return
+	}
+	if managed, err := service.New(windowsService{stop}, &service.Config{Name: "nodegate"}); err == nil {
+		go managed.Run() //nolint:errcheck // Then the manager ends the process.
+	}
+}

@@ -1,0 +1,79 @@
+package access
+
+import (
+	"fmt"
+
+	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
+	"github.com/nodegate/nodegate/gateway/internal/fault"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+	"github.com/nodegate/nodegate/pairing"
+)
+
+// MayInvoke returns why the Principal may not invoke a command on a node, or
+// nil. Whether the node declares the command and was granted it is the fleet's
+// question. Params are JSON, or nil to ask about the command as such.
+func (p Principal) MayInvoke(node *pairing.Node, command string, params []byte) error {
+	if p.IsAgent() {
+		return p.agentMayInvoke(node, command, params)
+	}
+	return p.mayExecute(node, command)
+}
+
+func (p Principal) mayExecute(node *pairing.Node, command string) error {
+	if err := p.Need(pairing.ScopeExecute, "invoking"); err != nil {
+		return err
+	}
+	for _, allow := range p.allowed() {
+		if !allow.Cover(node.AnswersTo, command) {
+			return notAllowed(allow, node, command)
+		}
+	}
+	return nil
+}
+
+func (p Principal) allowed() []pattern.Rules {
+	if p.limits == nil {
+		return nil
+	}
+	return p.limits.allow
+}
+
+func notAllowed(allow pattern.Rules, node *pairing.Node, command string) error {
+	message := fmt.Sprintf("%.80q on %.80q is outside what this caller is allowed (--allow %q)", command, node.NodeID, []string(allow))
+	return fault.Forbidden("%s", message).Because("not-allowed")
+}
+
+func (p Principal) agentMayInvoke(node *pairing.Node, command string, params []byte) error {
+	if err := p.Trusted(); err != nil {
+		return err
+	}
+	self, known := p.Is(node), commands.Lookup(command)
+	delegated := p.limits.mayCall.Cover(p.namesOf(node), command)
+	switch {
+	case self && known.Shows:
+		return nil
+	case !delegated:
+		return fault.Forbidden("the agent may not call %q on %q: add %q to agent.mayCall to allow it",
+			command, node.NodeID, node.NodeID+":"+command).Because("not-delegated")
+	}
+	needsExecute := known.RunsPrograms() || known.Dangerous && !self
+	if needsExecute && p.mayExecute(node, command) != nil {
+		return fault.Forbidden("%q on %q needs a speaker with the scope execute", command, node.NodeID).Because("no-execute")
+	}
+	return nil
+}
+
+// namesOf returns the test of whether a pattern's node part means node.
+func (p Principal) namesOf(node *pairing.Node) func(string) bool {
+	return func(name string) bool {
+		if name == pattern.Self {
+			return p.Is(node)
+		}
+		return node.AnswersTo(name)
+	}
+}
+
+// MayExecuteAnything reports whether no pattern narrows the Principal's scope execute.
+func (p Principal) MayExecuteAnything() bool {
+	return p.Has(pairing.ScopeExecute) && p.allowed() == nil
+}

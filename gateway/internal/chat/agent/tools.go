@@ -1,0 +1,174 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+	"github.com/nodegate/nodegate/gateway/internal/media"
+)
+
+const (
+	maxTools       = 100
+	maxListedNodes = 30
+	maxToolText    = 30_000
+)
+
+// Invoker is the node commands that one turn may use.
+type Invoker interface {
+	Offers() []commands.Offer
+	// Invoke checks for itself what is allowed. It calls use with the result.
+	Invoke(ctx context.Context, session, node, command string, params map[string]any, use func(result []byte)) error
+}
+
+type tool struct {
+	commands.Offer
+	name, description string
+	schema            map[string]any
+}
+
+var notInToolName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
+
+// toolName has a prefix, because a backend may have tools of its own.
+func toolName(command string) string {
+	return fmt.Sprintf("node_%.50s", notInToolName.ReplaceAllString(command, "_"))
+}
+
+func toolsOf(invoker Invoker) (tools []tool) {
+	if invoker == nil {
+		return nil
+	}
+	offers := invoker.Offers()
+	for _, offer := range offers[:min(len(offers), maxTools)] {
+		t := tool{Offer: offer, name: toolName(offer.Name), schema: schemaOf(offer.Command)}
+		if slices.ContainsFunc(tools, func(other tool) bool { return other.name == t.name }) {
+			t.name += fmt.Sprintf("_%08x", crc32.ChecksumIEEE([]byte(offer.Name)))
+		}
+		t.description = fmt.Sprintf("%s (the device command %s). Devices: %s.", cmp.Or(offer.Summary, "Run a command of the owner's"), offer.Name, listNodes(offer.Nodes))
+		tools = append(tools, t)
+	}
+	return tools
+}
+
+func schemaOf(command commands.Command) map[string]any {
+	schema := command.Schema()
+	schema["properties"].(map[string]any)["node"] = map[string]any{"type": "string", "description": "the id of the device"}
+	return schema
+}
+
+func (t tool) hasOwnSchema() bool { return t.OwnSchema != nil }
+
+// withoutOwnSchemas moves the schemas that nodes wrote into the descriptions.
+// Each service takes its own subset of JSON Schema, and refuses the whole
+// request for one tool outside it.
+func withoutOwnSchemas(tools []tool) []tool {
+	tools = slices.Clone(tools)
+	for i := range tools {
+		if t := &tools[i]; t.hasOwnSchema() {
+			t.description += fmt.Sprintf(" Its further params follow this JSON Schema: %.2000s", []byte(t.OwnSchema))
+			t.OwnSchema = nil
+			t.schema = schemaOf(t.Command)
+		}
+	}
+	return tools
+}
+
+func listNodes(nodes []commands.Target) string {
+	rank := func(node commands.Target) int { return slices.Index([]bool{node.Self, node.Online, true}, true) }
+	nodes = slices.SortedStableFunc(slices.Values(nodes), func(a, b commands.Target) int { return rank(a) - rank(b) })
+	var listed []string
+	for _, node := range nodes[:min(len(nodes), maxListedNodes)] {
+		listed = append(listed, fmt.Sprintf("id %q, named %.60q%s", node.ID, node.Name, []string{" (the one that is speaking)", "", " (offline)"}[rank(node)]))
+	}
+	if len(nodes) > maxListedNodes {
+		listed = append(listed, fmt.Sprintf("and %d more, by id or name", len(nodes)-maxListedNodes))
+	}
+	return strings.Join(listed, "; ")
+}
+
+// callPart returns a tool call. Arguments that are no JSON object are kept as
+// one, so that the transcript stays valid and the model hears of its mistake.
+func callPart(id, name, arguments string) Part {
+	value := jsontext.Value(cmp.Or(strings.TrimSpace(arguments), "{}"))
+	if value.Kind() != '{' || !value.IsValid() {
+		value = fmt.Appendf(nil, `{"%s":%s}`, unparsedArguments, peerjson.AppendQuoted(nil, value))
+	}
+	return Part{Type: PartToolCall, ID: id, Name: name, Arguments: value}
+}
+
+const unparsedArguments = "_unparsed"
+
+// runTool always returns a result, since a call without one spoils a transcript.
+func (r *request) runTool(ctx context.Context, call Part) Message {
+	r.OnTool(call, nil)
+	content, err := r.invoke(ctx, call)
+	if err != nil {
+		content = []Part{{Type: PartText, Text: err.Error()}}
+	}
+	result := NewMessage(RoleTool, "")
+	result.Content, result.ToolCallID, result.ToolName, result.IsError = content, call.ID, call.Name, err != nil
+	r.OnTool(call, &result)
+	return result
+}
+
+func (r *request) invoke(ctx context.Context, call Part) (content []Part, err error) {
+	i := slices.IndexFunc(r.tools, func(t tool) bool { return t.name == call.Name })
+	if i < 0 {
+		return nil, fmt.Errorf("there is no tool %.80q for this speaker: a command must be granted, and allowed by agent.mayCall", call.Name)
+	}
+	if ctx.Err() != nil {
+		return nil, errors.New("the turn ended before this ran")
+	}
+	t, params := r.tools[i], map[string]any{}
+	if err := peerjson.Unmarshal(call.Arguments, &params); err != nil || params[unparsedArguments] != nil {
+		return nil, errors.New("the arguments must be a JSON object")
+	}
+	node, _ := params["node"].(string)
+	delete(params, "node")
+	maps.DeleteFunc(params, func(_ string, value any) bool { return value == nil })
+	switch {
+	case node != "":
+	case slices.ContainsFunc(t.Nodes, func(n commands.Target) bool { return n.Self }):
+		node = pattern.Self
+	case len(t.Nodes) == 1:
+		node = t.Nodes[0].ID
+	default:
+		return nil, errors.New(`name the device in "node"`)
+	}
+	if err := t.Check(params); err != nil {
+		return nil, err
+	}
+	invokeErr := r.Tools.Invoke(ctx, r.SessionKey, node, t.Name, params, func(result []byte) { content, err = present(t.Command, result) })
+	return content, cmp.Or(invokeErr, err)
+}
+
+// present turns a command's result into what a model can take.
+func present(command commands.Command, result []byte) ([]Part, error) {
+	text := fmt.Sprintf("%.*s", maxToolText, result)
+	switch {
+	case command.Result == commands.Image:
+		image, err := media.Take(result, commands.Image)
+		if err == nil {
+			image, err = image.Fit(scaledSide, maxImageBytes)
+		}
+		return []Part{{Type: PartText, Text: "The device took this picture."}, ImagePart(image, "")}, err
+	case command.Result == commands.Video:
+		text = fmt.Sprintf("The device recorded a video of about %d KB, which cannot be shown here and was not kept.", len(result)*3/4000)
+	case len(result) == 0:
+		text = "Done."
+	case len(text) < len(result):
+		text += fmt.Sprintf("\n(Cut off: the result has %d bytes.)", len(result))
+	}
+	return []Part{{Type: PartText, Text: text}}, nil
+}

@@ -1,0 +1,253 @@
+package chat
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
+	"github.com/nodegate/nodegate/gateway/internal/chat/transcript"
+)
+
+const (
+	// throttle is the least time between two Progress events. Each repeats the
+	// whole reply, so one for every token would cost its square.
+	throttle = 150 * time.Millisecond
+	// The most history that is read for the agent, which trims it further.
+	promptMessages = 400
+	promptSize     = 24 << 20
+)
+
+// Run is one turn on its way to an answer.
+type Run struct {
+	// Fixed once it is submitted.
+	chat      *Chat
+	key       string
+	turn      Turn
+	record    transcript.OpenRun
+	verbose   bool
+	submitted time.Time
+	cancel    context.CancelCauseFunc
+	done      chan struct{} // closed when it has ended
+
+	// Guarded by the Chat's mu.
+	decided bool // it can no longer be aborted
+	over    bool
+
+	// mu also keeps the run's events in order.
+	mu       sync.Mutex
+	seq      int
+	text     strings.Builder
+	told     int // how much of text has been in a Progress event
+	kept     int // and how much is stored
+	lastTold time.Time
+	flush    *time.Timer // due while text waits for the throttle
+	end      *Event
+	changed  chan struct{} // closed and replaced when text or end changes
+}
+
+// ID returns the run's id.
+func (r *Run) ID() string { return r.record.RunID }
+
+func (r *Run) run(ctx context.Context, ahead []*Run) {
+	defer r.cancel(nil)
+	r.emit(&Event{Phase: Queued, Text: r.turn.Text})
+	for _, earlier := range ahead {
+		select {
+		case <-earlier.done:
+		case <-ctx.Done():
+		}
+	}
+	reply, usage, err := r.answer(ctx)
+
+	c := r.chat
+	c.mu.Lock()
+	r.decided = true
+	if stopped, ok := errors.AsType[abortion](context.Cause(ctx)); ok {
+		err = stopped // Whoever aborted it has been told so.
+	}
+	c.mu.Unlock()
+	end := r.ending(reply, usage, err)
+	select {
+	case <-time.After(r.turn.Hold - time.Since(r.submitted)):
+	case <-c.runs.Done():
+	}
+
+	c.mu.Lock()
+	r.over = true
+	c.totals.Runs[string(end.Phase)]++
+	c.totals.TokensIn += uint64(max(usage.Input+usage.CacheRead+usage.CacheWrite, 0))
+	c.totals.TokensOut += uint64(max(usage.Output, 0))
+	c.recent.add(r.key, r.ID(), end.Err)
+	c.queued[r.turn.Speaker.Key()]--
+	if c.queued[r.turn.Speaker.Key()] == 0 {
+		delete(c.queued, r.turn.Speaker.Key())
+	}
+	if end.Phase == Final {
+		c.lastFailure = nil
+	}
+	c.mu.Unlock()
+	r.emit(end)
+	c.mu.Lock()
+	c.queues[r.key] = slices.DeleteFunc(c.queues[r.key], func(other *Run) bool { return other == r })
+	if len(c.queues[r.key]) == 0 {
+		delete(c.queues, r.key)
+	}
+	c.mu.Unlock()
+	close(r.done)
+}
+
+func (r *Run) answer(ctx context.Context) (agent.Message, agent.Usage, error) {
+	if _, err := r.chat.admit(r.turn); err != nil { // It may have waited behind other runs.
+		return agent.Message{}, agent.Usage{}, err
+	}
+	stored, err := r.chat.store.Transcript(r.record.SessionID, r.record.Turn, promptMessages, promptSize)
+	history := make([]agent.Message, len(stored))
+	for i := 0; i < len(stored) && err == nil; i++ {
+		err = peerjson.Unmarshal(stored[i], &history[i])
+	}
+	if err == nil && len(history) == 0 {
+		err = errors.New("the session was emptied before this turn ran")
+	}
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+		return agent.Message{}, agent.Usage{}, err
+	}
+	r.emit(&Event{Phase: Started})
+	return r.chat.agent.Run(ctx, agent.Turn{
+		SessionKey: r.key, SessionID: r.record.SessionID, History: history,
+		Speaker: r.turn.Speaker.NodeID(), Voice: r.turn.Voice, Temperature: r.turn.Temperature, Tools: r.turn.Tools,
+		OnText: r.addText, Keep: r.keep,
+		OnTool: func(call agent.Part, result *agent.Message) {
+			r.emit(&Event{Phase: Tool, Call: call, Result: result, Verbose: r.verbose})
+		},
+	})
+}
+
+func (r *Run) keep(messages []agent.Message) error {
+	r.mu.Lock()
+	r.kept = r.text.Len()
+	r.mu.Unlock()
+	return r.chat.store.UpdateChat(func(tx transcript.Tx) error {
+		return appendMessages(tx, r.record.SessionID, r.record.Turn, messages...)
+	})
+}
+
+// ending stores how the run ended, and returns the event that says so. What the
+// model had said before a failure is kept.
+func (r *Run) ending(reply agent.Message, usage agent.Usage, err error) *Event {
+	r.mu.Lock()
+	whole, kept := r.text.String(), r.kept
+	r.mu.Unlock()
+	end := &Event{Phase: Final, RunID: r.ID(), SessionID: r.record.SessionID, Seq: 1, At: time.Now(), Text: r.present(whole), Usage: usage}
+	last := agent.NewMessage(agent.RoleAssistant, r.present(whole[kept:]))
+	last.Provider, last.Model, last.Usage, last.StopReason = reply.Provider, reply.Model, reply.Usage, reply.StopReason
+	if stopped, ok := errors.AsType[abortion](err); ok {
+		end.Phase, end.StopReason, last.StopReason = Aborted, stopped.reason, agent.StopAborted
+	} else if err != nil {
+		end.Phase, end.Err, last.StopReason, last.ErrorMessage = Failed, err, agent.StopError, err.Error()
+	}
+
+	if err := r.chat.store.UpdateChat(func(tx transcript.Tx) error {
+		session, err := tx.Session(r.key)
+		if session != nil && session.ID == r.record.SessionID {
+			session.UpdatedAt, session.AbortedLastRun = last.Timestamp, end.Phase == Aborted
+			if end.Phase == Final {
+				session.InputTokens, session.OutputTokens, session.TotalTokens = usage.Input, usage.Output, usage.TotalTokens
+			}
+			err = tx.Save(session)
+		}
+		return cmp.Or(err, appendMessages(tx, r.record.SessionID, r.record.Turn, last), tx.EndRun(r.record))
+	}); err != nil && end.Phase == Final {
+		end.Phase, end.Err = Failed, fmt.Errorf("the reply could not be stored: %w", err)
+	}
+	if end.Phase == Failed {
+		r.chat.reportFailure(Turn{Key: r.record.Key, Voice: r.turn.Voice, Speaker: r.turn.Speaker}, r.record.NodeID, end.Err)
+	}
+	return end
+}
+
+func (r *Run) present(text string) string {
+	if r.turn.Voice {
+		return speakable(text)
+	}
+	return strings.TrimSpace(text)
+}
+
+// addText passes the first text on at once, and later text as throttle allows.
+func (r *Run) addText(delta string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.text.WriteString(delta)
+	r.wakeFollowers()
+	if wait := throttle - time.Since(r.lastTold); wait <= 0 {
+		r.tellProgress()
+	} else if r.flush == nil {
+		r.flush = time.AfterFunc(wait, func() {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.tellProgress()
+		})
+	}
+}
+
+func (r *Run) tellProgress() {
+	if r.flush != nil {
+		r.flush.Stop()
+		r.flush = nil
+	}
+	if text := r.text.String(); r.told < len(text) && r.end == nil {
+		r.emitLocked(&Event{Phase: Progress, Text: r.present(text), Delta: text[r.told:]})
+		r.told, r.lastTold = len(text), time.Now()
+	}
+}
+
+func (r *Run) emit(event *Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if event.Ends() {
+		event.Delta, r.end = r.text.String()[r.told:], event
+		r.wakeFollowers()
+	}
+	r.emitLocked(event)
+}
+
+func (r *Run) emitLocked(event *Event) {
+	r.seq++
+	event.RunID, event.Key, event.SessionID, event.Seq, event.At = r.ID(), r.key, r.record.SessionID, r.seq, time.Now()
+	r.chat.publish(event, r.turn.Starter)
+}
+
+func (r *Run) wakeFollowers() {
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+// Follow calls each with the reply's text as fast as it comes, and returns the
+// run's last event. Leaving does not end the run.
+func (r *Run) Follow(ctx context.Context, each func(delta string) error) (*Event, error) {
+	for passed := 0; ; {
+		r.mu.Lock()
+		text, end, changed := r.text.String(), r.end, r.changed
+		r.mu.Unlock()
+		if passed < len(text) {
+			if err := each(text[passed:]); err != nil {
+				return nil, err
+			}
+			passed = len(text)
+		}
+		if end != nil {
+			return end, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}

@@ -1,0 +1,121 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nodegate/nodegate/gateway/internal/fault"
+)
+
+// owedTime is how long a result stays owed after its caller gave up. Phones
+// read nothing while they work, and must not be taken for dead meanwhile.
+const owedTime = 10 * time.Minute
+
+// reasonNodeError is the cause of an invoke that the node itself has failed.
+const reasonNodeError = "node-error"
+
+// call is an invoke that the node has not answered.
+type call struct {
+	answer chan answer // has room for the one answer
+	// forget is set once the caller is gone. Guarded by the Link's mu.
+	forget  *time.Timer
+	program *run // nil unless the command runs one
+}
+
+type answer struct {
+	result Result
+	err    error
+}
+
+// expect opens a call, unless the link has ended.
+func (l *Link) expect(id string, program *run) *call {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ended != nil {
+		return nil
+	}
+	if l.calls == nil {
+		l.calls = map[string]*call{}
+	}
+	c := &call{answer: make(chan answer, 1), program: program}
+	if program != nil {
+		l.runs = append(slices.DeleteFunc(l.runs, (*run).over), program)
+	}
+	l.calls[id] = c
+	l.owed.Add(1)
+	return c
+}
+
+// Answer takes a node's result, and sees to its release. An unknown or late id
+// is ignored.
+func (l *Link) Answer(id string, result Result) {
+	if !l.deliver(id, answer{result: result}) {
+		result.Release()
+	}
+}
+
+// Fail takes a node's word that a command has failed. Both texts may be empty.
+func (l *Link) Fail(id, code, message string) {
+	const limit = 8 << 10
+	code, message = fmt.Sprintf("%.*s", limit, code), fmt.Sprintf("%.*s", limit, message)
+	failure := fault.Unavailable("the node refused or failed, saying: %q", cmp.Or(message, code, "(no reason)")).
+		Because(reasonNodeError).
+		With("nodeError", map[string]string{"code": code, "message": message})
+	l.deliver(id, answer{err: failure})
+}
+
+// deliver closes a call, and reports whether its caller got the answer.
+func (l *Link) deliver(id string, a answer) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := l.calls[id]
+	if c == nil {
+		return false
+	}
+	delete(l.calls, id)
+	if l.owed.Add(-1) == 0 {
+		l.calls = nil
+	}
+	if c.program != nil {
+		c.program.answered = time.Now()
+	}
+	if c.forget != nil {
+		c.forget.Stop()
+		return false
+	}
+	c.answer <- a
+	return true
+}
+
+func (l *Link) abandon(id string, c *call) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	select {
+	case late := <-c.answer:
+		if late.err == nil {
+			late.result.Release()
+		}
+	default:
+		if c.program != nil {
+			c.program.agentGetsResult = false
+		}
+		c.forget = time.AfterFunc(owedTime, func() { l.deliver(id, answer{}) })
+	}
+}
+
+// end fails all calls, now and later.
+func (l *Link) end(why Ending) {
+	l.mu.Lock()
+	if l.ended == nil {
+		l.ended = &why
+	}
+	open := slices.Collect(maps.Keys(l.calls))
+	l.mu.Unlock()
+	for _, id := range open {
+		failure := fault.Unavailable("the connection ended before the node answered (%s); the command may have run", why.Text)
+		l.deliver(id, answer{err: failure.Because("disconnected")})
+	}
+}

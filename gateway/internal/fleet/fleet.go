@@ -1,0 +1,127 @@
+// Package fleet knows which nodes are online and sends to them. Every invoke,
+// whoever asks for it, passes the one check in [Fleet.Invoke].
+package fleet
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nodegate/nodegate/gateway/internal/access"
+	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
+	"github.com/nodegate/nodegate/gateway/internal/state/audit"
+	"github.com/nodegate/nodegate/pairing"
+)
+
+// ErrStale refuses a connection whose token died during its handshake.
+var ErrStale = errors.New("the token is no longer valid")
+
+// Fleet is the nodes that are online, safe for concurrent use.
+type Fleet struct {
+	registry *pairing.Registry
+	trail    *audit.Trail
+	denied   pattern.Globs
+	timed    func(time.Duration)
+
+	mu    sync.RWMutex
+	links map[string]*Link
+}
+
+// New returns an empty Fleet that never sends the denied commands, and tells
+// timed how long each invoke that it sent has taken.
+func New(registry *pairing.Registry, trail *audit.Trail, denied pattern.Globs, timed func(time.Duration)) *Fleet {
+	return &Fleet{registry: registry, trail: trail, denied: denied, timed: timed, links: map[string]*Link{}}
+}
+
+// Attach makes conn the node's connection, and closes any older one. It calls
+// welcome before anyone else can send to conn.
+func (f *Fleet) Attach(node *pairing.Node, origin pairing.Origin, conn Conn, welcome func(*Link)) (*Link, error) {
+	link := &Link{Conn: conn, Who: access.Node(node), NodeID: node.NodeID, Origin: origin, Since: time.Now()}
+	link.CouldRead.Store(node.Scopes.Has(pairing.ScopeRead))
+	f.mu.Lock()
+	// Under mu, a revocation has either been seen here or will find the link.
+	if link.Who.Node() == nil {
+		f.mu.Unlock()
+		return nil, ErrStale
+	}
+	welcome(link)
+	older := f.links[link.NodeID]
+	f.links[link.NodeID] = link
+	f.mu.Unlock()
+
+	if older != nil {
+		older.Close(Displaced)
+	}
+	f.trail.Record(audit.Event{
+		Kind: audit.KindConnected, NodeID: link.NodeID, Address: origin.Addr.String(),
+		Message: fmt.Sprintf("%.80q connected from %s (%s)", node.Name(), origin.Addr, origin.Transport()),
+	})
+	return link, nil
+}
+
+// Detach takes a link offline and fails its open invokes. It never disturbs a
+// newer link of the same node.
+func (f *Fleet) Detach(link *Link, why Ending) {
+	f.mu.Lock()
+	if f.links[link.NodeID] == link {
+		delete(f.links, link.NodeID)
+	}
+	f.mu.Unlock()
+	if link.detached.Swap(true) {
+		return
+	}
+	link.end(why)
+
+	name := link.NodeID
+	if node := link.Who.Node(); node != nil {
+		name = node.Name()
+		f.registry.Seen(link.NodeID)
+	}
+	f.trail.Record(audit.Event{
+		Kind: audit.KindDisconnected, NodeID: link.NodeID, Address: link.Origin.Addr.String(), Reason: why.Reason,
+		Message: fmt.Sprintf("%.80q disconnected after %v: %s", name, time.Since(link.Since).Round(time.Second), why.Text),
+	})
+}
+
+// Drop fails a link's open invokes at once, and ends its connection.
+func (l *Link) Drop(why Ending) {
+	l.end(why)
+	l.Close(why)
+}
+
+// LinkUnder returns whichever link has an id, even one whose token has just
+// died, or nil. To reach a node, use LinkOf.
+func (f *Fleet) LinkUnder(nodeID string) *Link {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return f.links[nodeID]
+}
+
+// LinkOf returns a node's link, or nil if it is offline. It never returns that
+// of an earlier or later owner of the id.
+func (f *Fleet) LinkOf(node *pairing.Node) *Link {
+	if link := f.LinkUnder(node.NodeID); link != nil && link.Who.Is(node) {
+		return link
+	}
+	return nil
+}
+
+// Online returns how many nodes are online.
+func (f *Fleet) Online() int {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return len(f.links)
+}
+
+// Broadcast sends events to every node that is online.
+func (f *Fleet) Broadcast(events ...*Message) {
+	f.mu.RLock()
+	links := slices.AppendSeq(make([]*Link, 0, len(f.links)), maps.Values(f.links))
+	f.mu.RUnlock()
+	for _, link := range links {
+		link.Emit(events...)
+	}
+}

@@ -1,0 +1,168 @@
+package methods
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodegate/nodegate/gateway/internal/chat"
+	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
+	"github.com/nodegate/nodegate/gateway/internal/chat/transcript"
+	"github.com/nodegate/nodegate/gateway/internal/fault"
+	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+	"github.com/nodegate/nodegate/gateway/internal/media"
+	"github.com/nodegate/nodegate/gateway/internal/state/audit"
+)
+
+const (
+	// talkHold keeps a run's end behind the answer to chat.send. Talk mode only
+	// begins to listen then, and waits two minutes for an end that it missed.
+	talkHold      = 300 * time.Millisecond
+	maxAttachment = 5_000_000
+)
+
+var stopWords = []string{"/stop", "stop", "esc", "abort", "wait", "exit", "interrupt"}
+
+// turn returns a Turn of the node's.
+func (t *Table) turn(link *fleet.Link, key, text string) chat.Turn {
+	return chat.Turn{Key: key, Text: text, Speaker: link.Who, Tools: t.Fleet.ToolsFor(link.Who, t.MayCall), Starter: t.listener(link, key)}
+}
+
+type historyParams struct {
+	SessionKey string `json:"sessionKey" check:"required"`
+	Limit      *int   `json:"limit" check:"min=1,max=1000"`
+}
+
+type history struct {
+	SessionKey    string           `json:"sessionKey"`
+	SessionID     string           `json:"sessionId,omitempty"`
+	Messages      []jsontext.Value `json:"messages"`
+	ThinkingLevel string           `json:"thinkingLevel"`
+}
+
+func (t *Table) history(link *fleet.Link, p historyParams) (history, error) {
+	session, messages, err := t.Chat.History(link.Who, p.SessionKey, *cmp.Or(p.Limit, new(200)))
+	session = cmp.Or(session, new(transcript.Session))
+	return history{p.SessionKey, session.ID, messages, cmp.Or(session.Options["thinkingLevel"], "off")}, err
+}
+
+type sendParams struct {
+	SessionKey     string       `json:"sessionKey" check:"required"`
+	Message        string       `json:"message" check:"required"`
+	IdempotencyKey string       `json:"idempotencyKey" check:"required"`
+	Attachments    []attachment `json:"attachments"`
+	// These are accepted and have no effect.
+	Thinking  string `json:"thinking"`
+	Deliver   bool   `json:"deliver"`
+	TimeoutMs *int   `json:"timeoutMs" check:"min=0"`
+}
+
+// attachment is a map, because its keys are not checked.
+type attachment map[string]any
+
+func (a attachment) text(key string) string {
+	text, _ := a[key].(string)
+	return text
+}
+
+type sent struct {
+	RunID  string `json:"runId"`
+	Status string `json:"status"`
+	*aborted
+}
+
+func (t *Table) send(link *fleet.Link, p sendParams) (sent, error) {
+	turn := t.turn(link, p.SessionKey, p.Message)
+	turn.RunID, turn.Hold = p.IdempotencyKey, talkHold
+	var err error
+	if turn.Images, err = t.images(link, p.Attachments); err != nil {
+		return sent{}, err
+	}
+	if slices.Contains(stopWords, strings.ToLower(strings.TrimSpace(p.Message))) {
+		stopped, err := t.abortRuns(link, p.SessionKey, "", "stop")
+		if err == nil { // Phones wait for the end of whatever they have sent.
+			time.AfterFunc(talkHold, func() { turn.Starter.Notify(&chat.Event{Phase: chat.Aborted, RunID: turn.RunID, StopReason: "stop"}) })
+		}
+		return sent{turn.RunID, "ok", &stopped}, err
+	}
+	switch _, err := t.Chat.Submit(turn); {
+	case errors.Is(err, chat.ErrInFlight):
+		return sent{RunID: turn.RunID, Status: "in_flight"}, nil
+	case errors.Is(err, chat.ErrFinished):
+		return sent{RunID: turn.RunID, Status: "ok"}, nil
+	default:
+		return sent{RunID: turn.RunID, Status: "started"}, err
+	}
+}
+
+// images goes by an attachment's bytes, not by what it claims to be.
+func (t *Table) images(link *fleet.Link, attachments []attachment) (images []agent.Part, err error) {
+	for i, a := range attachments {
+		label := fmt.Sprintf("%.100s", cmp.Or(a.text("fileName"), a.text("type"), fmt.Sprint("attachment-", i+1)))
+		content := strings.TrimSpace(a.text("content"))
+		if _, after, isURL := strings.Cut(content, ";base64,"); isURL && strings.HasPrefix(content, "data:") {
+			content = after
+		}
+		data, err := base64.StdEncoding.DecodeString(content)
+		switch image, _ := media.Sniff(data); {
+		case content == "":
+		case err != nil:
+			return nil, fault.Invalid("attachment %s: invalid base64 content", label)
+		case len(data) > maxAttachment:
+			return nil, fault.Invalid("attachment %s: exceeds size limit (%d > %d bytes)", label, len(data), maxAttachment)
+		case image.Data == nil || image.Kind() != commands.Image:
+			t.Trail.Record(audit.Event{Kind: audit.KindRefused, NodeID: link.NodeID, Reason: "attachment",
+				Message: fmt.Sprintf("left out the attachment %q of %.80q: it is no JPEG, PNG, GIF or WebP image", label, link.NodeID)})
+		case len(images) == 8:
+			return nil, fault.Invalid("a message may have 8 images")
+		default:
+			images = append(images, agent.ImagePart(image, fmt.Sprintf("%.100s", a.text("fileName"))))
+		}
+	}
+	return images, nil
+}
+
+type abortParams struct {
+	SessionKey string `json:"sessionKey" check:"required"`
+	RunID      string `json:"runId"`
+}
+
+type aborted struct {
+	OK      bool     `json:"ok"`
+	Aborted bool     `json:"aborted"`
+	RunIDs  []string `json:"runIds"`
+}
+
+func (t *Table) abort(link *fleet.Link, p abortParams) (aborted, error) {
+	return t.abortRuns(link, p.SessionKey, p.RunID, "rpc")
+}
+
+func (t *Table) abortRuns(link *fleet.Link, key, runID, reason string) (aborted, error) {
+	runs, err := t.Chat.Abort(link.Who, key, runID, reason)
+	result := aborted{OK: true, Aborted: runs != nil}
+	for _, run := range runs {
+		result.RunIDs = append(result.RunIDs, run.ID())
+	}
+	return result, err
+}
+
+type injectParams struct {
+	SessionKey string `json:"sessionKey" check:"required"`
+	Message    string `json:"message" check:"required"`
+	Label      string `json:"label" check:"max=100"`
+}
+
+func (t *Table) inject(link *fleet.Link, p injectParams) (object, error) {
+	if p.Label != "" {
+		p.Message = fmt.Sprintf("[%s]\n\n%s", p.Label, p.Message)
+	}
+	id, err := t.Chat.Inject(link.Who, p.SessionKey, p.Message)
+	return object{"ok": true, "messageId": id}, err
+}

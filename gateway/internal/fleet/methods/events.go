@@ -1,0 +1,132 @@
+package methods
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/internal/chat"
+	"github.com/nodegate/nodegate/gateway/internal/chat/transcript"
+	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/state/audit"
+	"github.com/nodegate/nodegate/pairing"
+)
+
+// none is the result of an event, which is never acknowledged.
+type none struct{}
+
+// Event takes a node's event. One that is refused goes to the audit trail,
+// since the node cannot be told. One that is unknown goes to live watchers and
+// is not stored, which is how a sensor reports.
+func (t *Table) Event(link *fleet.Link, name string, payload []byte) Task {
+	row, known := t.events[name]
+	if !known {
+		t.takeReading(link, name, payload)
+		return nil
+	}
+	if t.allow(link, name, row) != nil {
+		return nil
+	}
+	_, later, err := row.start(link, name, payload)
+	if err != nil {
+		t.refuse(link, "bad-event", name, err.Error())
+	}
+	if later == nil {
+		return nil
+	}
+	return t.checkedAgain(link, name, row, later)
+}
+
+func (t *Table) takeReading(link *fleet.Link, name string, payload []byte) {
+	switch {
+	case name == "":
+	case !link.Who.Has(pairing.ScopeWrite):
+		t.refuse(link, "forbidden", fmt.Sprintf("%.100s", name), "reporting needs the scope write")
+	case t.Trail.Watched():
+		t.publish(link, name, payload)
+	}
+}
+
+func (t *Table) publish(link *fleet.Link, name string, payload []byte) {
+	if len(payload) > 0 && peerjson.Validate(payload) != nil {
+		payload = peerjson.AppendQuoted(nil, payload)
+	}
+	t.Trail.Publish(audit.Event{
+		Kind: audit.KindNodeEvent, NodeID: link.NodeID, Name: name, Payload: payload,
+		Message: fmt.Sprintf("%.80q reported %.80q", link.NodeID, name),
+	})
+}
+
+type transcriptParams struct {
+	lenient
+	Text       string `json:"text" check:"required,max=20000"`
+	SessionKey string `json:"sessionKey"`
+}
+
+func (t *Table) transcript(link *fleet.Link, p transcriptParams) (none, error) {
+	turn := t.turn(link, cmp.Or(strings.TrimSpace(p.SessionKey), "main"), strings.TrimSpace(p.Text))
+	turn.RunID, turn.Voice = "voice-"+uuid.NewString(), true
+	t.report(turn)
+	return none{}, nil
+}
+
+type agentRequestParams struct {
+	lenient
+	Message    string `json:"message" check:"required,max=20000"`
+	SessionKey string `json:"sessionKey"`
+}
+
+func (t *Table) agentRequest(link *fleet.Link, p agentRequestParams) (none, error) {
+	turn := t.turn(link, cmp.Or(strings.TrimSpace(p.SessionKey), transcript.PrivateKey(link.NodeID)), strings.TrimSpace(p.Message))
+	turn.RunID = uuid.NewString()
+	t.report(turn)
+	return none{}, nil
+}
+
+func (t *Table) report(turn chat.Turn) {
+	if turn.Text != "" {
+		t.Chat.Report(turn)
+	}
+}
+
+type execParams struct {
+	lenient
+	SessionKey string `json:"sessionKey"`
+	RunID      string `json:"runId"`
+	ExitCode   *int   `json:"exitCode"`
+	TimedOut   bool   `json:"timedOut"`
+	Output     string `json:"output"`
+	Reason     string `json:"reason"`
+}
+
+func (t *Table) execEvent(kind audit.Kind) func(*fleet.Link, execParams) (none, error) {
+	return func(link *fleet.Link, p execParams) (none, error) {
+		program, matched := link.MatchExec(p.SessionKey, kind != audit.KindExecStarted)
+		if !matched {
+			return none{}, errors.New("it matches no system.run that was sent to the node")
+		}
+		run := fmt.Sprintf("node=%.80q id=%.40q", link.NodeID, p.RunID)
+		var what string
+		switch {
+		case kind == audit.KindExecStarted:
+			what = fmt.Sprintf("Exec started (%s)", run)
+		case kind == audit.KindExecDenied:
+			what = fmt.Sprintf("Exec denied (%s, %.80q)", run, p.Reason)
+		case p.TimedOut:
+			what = fmt.Sprintf("Exec finished (%s, timeout)", run)
+		case p.ExitCode == nil:
+			what = fmt.Sprintf("Exec finished (%s, code ?)", run)
+		default:
+			what = fmt.Sprintf("Exec finished (%s, code %d)", run, *p.ExitCode)
+		}
+		t.Trail.Record(audit.Event{Kind: kind, NodeID: link.NodeID, Message: what})
+		if kind == audit.KindExecFinished && program.Tell != "" {
+			t.Chat.Note(program.Caller, program.Tell, what, p.Output[max(0, len(p.Output)-20_000):])
+		}
+		return none{}, nil
+	}
+}

@@ -1,0 +1,90 @@
+package fleet
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/internal/access"
+	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
+	"github.com/nodegate/nodegate/gateway/internal/fault"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+	"github.com/nodegate/nodegate/pairing"
+)
+
+// Tools is the fleet as the agent sees it during one turn.
+type Tools struct {
+	fleet *Fleet
+	agent access.Principal
+	// wide is set if the agent may reach beyond the node that is speaking.
+	wide bool
+}
+
+// ToolsFor returns what the agent may invoke on behalf of a speaker.
+func (f *Fleet) ToolsFor(speaker access.Principal, mayCall pattern.Rules) Tools {
+	return Tools{fleet: f, agent: speaker.Agent(mayCall), wide: len(mayCall) > 0}
+}
+
+// Offers returns what the agent can invoke now, by the command's name.
+func (t Tools) Offers() []commands.Offer {
+	var nodes []*pairing.Node
+	if t.wide {
+		nodes = t.fleet.registry.Nodes()
+	} else if self := t.agent.Node(); self != nil {
+		nodes = append(nodes, self)
+	}
+	slices.SortFunc(nodes, func(a, b *pairing.Node) int { return strings.Compare(a.NodeID, b.NodeID) })
+	offers := map[string]commands.Offer{}
+	for _, node := range nodes {
+		target := commands.Target{ID: node.NodeID, Name: node.Name(), Self: t.agent.Is(node), Online: t.fleet.LinkOf(node) != nil}
+		for _, command := range t.offered(node) {
+			offer, known := offers[command]
+			if !known {
+				offer.Command = commands.Describe(command, node.CommandInfo[command])
+			}
+			offer.Nodes = append(offer.Nodes, target)
+			offers[command] = offer
+		}
+	}
+	return slices.SortedFunc(maps.Values(offers), func(a, b commands.Offer) int { return strings.Compare(a.Name, b.Name) })
+}
+
+func (t Tools) offered(node *pairing.Node) []string {
+	return slices.DeleteFunc(t.fleet.Invokable(node), func(command string) bool { return t.agent.MayInvoke(node, command, nil) != nil })
+}
+
+// knows reports whether the agent may learn that a node exists.
+func (t Tools) knows(node *pairing.Node, command string) bool {
+	return t.agent.Is(node) || t.agent.MayInvoke(node, command, nil) == nil || len(t.offered(node)) > 0
+}
+
+// Invoke runs a command for the agent of a session, and calls use with the
+// result, which it must not retain.
+func (t Tools) Invoke(ctx context.Context, session, nodeName, command string, params map[string]any, use func(result []byte)) error {
+	node := t.agent.Node()
+	if nodeName != pattern.Self {
+		node, _ = t.fleet.registry.Find(nodeName) // Its error would list nodes that are not the speaker's business.
+	}
+	if node == nil || !t.knows(node, command) {
+		return fault.Invalid("%.80q names no single node that the agent may call: see agent.mayCall", nodeName).Because("unknown-node")
+	}
+	if command == commands.Run {
+		params["sessionKey"] = session // The model does not choose where output goes,
+		delete(params, "agentId")      // nor which of the node's allowlists applies.
+	}
+	text, err := json.Marshal(params, peerjson.Lenient, json.Deterministic(true))
+	if err != nil {
+		return err
+	}
+	result, err := t.fleet.Invoke(ctx, Invocation{Caller: t.agent, Node: node, Command: command, Params: text})
+	if err != nil {
+		return err
+	}
+	defer result.Release()
+	use(result.Text)
+	return nil
+}

@@ -1,0 +1,258 @@
+// Package nodehost is "nodegate node": it makes the machine that it runs on a
+// node, whose commands are the executables in a folder.
+package nodehost
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"go.uber.org/zap"
+
+	"github.com/nodegate/nodegate/discovery"
+	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/client"
+	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/internal/release"
+)
+
+// TokenVariable can hold Options.Token, which a command line would show to
+// every user of the machine.
+const TokenVariable = "NODEGATE_NODE_TOKEN" //nolint:gosec // A name, not a secret.
+
+const rescanInterval = 2 * time.Second
+
+// Options change what the node remembers. What is left empty stays.
+type Options struct {
+	Home config.Home
+	// Address is the gateway's host, with or without a port, or a join URL.
+	Address     string
+	NodeID      string
+	DisplayName string
+	Token       string
+	Fingerprint string
+	Plaintext   bool
+	// Forget drops the remembered gateway, token and pin, unless Address is the
+	// join URL that gave them.
+	Forget bool
+	// TakeOver names the identity file of another node program to continue as.
+	TakeOver string
+	// AllowRun are the programs that system.run may start. It is never remembered,
+	// and nothing that a gateway sends can change it.
+	AllowRun []string
+	// AllowEnv are patterns of the variables that a caller of system.run may set,
+	// beyond the locale, TZ and TERM. Like AllowRun, it is never remembered.
+	AllowEnv []string
+	// Choose picks one of several gateways that were discovered.
+	Choose func([]Found) (Found, error)
+}
+
+type host struct {
+	log       *zap.Logger
+	started   time.Time
+	dir       string
+	allowRun  []string
+	envPolicy envPolicy
+	identity  identity
+	builtIn   map[string]func(context.Context, []byte) ([]byte, error)
+	node      *client.Node
+	lastSaid  string // of the connection
+}
+
+// Run is a node until ctx ends.
+func Run(ctx context.Context, options Options, log *zap.Logger) error {
+	for _, pattern := range options.AllowRun {
+		if _, err := filepath.Match(pattern, ""); err != nil {
+			return fmt.Errorf("--allow-run %q: %w", pattern, err)
+		}
+	}
+	policy, err := newEnvPolicy(options, runtime.GOOS)
+	if err != nil {
+		return err
+	}
+	var join *discovery.JoinURL
+	var joinAddresses []string
+	if discovery.IsJoinURL(options.Address) {
+		parsed, err := discovery.ParseJoinURL(options.Address)
+		if err != nil {
+			return err
+		}
+		join, joinAddresses = &parsed, parsed.Addresses
+	}
+	unlock, err := options.Home.Lock("node")
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	path := options.Home.Path("node.json")
+	stored, err := loadIdentity(path)
+	if err != nil {
+		return err
+	}
+	// The id must outlast a restart that comes before the approval. The options
+	// are saved only once they have worked.
+	if _, err := os.Stat(path); err != nil {
+		if err := stored.save(path); err != nil {
+			return err
+		}
+	}
+	h := &host{
+		log:       log,
+		started:   time.Now(),
+		dir:       options.Home.Path("commands"),
+		allowRun:  options.AllowRun,
+		envPolicy: policy,
+		identity:  stored,
+	}
+	invite, err := h.identity.apply(options, join)
+	if err != nil {
+		return err
+	}
+	switch {
+	case options.Forget && stored.joinedWith(join):
+		log.Info("--forget is ignored, because this join URL has been used here and cannot pair again")
+	case options.Forget && stored.Token != "":
+		log.Warn("--forget drops the token and the pin at every start: leave it out of a service's command line")
+	}
+	if err := os.MkdirAll(h.dir, 0o700); err != nil {
+		return err
+	}
+	if h.identity.Address == "" {
+		h.identity.Address, err = h.discover(ctx, options.Choose)
+		if ctx.Err() != nil {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+	h.builtIn = map[string]func(context.Context, []byte) ([]byte, error){
+		"device.info":  h.deviceInfo,
+		"system.run":   h.run,
+		"system.which": which,
+	}
+
+	scripts := h.scan(nil)
+	h.node = client.New(client.Config{
+		Declaration:     h.declaration(scripts),
+		Credentials:     h.identity.Credentials,
+		Plaintext:       h.identity.Plaintext,
+		Invite:          invite,
+		InviteAddresses: joinAddresses,
+		Locate:          locator(joinAddresses),
+		Handle:          h.handle,
+		OnState:         h.report,
+		Save: func(credentials client.Credentials) error {
+			updated := h.identity
+			updated.Credentials = credentials
+			if updated == stored {
+				return nil
+			}
+			stored = updated
+			return updated.save(path)
+		},
+	})
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watching.Go(func() { h.watch(ctx, scripts) })
+	return h.node.Run(ctx)
+}
+
+// scan looks at the commands folder, and remarks on what has changed.
+func (h *host) scan(before *folder) *folder {
+	now := new(readFolder(h.dir))
+	if before == nil || !slices.Equal(now.scripts, before.scripts) {
+		h.log.Info(fmt.Sprintf("node %q offers %q; each executable in %s is a command", h.identity.NodeID, h.declaration(now).Commands, h.dir))
+	}
+	for _, problem := range now.problems {
+		if before == nil || !slices.Contains(before.problems, problem) {
+			h.log.Warn(problem)
+		}
+	}
+	return now
+}
+
+func (h *host) watch(ctx context.Context, known *folder) {
+	tick := time.NewTicker(rescanInterval)
+	defer tick.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+		now := h.scan(known)
+		if !reflect.DeepEqual(now, known) {
+			h.node.Declare(h.declaration(now))
+		}
+		known = now
+	}
+}
+
+func (h *host) declaration(f *folder) frames.Declaration {
+	commands := slices.AppendSeq(slices.Clone(f.scripts), maps.Keys(h.builtIn))
+	slices.Sort(commands)
+	return frames.Declaration{
+		NodeID: h.identity.NodeID, DisplayName: cmp.Or(h.identity.DisplayName, hostName()),
+		Platform: runtime.GOOS, DeviceFamily: runtime.GOOS, ModelIdentifier: runtime.GOARCH,
+		Version: "nodegate " + release.Version(), Caps: []string{"system"}, Commands: slices.Compact(commands), CommandInfo: f.info,
+	}
+}
+
+// handle gets only declared commands, so a name is never a path.
+func (h *host) handle(ctx context.Context, command string, params []byte) (result []byte, err error) {
+	if builtIn := h.builtIn[command]; builtIn != nil {
+		result, err = builtIn(ctx, params)
+	} else if result, err = runScript(ctx, filepath.Join(h.dir, command), params); err == nil {
+		result, err = resultOf(result)
+	}
+	if err != nil {
+		h.log.Warn(fmt.Sprintf("%q failed: %q", command, err))
+	} else {
+		h.log.Info(fmt.Sprintf("ran %q", command))
+	}
+	return result, err
+}
+
+func (h *host) deviceInfo(context.Context, []byte) ([]byte, error) {
+	return json.Marshal(map[string]any{
+		"hostname": hostName(), "os": runtime.GOOS, "arch": runtime.GOARCH, "cpus": runtime.NumCPU(),
+		"version": release.Version(), "startedAtMs": h.started.UnixMilli(),
+	}, json.Deterministic(true))
+}
+
+// report logs each change of the connection, and no repeat.
+func (h *host) report(state client.State) {
+	protection := "in plaintext"
+	if state.Fingerprint != "" {
+		protection = "with the TLS fingerprint " + state.Fingerprint
+	}
+	level, message := zap.InfoLevel, ""
+	switch state.Phase {
+	case client.AwaitingApproval:
+		message = fmt.Sprintf(`waiting for approval at %s, %s; on the gateway, compare that and run "nodegate nodes approve"`, state.Address, protection)
+	case client.Online:
+		message = fmt.Sprintf("connected to %q at %s, %s", state.ServerName, state.Address, protection)
+	case client.Offline:
+		level, message = zap.WarnLevel, fmt.Sprintf("%v; trying again", state.Err)
+		if errors.Is(state.Err, client.ErrWrongCertificate) {
+			message += " (the token was not sent; to pair with another gateway, use --forget)"
+		}
+	}
+	if message != h.lastSaid {
+		h.log.Log(level, message)
+	}
+	h.lastSaid = message
+}

@@ -1,0 +1,186 @@
+package nodehost
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/go-json-experiment/json"
+	"github.com/google/uuid"
+
+	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/internal/process"
+)
+
+const (
+	maxRunOutput   = 200_000
+	maxEventOutput = 20_000
+)
+
+type runParams struct {
+	Command    []string          `json:"command"`
+	Dir        string            `json:"cwd"`
+	Env        map[string]string `json:"env"`
+	TimeoutMs  int32             `json:"timeoutMs"`
+	SessionKey string            `json:"sessionKey"`
+}
+
+type runResult struct {
+	ExitCode *int    `json:"exitCode,omitempty"`
+	TimedOut bool    `json:"timedOut"`
+	Success  bool    `json:"success"`
+	Stdout   string  `json:"stdout"`
+	Stderr   string  `json:"stderr"`
+	Error    *string `json:"error"`
+}
+
+func (h *host) run(ctx context.Context, text []byte) ([]byte, error) {
+	var params runParams
+	if err := peerjson.Unmarshal(text, &params); err != nil {
+		return nil, frames.Errorf(frames.CodeInvalidRequest, "INVALID_REQUEST: %v", err)
+	}
+	if len(params.Command) == 0 {
+		return nil, frames.Errorf(frames.CodeInvalidRequest, "INVALID_REQUEST: command required")
+	}
+	runID := uuid.NewString()
+	emit := func(event string, more map[string]any) {
+		payload := map[string]any{
+			"host":       "node",
+			"runId":      runID,
+			"sessionKey": cmp.Or(params.SessionKey, "node"),
+			"command":    shellescape.QuoteCommand(params.Command),
+		}
+		maps.Copy(payload, more)
+		_ = h.node.Emit(event, peerjson.MustMarshal(payload)) // It fails only if the connection has ended, which Run reports.
+	}
+	program, reason, err := h.allowed(params.Command[0], params.Dir)
+	if err != nil {
+		emit("exec.denied", map[string]any{"reason": reason})
+		return nil, err
+	}
+	if err := h.envPolicy.check(params.Env); err != nil {
+		emit("exec.denied", map[string]any{"reason": "env-not-allowed"})
+		return nil, err
+	}
+	emit("exec.started", nil)
+	result := execute(ctx, program, params)
+	output := strings.TrimSpace(result.Stdout + "\n" + result.Stderr + *cmp.Or(result.Error, new(string)))
+	emit("exec.finished", map[string]any{
+		"exitCode": result.ExitCode,
+		"timedOut": result.TimedOut,
+		"success":  result.Success,
+		"output":   output[max(0, len(output)-maxEventOutput):],
+	})
+	return json.Marshal(result, peerjson.Lenient)
+}
+
+// allowed returns the very file that was checked, which is then what runs. A
+// pattern without a slash covers only what the node's own PATH leads to.
+func (h *host) allowed(name, dir string) (program, reason string, err error) {
+	if len(h.allowRun) == 0 {
+		return "", "security=deny", errors.New("SYSTEM_RUN_DISABLED: running programs is off; the node's owner can start it with --allow-run PATTERN")
+	}
+	if program = name; filepath.Base(name) == name {
+		program, err = exec.LookPath(name)
+	} else if !filepath.IsAbs(name) {
+		program = filepath.Join(dir, name)
+	}
+	if err != nil {
+		return "", "not-found", fmt.Errorf("SYSTEM_RUN_DENIED: there is no program %q on the node's PATH", name)
+	}
+	program, err = filepath.Abs(program)
+	onPath, _ := exec.LookPath(filepath.Base(program))
+	if err == nil && slices.ContainsFunc(h.allowRun, func(pattern string) bool {
+		byPath, _ := filepath.Match(pattern, program) // The patterns were checked at the start.
+		byName, _ := filepath.Match(pattern, filepath.Base(program))
+		return pattern == "*" || byPath || byName && onPath == program
+	}) {
+		return program, "", nil
+	}
+	return "", "allowlist-miss", fmt.Errorf("SYSTEM_RUN_DENIED: allowlist miss; the node's owner can start it with --allow-run %s", shellescape.Quote(program))
+}
+
+func execute(ctx context.Context, program string, params runParams) runResult {
+	limit := scriptTime
+	if params.TimeoutMs > 0 {
+		limit = time.Duration(params.TimeoutMs) * time.Millisecond
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	cmd := process.Command(ctx, program, params.Command[1:]...)
+	cmd.Dir, cmd.Env = params.Dir, childEnvironment()
+	for name, value := range params.Env {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	output := &outputCap{room: maxRunOutput}
+	stdout, stderr := &cappedBuffer{outputCap: output}, &cappedBuffer{outputCap: output}
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	err := process.Run(cmd)
+
+	result := runResult{Success: err == nil, Stdout: stdout.kept.String(), Stderr: stderr.kept.String()}
+	if output.exceeded {
+		result.Stderr += "... (truncated)"
+	}
+	switch {
+	case cmd.ProcessState != nil && cmd.ProcessState.Exited():
+		result.ExitCode = new(cmd.ProcessState.ExitCode())
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		result.TimedOut = true
+	default:
+		result.Error = new(fmt.Sprint(err))
+	}
+	return result
+}
+
+// outputCap is the room that one or more buffers share.
+type outputCap struct {
+	mu       sync.Mutex
+	room     int
+	exceeded bool
+	onExceed func() // may be nil
+}
+
+// cappedBuffer keeps what there is room for, and drops the rest.
+type cappedBuffer struct {
+	*outputCap
+	kept bytes.Buffer
+}
+
+func (b *cappedBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	n, _ := b.kept.Write(p[:min(len(p), b.room)]) // A Buffer takes everything.
+	b.room -= n
+	if b.exceeded = b.exceeded || n < len(p); b.exceeded && b.onExceed != nil {
+		b.onExceed()
+	}
+	return len(p), nil
+}
+
+func which(_ context.Context, text []byte) ([]byte, error) {
+	var params struct {
+		Bins []string `json:"bins"`
+	}
+	if err := peerjson.Unmarshal(text, &params); err != nil {
+		return nil, frames.Errorf(frames.CodeInvalidRequest, "INVALID_REQUEST: %v", err)
+	}
+	found := map[string]string{}
+	for _, name := range params.Bins {
+		if path, err := exec.LookPath(name); err == nil && !strings.ContainsRune(name, os.PathSeparator) {
+			found[name] = path
+		}
+	}
+	return json.Marshal(map[string]any{"bins": found}, peerjson.Lenient, json.Deterministic(true))
+}

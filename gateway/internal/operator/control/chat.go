@@ -1,0 +1,179 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/access"
+	"github.com/nodegate/nodegate/gateway/internal/chat"
+	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
+	"github.com/nodegate/nodegate/gateway/internal/chat/transcript"
+	"github.com/nodegate/nodegate/gateway/internal/fault"
+	"github.com/nodegate/nodegate/gateway/internal/state/audit"
+)
+
+func keyOf(params api.SessionParams) string { return cmp.Or(strings.TrimSpace(params.Key), "main") }
+
+func (c *Control) send(ctx context.Context, caller access.Principal, params api.SendParams, each func(api.RunEvent) error) error {
+	turn, err := turnOf(params)
+	if err != nil {
+		return err
+	}
+	turn.Speaker, turn.Tools = caller, c.Fleet.ToolsFor(caller, c.MayCall)
+	run, err := c.Chat.Submit(turn)
+	if err != nil {
+		return err
+	}
+	if err := each(api.RunEvent{State: string(chat.Queued), RunID: run.ID(), SessionKey: transcript.Canonical(turn.Key)}); err != nil {
+		return err
+	}
+	end, err := run.Follow(ctx, func(delta string) error {
+		return each(api.RunEvent{State: string(chat.Progress), RunID: run.ID(), Delta: delta})
+	})
+	if err != nil {
+		return err
+	}
+	last := runEvent(end)
+	last.Delta = "" // Follow has passed on all text.
+	return each(last)
+}
+
+func turnOf(params api.SendParams) (chat.Turn, error) {
+	turn := chat.Turn{Key: keyOf(params.SessionParams), Temperature: params.Temperature}
+	if t := params.Temperature; t != nil && (*t < 0 || *t > 2) {
+		return turn, fault.Invalid("temperature must be from 0 to 2")
+	}
+	messages := params.Messages
+	if params.Message != "" {
+		messages = append(messages, api.Message{Role: string(agent.RoleUser), Content: params.Message})
+	}
+	var trailing []string
+	for _, m := range messages {
+		switch role := agent.Role(m.Role); {
+		case len(m.Content) > agent.MaxText:
+			return turn, fault.Invalid("a message may have %d bytes of text", agent.MaxText)
+		case role == agent.RoleUser:
+			trailing = append(trailing, m.Content)
+		case role == agent.RoleAssistant:
+			for _, text := range trailing {
+				turn.Seed = append(turn.Seed, agent.NewMessage(agent.RoleUser, text))
+			}
+			turn.Seed, trailing = append(turn.Seed, agent.NewMessage(role, m.Content)), nil
+		case role != "system": // The system prompt is the operator's.
+			return turn, fault.Invalid("a message's role must be user, assistant or system, not %.20q", m.Role)
+		}
+	}
+	if turn.Text = strings.Join(trailing, "\n\n"); strings.TrimSpace(turn.Text) == "" {
+		return turn, fault.Invalid("the messages must end with one of the user that is not empty")
+	}
+	turn.Seed = turn.Seed[max(0, len(turn.Seed)-1000):]
+	return turn, nil
+}
+
+func runEvent(e *chat.Event) api.RunEvent {
+	event := api.RunEvent{State: string(e.Phase), RunID: e.RunID, SessionKey: e.Key, Delta: e.Delta, Tool: e.Call.Name, TotalTokens: e.Usage.TotalTokens}
+	if e.Phase == chat.Queued || e.Phase == chat.Final {
+		event.Text = e.Text
+	}
+	if e.Err != nil {
+		event.Error = e.Err.Error()
+	}
+	return event
+}
+
+// watcher is one caller of watch.
+type watcher struct {
+	events chan api.RunEvent
+	stop   context.CancelCauseFunc
+}
+
+func (w *watcher) Notify(e *chat.Event) {
+	select {
+	case w.events <- runEvent(e):
+	default:
+		w.stop(errors.New("the session's events came faster than this watcher took them"))
+	}
+}
+
+// watch begins with the state "watching", after which no event is missed.
+func (c *Control) watch(ctx context.Context, caller access.Principal, params api.SessionParams, each func(api.RunEvent) error) error {
+	key, err := caller.OpenSession(keyOf(params), access.Read)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	w := &watcher{make(chan api.RunEvent, 128), stop}
+	defer c.Chat.Subscribe(key, w)()
+	for event := (api.RunEvent{State: "watching", SessionKey: key}); ; {
+		if err := each(event); err != nil {
+			return err
+		}
+		select {
+		case event = <-w.events:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (c *Control) abort(_ context.Context, caller access.Principal, params api.AbortParams) (result api.Aborted, err error) {
+	runs, err := c.Chat.Abort(caller, keyOf(params.SessionParams), params.RunID, "rpc")
+	for _, run := range runs {
+		result.RunIDs = append(result.RunIDs, run.ID())
+	}
+	return result, err
+}
+
+func (c *Control) history(_ context.Context, caller access.Principal, params api.HistoryParams) (api.History, error) {
+	if params.Limit < 0 {
+		return api.History{}, fault.Invalid("the limit must not be negative")
+	}
+	key := keyOf(params.SessionParams)
+	session, messages, err := c.Chat.History(caller, key, cmp.Or(params.Limit, 200))
+	return api.History{SessionKey: key, SessionID: cmp.Or(session, new(transcript.Session)).ID, Messages: messages}, err
+}
+
+func sessionView(s *transcript.Session) api.Session {
+	return api.Session{Key: s.Key, SessionID: s.ID, DisplayName: s.DisplayName, UpdatedAt: s.UpdatedAt, TotalTokens: s.TotalTokens}
+}
+
+func (c *Control) listSessions(_ context.Context, caller access.Principal, params api.SessionsParams) (result api.Sessions, err error) {
+	sessions, err := c.Chat.Sessions(caller, transcript.Filter{Archived: params.Archived}, cmp.Or(max(params.Limit, 0), math.MaxInt), nil)
+	result.Sessions = slices.Grow(result.Sessions, len(sessions))
+	for _, session := range sessions {
+		result.Sessions = append(result.Sessions, sessionView(session))
+	}
+	return result, err
+}
+
+func (c *Control) resetSession(ctx context.Context, caller access.Principal, params api.SessionParams) (api.Session, error) {
+	exists, err := c.Chat.Exists(caller, keyOf(params))
+	if !exists {
+		return api.Session{}, cmp.Or(err, noSession(params))
+	}
+	fresh, err := c.Chat.Reset(ctx, caller, keyOf(params))
+	if err != nil {
+		return api.Session{}, err
+	}
+	c.record(audit.KindChanged, "", "%s reset the session %.80q", caller, fresh.Key)
+	return sessionView(fresh), nil
+}
+
+func (c *Control) deleteSession(ctx context.Context, caller access.Principal, params api.DeleteParams) (api.Deleted, error) {
+	deleted, archived, err := c.Chat.Delete(ctx, caller, keyOf(params.SessionParams), params.Erase)
+	if !deleted || err != nil {
+		return api.Deleted{}, cmp.Or(err, noSession(params.SessionParams))
+	}
+	c.record(audit.KindChanged, "", "%s deleted the session %.80q", caller, params.Key)
+	return api.Deleted{Archived: archived}, nil
+}
+
+func noSession(params api.SessionParams) error {
+	return fault.Invalid(`there is no session %.80q: "nodegate sessions list" shows those that exist`, keyOf(params))
+}

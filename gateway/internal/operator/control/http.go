@@ -1,0 +1,159 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/access"
+	"github.com/nodegate/nodegate/gateway/internal/fault"
+)
+
+const (
+	// MaxParams is the most that an operation's params may take.
+	MaxParams = 32 << 20
+	// stallTime ends an answer that the caller does not read, since a large
+	// one keeps others waiting.
+	stallTime = 30 * time.Second
+)
+
+// Route is the pattern under which ServeAs expects to be mounted.
+const Route = "POST /api/{operation}"
+
+// ErrStopping is the cause that requests in flight see at shutdown.
+var ErrStopping = errors.New("the gateway is stopping")
+
+// ServeAs runs the operation that a request names, for caller.
+func (c *Control) ServeAs(caller access.Principal, w http.ResponseWriter, r *http.Request) {
+	name := r.PathValue("operation")
+	if err := c.Allow(caller, name); err != nil { // Before the body takes any memory.
+		Fail(w, fault.From(err))
+		return
+	}
+	params, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxParams))
+	if err != nil {
+		Fail(w, fault.Invalid("cannot read the params, which may take 32 MiB: %v", err))
+		return
+	}
+	streams, began := c.Streams(name), false
+	reply := func(result any) error {
+		began = true
+		return writeResult(w, http.StatusOK, result, streams)
+	}
+	switch failure := c.Do(r.Context(), caller, name, params, reply); {
+	case failure == nil:
+	case !began:
+		Fail(w, failure)
+	case streams:
+		_ = reply(api.Failure{Error: WireError(failure)}) // The caller may be what failed.
+	}
+}
+
+// Succeed answers a request with a result.
+func Succeed(w http.ResponseWriter, result any) {
+	_ = writeResult(w, http.StatusOK, result, false) // There is nobody left to tell.
+}
+
+// Fail answers a request with an error.
+func Fail(w http.ResponseWriter, failure *fault.Error) {
+	status := http.StatusServiceUnavailable
+	switch failure.Code {
+	case fault.CodeInvalidRequest:
+		status = http.StatusBadRequest
+	case fault.CodeUnauthorized, fault.CodeTokenExpired:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		status = http.StatusUnauthorized
+	case fault.CodeForbidden, fault.CodeDeviceNotTrusted, fault.CodeDeviceRevoked:
+		status = http.StatusForbidden
+	}
+	_ = writeResult(w, status, api.Failure{Error: WireError(failure)}, false) // There is nobody left to tell.
+}
+
+// WireError returns a failure as clients of the control plane read it.
+func WireError(failure *fault.Error) *api.Error {
+	return &api.Error{Code: api.Code(failure.Code), Message: failure.Message, Details: failure.Details}
+}
+
+func writeResult(w http.ResponseWriter, status int, result any, streams bool) error {
+	parts, err := api.Encode(result)
+	if err != nil {
+		return err
+	}
+	parts = append(parts, []byte("\n"))
+	if streams {
+		w.Header().Set("Content-Type", "application/x-ndjson")
+	} else {
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Content-Length", strconv.Itoa(api.Size(parts)))
+		w.WriteHeader(status)
+	}
+	response := http.NewResponseController(w)
+	defer response.SetWriteDeadline(time.Time{}) //nolint:errcheck // A dead connection shows at the next write.
+	if err := api.WriteParts(w, parts, func() { _ = response.SetWriteDeadline(time.Now().Add(stallTime)) }); err != nil {
+		return err
+	}
+	return response.Flush()
+}
+
+// Listen opens the control socket. The caller holds the state folder, so a
+// socket that is already there is left over from a crash.
+func Listen(path string, mode fs.FileMode) (net.Listener, error) {
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	listener, err := new(net.ListenConfig).Listen(context.Background(), "unix", path)
+	if err != nil && len(path) > 100 {
+		return nil, fmt.Errorf("cannot open the control socket: its path %s is too long for a socket; set NODEGATE_HOME to a shorter one", path)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot open the control socket: %w", err)
+	}
+	if err := os.Chmod(path, mode); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}
+
+// ServeSocket serves the Operator on the control socket until ctx ends.
+func (c *Control) ServeSocket(ctx context.Context, socket net.Listener) {
+	mux := http.NewServeMux()
+	mux.HandleFunc(Route, func(w http.ResponseWriter, r *http.Request) { c.ServeAs(access.Operator(), w, r) })
+	ServeHTTP(ctx, socket, mux)
+}
+
+// ServeHTTP serves a listener until it is closed or ctx ends, and returns when
+// every handler has. Requests in flight get a moment to say why they end.
+func ServeHTTP(ctx context.Context, listener net.Listener, handler http.Handler) {
+	requests, stop := context.WithCancelCause(context.WithoutCancel(ctx))
+	var handlers sync.RWMutex // read-locked by each running handler
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !handlers.TryRLock() {
+				panic(http.ErrAbortHandler)
+			}
+			defer handlers.RUnlock()
+			handler.ServeHTTP(w, r)
+		}),
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ReadHeaderTimeout: 10 * time.Second,
+		ReadTimeout:       time.Minute, // for a body; it is lifted once that is read
+		IdleTimeout:       time.Minute,
+		MaxHeaderBytes:    32 << 10,
+	}
+	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	_ = server.Serve(listener) // It ends only with its listener.
+
+	stop(ErrStopping)
+	impatient := time.AfterFunc(time.Second, func() { _ = server.Close() })
+	defer impatient.Stop()
+	handlers.Lock() // For good: no further handler starts.
+	_ = server.Close()
+}

@@ -1,0 +1,209 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/access"
+	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
+	"github.com/nodegate/nodegate/gateway/internal/fault"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+	"github.com/nodegate/nodegate/gateway/internal/state/audit"
+	"github.com/nodegate/nodegate/pairing"
+)
+
+func millis(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMilli()
+}
+
+func peer(origin pairing.Origin) api.Peer {
+	if !origin.Addr.IsValid() {
+		return api.Peer{}
+	}
+	return api.Peer{RemoteIP: origin.Addr.String(), Transport: origin.Transport()}
+}
+
+func (c *Control) nodeView(node *pairing.Node) api.Node {
+	view := api.Node{
+		Declaration: api.Declaration(node.Declaration), Peer: peer(node.LastOrigin), Paired: true,
+		Granted: node.Granted, Invokable: c.Fleet.Invokable(node), Scopes: node.Scopes, TLSOnly: node.TLSOnly,
+		CreatedAt: millis(node.CreatedAt), ApprovedAt: millis(node.ApprovedAt), LastSeen: millis(node.LastSeen),
+	}
+	if node.Alias != "" {
+		view.Alias, view.DisplayName, view.ClaimedName = node.Alias, node.Alias, node.DisplayName
+	}
+	if link := c.Fleet.LinkOf(node); link != nil {
+		view.Connected, view.ConnectedAt, view.LastSeen = true, millis(link.Since), millis(time.Now())
+		view.RoundTripMs, view.Receiving = float64(link.RoundTrip().Microseconds())/1000, link.Receiving()
+	}
+	return view
+}
+
+func (c *Control) listNodes(context.Context, access.Principal, api.None) (api.Nodes, error) {
+	nodes := c.Registry.Nodes()
+	slices.SortFunc(nodes, func(a, b *pairing.Node) int {
+		return cmp.Or(strings.Compare(a.Name(), b.Name()), strings.Compare(a.NodeID, b.NodeID))
+	})
+	online, offline := make([]api.Node, 0, len(nodes)), []api.Node(nil)
+	for _, node := range nodes {
+		if view := c.nodeView(node); view.Connected {
+			online = append(online, view)
+		} else {
+			offline = append(offline, view)
+		}
+	}
+	return api.Nodes{TS: millis(time.Now()), Nodes: append(online, offline...)}, nil
+}
+
+func (c *Control) describe(ctx context.Context, _ access.Principal, params api.NodeParams) (api.Described, error) {
+	node, err := c.Registry.Find(params.Node)
+	if err != nil {
+		return api.Described{}, err
+	}
+	view := c.nodeView(node)
+	view.Tailnet = c.whoIs(ctx, node.LastOrigin)
+	return api.Described{TS: millis(time.Now()), Node: view}, nil
+}
+
+func (c *Control) whoIs(ctx context.Context, origin pairing.Origin) *api.TailnetPeer {
+	if !origin.Tailnet {
+		return nil
+	}
+	return c.Network.WhoIs(ctx, origin.Addr)
+}
+
+func (c *Control) listCommands(_ context.Context, _ access.Principal, params api.NodeParams) (result api.Commands, _ error) {
+	node, err := c.Registry.Find(params.Node)
+	if err != nil {
+		return result, err
+	}
+	for _, name := range c.Fleet.Invokable(node) {
+		result.Commands = append(result.Commands, commandView(commands.Describe(name, node.CommandInfo[name])))
+	}
+	return result, nil
+}
+
+func commandView(command commands.Command) api.Command {
+	view := api.Command{
+		Name: command.Name, Summary: command.Summary, Schema: command.OwnSchema, Result: string(command.Result), Dangerous: command.Dangerous,
+	}
+	for _, p := range command.Params {
+		view.Params = append(view.Params, api.Param{
+			Name: p.Name, Type: string(p.Type), Help: p.Help, Required: p.Required, Enum: p.Enum, Min: p.Min, Max: p.Max,
+		})
+	}
+	return view
+}
+
+// change applies a change to the node that query names, and makes it known.
+func (c *Control) change(caller access.Principal, query string, kind audit.Kind, apply func(*pairing.Node) (_ *pairing.Node, did string, _ error)) (api.Node, error) {
+	node, err := c.Registry.Find(query)
+	if err != nil {
+		return api.Node{}, err
+	}
+	changed, did, err := apply(node)
+	if err != nil {
+		return api.Node{}, err
+	}
+	c.record(kind, node.NodeID, "%s %s", caller, did)
+	return c.nodeView(changed), nil
+}
+
+func (c *Control) rename(_ context.Context, caller access.Principal, params api.RenameParams) (api.Node, error) {
+	return c.change(caller, params.Node, audit.KindChanged, func(node *pairing.Node) (*pairing.Node, string, error) {
+		renamed, err := c.Registry.Rename(node.NodeID, params.Name)
+		return renamed, fmt.Sprintf("renamed %.80q to %.80q", node.Name(), params.Name), err
+	})
+}
+
+func (c *Control) revoke(_ context.Context, caller access.Principal, params api.NodeParams) (api.Node, error) {
+	view, err := c.change(caller, params.Node, audit.KindRevoked, func(node *pairing.Node) (*pairing.Node, string, error) {
+		revoked, err := c.Registry.Revoke(node.NodeID)
+		return revoked, fmt.Sprintf("revoked %.80q", node.Name()), err
+	})
+	view.Paired = false
+	return view, err
+}
+
+func (c *Control) grant(_ context.Context, caller access.Principal, params api.GrantParams) (api.Node, error) {
+	return c.change(caller, params.Node, audit.KindChanged, func(node *pairing.Node) (*pairing.Node, string, error) {
+		offered := slices.DeleteFunc(slices.Clone(node.Commands), func(command string) bool { return command == pairing.GuardCommand })
+		grant, err := expand(params, offered)
+		if err != nil {
+			return nil, "", err
+		}
+		granted, err := c.Registry.Grant(node.NodeID, grant)
+		return granted, fmt.Sprintf("granted %.80q %s", node.Name(), describeGrant(grant)), err
+	})
+}
+
+func (c *Control) ungrant(_ context.Context, caller access.Principal, params api.GrantParams) (api.Node, error) {
+	return c.change(caller, params.Node, audit.KindChanged, func(node *pairing.Node) (*pairing.Node, string, error) {
+		known := slices.Concat(node.Granted, node.Commands)
+		grant, err := expand(params, known)
+		if err != nil {
+			return nil, "", err
+		}
+		// A typing mistake must not leave the operator believing a right gone.
+		if i := slices.IndexFunc(grant.Commands, func(command string) bool { return !slices.Contains(known, command) }); i >= 0 {
+			return nil, "", fault.Invalid("%q has no command %q; it is granted %q", node.Name(), grant.Commands[i], node.Granted)
+		}
+		reduced, err := c.Registry.Ungrant(node.NodeID, grant)
+		return reduced, fmt.Sprintf("took from %.80q %s", node.Name(), describeGrant(grant)), err
+	})
+}
+
+// expand replaces each pattern with the candidates that it matches.
+func expand(params api.GrantParams, candidates []string) (pairing.Grant, error) {
+	grant := pairing.Grant{Scopes: params.Scopes, Plaintext: params.Plaintext}
+	for _, name := range params.Commands {
+		matches := []string{strings.TrimSpace(name)}
+		if glob := pattern.Globs(matches); pattern.IsPattern(name) && !params.Literal {
+			matches = slices.DeleteFunc(slices.Clone(candidates), func(command string) bool { return !glob.Matches(command) })
+		}
+		if len(matches) == 0 {
+			return grant, fault.Invalid("the pattern %q matches none of the node's commands", name)
+		}
+		grant.Commands = append(grant.Commands, matches...)
+	}
+	if grant.Commands == nil && len(grant.Scopes) == 0 && !grant.Plaintext {
+		return grant, fault.Invalid("name a command, a scope or plaintext")
+	}
+	slices.Sort(grant.Commands)
+	grant.Commands = slices.Compact(grant.Commands)
+	return grant, nil
+}
+
+func describeGrant(grant pairing.Grant) string {
+	var rights []string
+	if len(grant.Commands) > 0 {
+		rights = append(rights, fmt.Sprintf("the commands %q", grant.Commands))
+	}
+	if len(grant.Scopes) > 0 {
+		rights = append(rights, fmt.Sprintf("the scopes %v", grant.Scopes))
+	}
+	if grant.Plaintext {
+		rights = append(rights, "plaintext connections")
+	}
+	return strings.Join(rights, " and ")
+}
+
+func (c *Control) add(_ context.Context, caller access.Principal, params api.AddParams) (api.Added, error) {
+	if i := slices.IndexFunc(params.Commands, pattern.IsPattern); i >= 0 {
+		return api.Added{}, fault.Invalid("%q is a pattern, but a new node has no commands to match: name each one", params.Commands[i])
+	}
+	node, token, err := c.Registry.Add(pairing.Declaration{NodeID: params.NodeID, Commands: params.Commands}, params.Name, params.Scopes)
+	if err != nil {
+		return api.Added{}, err
+	}
+	c.record(audit.KindAdded, node.NodeID, "%s added %.80q with %q", caller, node.Name(), node.Granted)
+	return api.Added{NodeID: node.NodeID, Token: token, Node: c.nodeView(node)}, nil
+}

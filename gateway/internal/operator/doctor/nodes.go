@@ -1,0 +1,110 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
+	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/methods"
+	"github.com/nodegate/nodegate/gateway/internal/hint"
+	"github.com/nodegate/nodegate/gateway/internal/state/audit"
+	"github.com/nodegate/nodegate/gateway/internal/state/store"
+)
+
+const (
+	recent = time.Hour
+	// A phone displaces its own connection once at each launch.
+	displacements = 5
+	mostFindings  = 10
+)
+
+func (d *doctor) checkNodes(ctx context.Context) {
+	declared, events, err := d.history(ctx)
+	if err != nil {
+		d.find("nodes", Problem, "see the database's check", "%v", err)
+		return
+	}
+	d.checkPatterns("bridge.commands.deny", d.settings.Bridge.Commands.Deny, append(declared, commands.Names()...))
+	d.checkPatterns("bridge.methods.deny", d.settings.Bridge.Methods.Deny, methods.Names())
+
+	refused, displaced := map[string]audit.Event{}, map[string]int{}
+	for _, e := range events {
+		switch who := cmp.Or(e.NodeID, e.Address); {
+		case time.Since(time.UnixMilli(e.TS)) > recent:
+		case e.Kind == audit.KindRefused && refusalFix(e) != "":
+			refused[who] = e
+		case e.Kind == audit.KindConnected:
+			delete(refused, e.NodeID)
+			delete(refused, e.Address)
+		case e.Reason == fleet.Displaced.Reason:
+			displaced[who]++
+		}
+	}
+	maps.DeleteFunc(displaced, func(_ string, times int) bool { return times < displacements })
+	for _, who := range first(refused) {
+		d.find("nodes", Warning, refusalFix(refused[who]), "%s", refused[who].Message)
+	}
+	for _, id := range first(displaced) {
+		d.find("nodes", Problem, `on the copy, run "nodegate node --forget --node-id NEW-ID"`,
+			"%q has displaced its own connection %d times in the last hour: two machines share its identity, as after cloning a disk", id, displaced[id])
+	}
+	if len(refused)+len(displaced) == 0 {
+		d.find("nodes", OK, "", "none is being refused or displaced")
+	}
+}
+
+func first[V any](found map[string]V) []string {
+	return slices.Sorted(maps.Keys(found))[:min(len(found), mostFindings)]
+}
+
+// refusalFix is empty for refusals that keep nobody from connecting.
+func refusalFix(e audit.Event) string {
+	return map[string]string{ //nolint:gosec // These are hints, not tokens.
+		"bad-token":    `if it is yours, approve it: "nodegate nodes pending" lists it`,
+		"no-token":     `let it pair again, and approve that: "nodegate nodes pending"`,
+		"blocked":      hint.Command("nodes unblock", e.NodeID),
+		"tls-required": hint.Command("nodes grant --plaintext", e.NodeID),
+		"tls-off":      "remove bridge.tls.enabled, so that TLS and plaintext share the port",
+		"tls-only":     "remove bridge.tls.enabled, so that TLS and plaintext share the port",
+		"tls-failed":   `restore the certificate that it has pinned; for the original gateway's, run "nodegate import"`,
+		"http":         "use a Bridge-era app; programs that speak HTTP belong on the control port",
+		"not-lan":      "if it is yours, connect it through a tailnet, or change bridge.bind",
+	}[e.Reason]
+}
+
+func (d *doctor) checkPatterns(key string, patterns, names []string) {
+	for _, glob := range patterns {
+		if !slices.ContainsFunc(names, pattern.Globs{glob}.Matches) {
+			d.find("config", Warning, "correct its spelling, or remove it", "the pattern %q in %s matches nothing that is known, so it denies nothing", glob, key)
+		}
+	}
+}
+
+// history returns the commands that nodes declare, and the audit trail.
+func (d *doctor) history(ctx context.Context) (declared []string, events []audit.Event, _ error) {
+	const limit = 4 * audit.Keep
+	if d.running == nil {
+		stored, events, err := store.Inspect(d.home.Database(), audit.Filter{Limit: limit})
+		for _, node := range stored.Nodes {
+			declared = append(declared, node.Commands...)
+		}
+		return declared, events, err
+	}
+	nodes, nodesErr := api.ListNodes.Call(ctx, d.gateway, api.None{})
+	trail, err := api.ListEvents.Call(ctx, d.gateway, api.EventsParams{Limit: new(limit)})
+	for _, node := range nodes.Nodes {
+		declared = append(declared, node.Commands...)
+	}
+	for _, e := range trail.Events {
+		events = append(events, audit.Event{
+			TS: e.TS, Kind: audit.Kind(e.Kind), NodeID: e.NodeID, Address: e.Address, Reason: e.Reason, Message: e.Message,
+		})
+	}
+	return declared, events, cmp.Or(nodesErr, err)
+}

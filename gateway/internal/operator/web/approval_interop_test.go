@@ -1,0 +1,334 @@
+//go:build interop
+
+package web_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/chromedp"
+
+	"github.com/nodegate/nodegate/gateway/control/api"
+	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
+)
+
+// reactionTime is a little more than REACTION_MS in steady.js.
+const reactionTime = 900 * time.Millisecond
+
+// desk is the console under a real mouse and keyboard. Unlike a browser.Tab, it clicks a place, whatever is there by then.
+type desk struct {
+	t   testing.TB
+	ctx context.Context
+}
+
+type point struct {
+	X float64 `json:"x"`
+	Y float64 `json:"y"`
+}
+
+func openDesk(g *Gateway, height int64) *desk {
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	g.T.Cleanup(cancel)
+	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
+	g.T.Cleanup(cancel)
+	ctx, cancel = chromedp.NewContext(ctx)
+	g.T.Cleanup(cancel)
+	Check(g.T, chromedp.Do(ctx, chromedp.EmulateViewport(1100, height), chromedp.Navigate(Do(g, api.ConsoleLink, api.LinkParams{}).URL)))
+	_, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
+	Check(g.T, err)
+	d := &desk{g.T, ctx}
+	d.sees("Waiting")
+	return d
+}
+
+func (d *desk) eval(expression string) string {
+	d.t.Helper()
+	value, err := chromedp.Run(d.ctx, chromedp.Evaluate[string]("String("+expression+")"))
+	Check(d.t, err)
+	return value
+}
+
+func (d *desk) await(condition string) {
+	d.t.Helper()
+	Eventually(d.t, condition, func() bool { return d.eval("Boolean("+condition+")") == "true" })
+}
+
+func (d *desk) sees(text string) {
+	d.t.Helper()
+	d.await(fmt.Sprintf("document.body.innerText.includes(%q)", text))
+}
+
+// control is an expression for the control with a label, in the card, row or dialog whose text holds owner.
+func control(owner, label string) string {
+	return fmt.Sprintf(`[...document.querySelectorAll('nav, article, details, dialog')].filter((e) => e.innerText.includes(%q))
+		.flatMap((e) => [...e.querySelectorAll('a, button, label, summary')]).find((e) => e.innerText.includes(%q))`, owner, label)
+}
+
+// aim waits for a control and for the page to rest, and returns where the control is.
+func (d *desk) aim(owner, label string) point {
+	d.t.Helper()
+	d.await(control(owner, label))
+	time.Sleep(reactionTime)
+	return d.locate(owner, label)
+}
+
+func (d *desk) locate(owner, label string) point {
+	d.t.Helper()
+	const middle = "((box) => ({x: box.x + box.width / 2, y: box.y + box.height / 2}))(%s.getBoundingClientRect())"
+	at, err := chromedp.Run(d.ctx, chromedp.Evaluate[point](fmt.Sprintf(middle, control(owner, label))))
+	Check(d.t, err)
+	return at
+}
+
+// click clicks once. The count is 2 for the second half of a double-click.
+func (d *desk) click(at point, count int64) {
+	d.t.Helper()
+	kinds := []input.DispatchMouseEventType{input.DispatchMouseEventTypeMousePressed, input.DispatchMouseEventTypeMouseReleased}
+	for _, kind := range kinds {
+		event := input.DispatchMouseEventParams{Type: kind, X: at.X, Y: at.Y, Button: input.MouseButtonLeft, ClickCount: count}
+		_, err := chromedp.Call(d.ctx, input.DispatchMouseEvent, event)
+		Check(d.t, err)
+	}
+}
+
+func (d *desk) press(owner, label string) {
+	d.t.Helper()
+	d.click(d.aim(owner, label), 1)
+}
+
+// holdEnter focuses a control, and keeps Enter down for longer than any guard that goes by time.
+func (d *desk) holdEnter(owner, label string) {
+	d.t.Helper()
+	d.await(control(owner, label))
+	d.eval(control(owner, label) + ".focus()")
+	for i := range 12 {
+		_, err := chromedp.Call(d.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{
+			Type: input.DispatchKeyEventTypeKeyDown, Key: "Enter", Text: "\r", WindowsVirtualKeyCode: 13, AutoRepeat: new(i > 0),
+		})
+		Check(d.t, err)
+		time.Sleep(reactionTime / 10)
+	}
+}
+
+func (d *desk) awaitCards(count int) {
+	d.t.Helper()
+	d.await(fmt.Sprint("document.querySelectorAll('article').length === ", count))
+}
+
+func (d *desk) ticked() string {
+	d.t.Helper()
+	return d.eval("[...document.querySelectorAll('input:checked')].map((box) => box.value)")
+}
+
+// askToPair makes a request from 127.0.0.host, and returns its id.
+func askToPair(g *Gateway, host int, id string) string {
+	g.T.Helper()
+	before := len(Do(g, api.ListPending, api.None{}).Requests)
+	node := g.DialFrom(fmt.Sprint("127.0.0.", host))
+	node.Send(Object{"type": "pair-request", "nodeId": id, "commands": []string{"camera.snap", "sms.send"}})
+	return g.Pending(before + 1)[0].ID
+}
+
+// stillWaiting checks which requests are open, newest first, once a stray click would have had its effect.
+func stillWaiting(g *Gateway, want string) {
+	g.T.Helper()
+	time.Sleep(300 * time.Millisecond)
+	var ids []string
+	for _, request := range Do(g, api.ListPending, api.None{}).Requests {
+		ids = append(ids, request.NodeID)
+	}
+	Equal(g.T, "the waiting nodes", strings.Join(ids, " "), want)
+}
+
+func grantsOf(g *Gateway, id string) string {
+	g.T.Helper()
+	return strings.Join(Do(g, api.Describe, api.NodeParams{Node: id}).Granted, " ")
+}
+
+func TestInteropOneGestureAnswersOneRequest(t *testing.T) {
+	for label, outcome := range map[string]string{
+		"Approve": "Approved %s. Commands: camera.snap, sms.send.",
+		"Reject":  "Rejected the request of %s.",
+	} {
+		t.Run(label, func(t *testing.T) {
+			g := Start(t)
+			for i, id := range []string{"alpha", "bravo", "charlie", "delta"} {
+				askToPair(g, i+2, id)
+			}
+			d := openDesk(g, 1600)
+
+			at := d.aim("alpha", label)
+			d.click(at, 1)
+			d.awaitCards(3)
+			d.click(at, 2)
+			stillWaiting(g, "delta charlie bravo")
+			d.sees(fmt.Sprintf(outcome, "alpha"))
+
+			// The line about the outcome now keeps its height, so the next card takes exactly the same place.
+			at = d.aim("bravo", label)
+			d.click(at, 1)
+			d.awaitCards(2)
+			Equal(t, "the place of the next button", d.aim("charlie", label), at)
+			d.click(at, 2)
+			stillWaiting(g, "delta charlie")
+
+			d.holdEnter("charlie", label)
+			stillWaiting(g, "delta")
+			d.sees(fmt.Sprintf(outcome, "charlie"))
+		})
+	}
+}
+
+func TestInteropRequestSlidesUnderThePointer(t *testing.T) {
+	g := Start(t)
+	first := askToPair(g, 2, "alpha")
+	askToPair(g, 3, "bravo")
+	d := openDesk(g, 1000)
+	at := d.aim("alpha", "Approve")
+	Do(g, api.Reject, api.RejectParams{RequestID: first})
+	d.awaitCards(1)
+	d.click(at, 1)
+	stillWaiting(g, "bravo")
+	d.sees("The page moved")
+
+	d.press("bravo", "Approve")
+	d.sees("Approved bravo")
+}
+
+func TestInteropPageScrollsBackUnderThePointer(t *testing.T) {
+	g := Start(t)
+	askToPair(g, 2, "alpha")
+	askToPair(g, 3, "bravo")
+	last := askToPair(g, 4, "charlie")
+	d := openDesk(g, 400)
+	d.awaitCards(3)
+	d.eval("scrollTo(0, document.body.scrollHeight)")
+	at := d.aim("charlie", "Approve")
+	Do(g, api.Reject, api.RejectParams{RequestID: last})
+	d.awaitCards(2)
+	d.click(at, 1)
+	stillWaiting(g, "bravo alpha")
+	d.sees("The page moved")
+}
+
+func TestInteropRequestArrivesBeforeAClick(t *testing.T) {
+	g := Start(t)
+	first := askToPair(g, 2, "alpha")
+	d := openDesk(g, 1000)
+	at := d.aim("alpha", "Approve")
+	Do(g, api.Reject, api.RejectParams{RequestID: first})
+	askToPair(g, 3, "bravo")
+	d.await(control("bravo", "sms.send"))
+	d.click(at, 1)
+	stillWaiting(g, "bravo")
+
+	// A newcomer at the end of the list moves nothing, so it must not get in the way.
+	at = d.aim("bravo", "Approve")
+	askToPair(g, 4, "charlie")
+	d.awaitCards(2)
+	d.click(at, 1)
+	d.sees("Approved bravo")
+	stillWaiting(g, "charlie")
+}
+
+func TestInteropUntickedCommandStaysUnticked(t *testing.T) {
+	g := Start(t)
+	first := askToPair(g, 2, "phone")
+	d := openDesk(g, 1200)
+	d.press(first, "sms.send")
+
+	twin := askToPair(g, 3, "phone")
+	d.awaitCards(2)
+	Equal(t, "ticks beside a second request", d.ticked(), "camera.snap,camera.snap")
+	d.press(twin, "sms.send")
+	Equal(t, "ticks once the second is given more", d.ticked(), "camera.snap,camera.snap,sms.send")
+
+	g.Restart()
+	again := askToPair(g, 2, "phone")
+	d.sees(again)
+	Equal(t, "ticks after a restart", d.ticked(), "camera.snap")
+
+	Check(t, chromedp.Do(d.ctx, chromedp.Reload()))
+	d.sees(again)
+	Equal(t, "ticks after a reload", d.ticked(), "camera.snap")
+	d.press(again, "Approve")
+	d.sees("Approved phone. Commands: camera.snap.")
+	Equal(t, "grants", grantsOf(g, "phone"), "camera.snap")
+
+	askToPair(g, 4, "tablet")
+	d.press("tablet", "camera.snap")
+	Equal(t, "ticks of another node", d.ticked(), "sms.send")
+	d.press("tablet", "sms.send")
+	d.press("tablet", "Approve")
+	d.sees("Approved tablet. Commands: none.")
+}
+
+func TestInteropGrantsAndRevokeIgnoreStrayInput(t *testing.T) {
+	g := Start(t)
+	g.Add("alpha")
+	g.Add("bravo", "camera.snap", "sms.send")
+	d := openDesk(g, 1200)
+	d.press("Nodes", "Nodes")
+	d.press("bravo", "bravo")
+
+	at := d.aim("bravo", "sms.send")
+	d.click(at, 1)
+	time.Sleep(reactionTime)
+	d.click(d.locate("bravo", "sms.send"), 2)
+	time.Sleep(reactionTime)
+	Equal(t, "grants after a double-click", grantsOf(g, "bravo"), "camera.snap")
+
+	Do(g, api.Revoke, api.NodeParams{Node: "alpha"})
+	d.sees("0 of 1 online")
+	for _, label := range []string{"sms.send", "Run", "Revoke"} {
+		d.click(d.locate("bravo", label), 1)
+	}
+	time.Sleep(reactionTime)
+	Equal(t, "grants after the row moved", grantsOf(g, "bravo"), "camera.snap")
+	Equal(t, "dialogs and errors", d.eval("document.querySelectorAll('dialog, main .problem:not(:empty)').length"), "0")
+
+	d.holdEnter("bravo", "Revoke")
+	d.sees("Revoke bravo (id bravo)?")
+	d.press("Revoke bravo", "Cancel")
+	d.press("bravo", "Revoke")
+	Equal(t, "grants after Cancel", grantsOf(g, "bravo"), "camera.snap")
+	d.press("Revoke bravo", "Revoke")
+	d.sees("No node is paired")
+}
+
+func TestInteropRequestShowsWhatApprovalMeans(t *testing.T) {
+	g := Start(t)
+	askToPair(g, 2, "phone")
+	d := openDesk(g, 1000)
+	d.await(control("phone", "Approve"))
+
+	// The fields are put into the gateway's answers, so that one request can show them all.
+	d.eval(`(window.parse = JSON.parse, JSON.parse = (text) => {
+		const frame = parse(text);
+		for (const request of frame?.payload?.pending ?? []) Object.assign(request, window.extra);
+		return frame;
+	})`)
+	show := func(fields Object) {
+		d.eval("(window.extra = " + JSON(fields) + ", dispatchEvent(new Event('hashchange')))")
+	}
+	notes := []string{"The name <b>door</b> is taken.", "This id was revoked."}
+	show(Object{"name": "door", "notes": notes, "conflict": true, "scopes": []string{"read"}, "withheld": []string{"system.run"}})
+	d.sees("Name after approval: door")
+	d.sees("Scopes that carry over: read")
+	d.sees("not granted by this approval: system.run")
+	Equal(t, "notes", d.eval("[...document.querySelectorAll('article .problem')].map((p) => p.innerText)"), strings.Join(notes, ","))
+	d.press("phone", "Approve")
+	stillWaiting(g, "phone")
+
+	show(Object{"name": "door-2"})
+	d.sees("Name after approval: door-2")
+	d.press("phone", "Approve")
+	d.sees("Approved phone")
+}

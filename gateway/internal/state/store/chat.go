@@ -1,0 +1,198 @@
+package store
+
+import (
+	"database/sql"
+	"errors"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/internal/chat/transcript"
+)
+
+func sessionIn(db querier, key string) (*transcript.Session, error) {
+	sessions, err := queryAll(db, scanSession, "SELECT creator, record FROM sessions WHERE key = ?", key)
+	if len(sessions) == 0 {
+		return nil, err
+	}
+	return &sessions[0], err
+}
+
+func scanSession(rows *sql.Rows, s *transcript.Session) error {
+	return rows.Scan(&s.Creator, asJSON{s})
+}
+
+// Session implements [transcript.Store].
+func (s *Store) Session(key string) (*transcript.Session, error) { return sessionIn(s.reader, key) }
+
+// Sessions implements [transcript.Store].
+func (s *Store) Sessions(filter transcript.Filter, each func(*transcript.Session) bool) error {
+	rows, err := s.reader.Query(`SELECT creator, record FROM sessions
+		WHERE updated_ms >= ?1 AND (?2 = '' OR label = ?2) AND (key GLOB ?3) = ?4 ORDER BY updated_ms DESC`,
+		filter.Since, filter.Label, transcript.ArchivePrefix+"*", filter.Archived)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		session := new(transcript.Session)
+		if err := scanSession(rows, session); err != nil || !each(session) {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// Transcript implements [transcript.Store]. Its time depends on what it returns, not
+// on how long the transcript is.
+func (s *Store) Transcript(sessionID string, lastTurn int64, limit, size int) ([]jsontext.Value, error) {
+	tx, err := s.reader.Begin()
+	if err != nil {
+		return nil, err
+	}
+	defer tx.Rollback() //nolint:errcheck // It only reads.
+	rows, err := tx.Query(`SELECT id, size, brief IS NOT NULL, coalesce(brief, body) FROM messages
+		WHERE session_id = ? AND turn <= ? ORDER BY turn DESC, id DESC LIMIT ?`, sessionID, lastTurn, limit)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var messages []jsontext.Value
+	for rows.Next() {
+		var id, bodySize int
+		var isBrief bool
+		var text []byte
+		if err := rows.Scan(&id, &bodySize, &isBrief, &text); err != nil {
+			return nil, err
+		}
+		if isBrief && bodySize > size {
+			bodySize = peerjson.QuotedSize(text)
+		} else if isBrief {
+			if err := tx.QueryRow("SELECT body FROM messages WHERE id = ?", id).Scan(&text); err != nil {
+				return nil, err
+			}
+		}
+		if size -= bodySize; size < 0 && messages != nil {
+			break
+		}
+		messages = append(messages, text)
+	}
+	slices.Reverse(messages)
+	return messages, rows.Err()
+}
+
+// OpenRuns implements [transcript.Store].
+func (s *Store) OpenRuns() ([]transcript.OpenRun, error) {
+	return queryAll(s.writer, scanJSON[transcript.OpenRun], "SELECT record FROM open_runs")
+}
+
+// UpdateChat implements [transcript.Store].
+func (s *Store) UpdateChat(change func(transcript.Tx) error) error {
+	return s.write(func(tx *sql.Tx) error { return change(&chatTx{tx: tx}) })
+}
+
+// chatTx does nothing more after its first error. SQLite may have rolled back
+// by then, and a further statement would be committed on its own.
+type chatTx struct {
+	tx     *sql.Tx
+	failed error
+}
+
+func (tx *chatTx) do(step func() error) error {
+	if tx.failed == nil {
+		tx.failed = step()
+	}
+	return tx.failed
+}
+
+func (tx *chatTx) exec(statement string, args ...any) error {
+	return tx.do(func() error {
+		_, err := tx.tx.Exec(statement, args...)
+		return err
+	})
+}
+
+// one returns the single value that a query selects, or the zero value for no row.
+func one[T any](tx *chatTx, query string, args ...any) (value T, err error) {
+	err = tx.do(func() error {
+		if err := tx.tx.QueryRow(query, args...).Scan(&value); !errors.Is(err, sql.ErrNoRows) {
+			return err
+		}
+		return nil
+	})
+	return value, err
+}
+
+func (tx *chatTx) Session(key string) (session *transcript.Session, err error) {
+	err = tx.do(func() error {
+		session, err = sessionIn(tx.tx, key)
+		return err
+	})
+	return session, err
+}
+
+func (tx *chatTx) Save(s *transcript.Session) error {
+	return tx.exec("REPLACE INTO sessions VALUES (?, ?, ?, ?, ?)", s.Key, s.UpdatedAt, s.Label, s.Creator, asJSON{s})
+}
+
+func (tx *chatTx) Remove(key string) error { return tx.exec("DELETE FROM sessions WHERE key = ?", key) }
+
+func (tx *chatTx) sessionsWhere(condition string, args ...any) (sessions []transcript.Session, err error) {
+	err = tx.do(func() error {
+		sessions, err = queryAll(tx.tx, scanSession, "SELECT creator, record FROM sessions WHERE "+condition, args...)
+		return err
+	})
+	return sessions, err
+}
+
+func (tx *chatTx) Labelled(label string) ([]transcript.Session, error) {
+	return tx.sessionsWhere("label = ? AND label != ''", label)
+}
+
+func (tx *chatTx) PrivateTo(nodeID string) ([]transcript.Session, error) {
+	const indexed = "substr(CAST(key AS BLOB), 7 + instr(substr(CAST(key AS BLOB), 7), x'3a'))" // as in sessions_by_owner
+	return tx.sessionsWhere(indexed+" = ? AND key GLOB 'agent:*'", []byte(transcript.PrivateKey(nodeID)))
+}
+
+func (tx *chatTx) ChangeCreator(from, to string) error {
+	return tx.exec("UPDATE sessions SET creator = ? WHERE creator = ?", to, from)
+}
+
+func (tx *chatTx) CreatedBy(nodeID string) (int, error) {
+	return one[int](tx, "SELECT count(*) FROM sessions WHERE creator = ?", nodeID)
+}
+
+func (tx *chatTx) LastTurn(sessionID string) (int64, error) {
+	return one[int64](tx, "SELECT turn FROM messages WHERE session_id = ? ORDER BY turn DESC LIMIT 1", sessionID)
+}
+
+func (tx *chatTx) Append(sessionID string, entries ...transcript.Entry) error {
+	return tx.do(func() error {
+		return execEach(tx.tx, "INSERT INTO messages (session_id, turn, size, brief, body) VALUES (?, ?, ?, ?, ?)", entries,
+			func(e transcript.Entry) []any {
+				return []any{sessionID, e.Turn, e.Size, sql.Null[[]byte]{V: e.Brief, Valid: e.Brief != nil}, e.Body}
+			})
+	})
+}
+
+func (tx *chatTx) MoveOld(sessionID, to string, keep int) (moved, kept int, err error) {
+	all, err := one[int](tx, "SELECT count(*) FROM messages WHERE session_id = ?", sessionID)
+	if err != nil || all <= keep {
+		return 0, all, err
+	}
+	return all - keep, keep, tx.exec(`UPDATE messages SET session_id = ? WHERE id IN
+		(SELECT id FROM messages WHERE session_id = ? ORDER BY turn, id LIMIT ?)`, to, sessionID, all-keep)
+}
+
+func (tx *chatTx) Erase(sessionID string) error {
+	return tx.exec("DELETE FROM messages WHERE session_id = ?", sessionID)
+}
+
+func (tx *chatTx) BeginRun(run transcript.OpenRun) error {
+	return tx.exec("REPLACE INTO open_runs VALUES (?, ?, ?)", run.SessionID, run.Turn, asJSON{run})
+}
+
+func (tx *chatTx) EndRun(run transcript.OpenRun) error {
+	return tx.exec("DELETE FROM open_runs WHERE session_id = ? AND turn = ?", run.SessionID, run.Turn)
+}

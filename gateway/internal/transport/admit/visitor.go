@@ -1,0 +1,192 @@
+package admit
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/hint"
+	"github.com/nodegate/nodegate/gateway/internal/state/audit"
+	"github.com/nodegate/nodegate/pairing"
+)
+
+// ErrLeaving is the outcome for a connection that ended while it was being let in.
+var ErrLeaving = errors.New("the connection is ending")
+
+var switched = fleet.Ending{Reason: "switched", Text: "the connection said hello as another node"}
+
+// Peer is the transport's side of a connection. Its methods are called from any
+// goroutine, and must not wait.
+type Peer interface {
+	fleet.Conn
+	// Ending reports whether the connection can no longer deliver anything.
+	Ending() bool
+	// Welcome words the news that the node is in, with a new token unless that is
+	// empty. Send queues it, and is called before anything else goes to the link.
+	Welcome(node *pairing.Node, newToken string) (send func())
+	// Refuse ends the wait that Ask began, with pairing.ErrRejected, ErrExpired
+	// or ErrCrowdedOut.
+	Refuse(reason error)
+}
+
+// Visitor is one connection: a stranger until it has a Link. Only the
+// connection's reading goroutine may call Hello, Ask, Redeem, Heard and Leave.
+type Visitor struct {
+	desk   *Desk
+	peer   Peer
+	origin pairing.Origin
+
+	link atomic.Pointer[fleet.Link]
+	// applicant is set from the first plea until the node is known to have its token.
+	applicant atomic.Pointer[pairing.Applicant]
+	opened    time.Time
+
+	// mu orders the changes of link, since an approval comes from the operator's
+	// goroutine.
+	mu sync.Mutex
+}
+
+// Receive readies the Visitor of a connection that has just been accepted.
+func (d *Desk) Receive(v *Visitor, peer Peer, origin pairing.Origin) {
+	v.desk, v.peer, v.origin, v.opened = d, peer, origin, time.Now()
+}
+
+// StartedTLS notes, before any plea, that the connection is encrypted.
+func (v *Visitor) StartedTLS() { v.origin.TLS = true }
+
+// Opened returns when the connection was accepted.
+func (v *Visitor) Opened() time.Time { return v.opened }
+
+// Link returns the node's link, or nil for a stranger.
+func (v *Visitor) Link() *fleet.Link { return v.link.Load() }
+
+func (v *Visitor) apply() *pairing.Applicant {
+	applicant := v.applicant.Load()
+	if applicant == nil {
+		applicant = &pairing.Applicant{Origin: v.origin, Opened: v.opened, Approved: v.enter, Refused: v.peer.Refuse}
+		v.applicant.Store(applicant)
+	}
+	return applicant
+}
+
+// Hello lets a node in by its token, or returns one of pairing's reasons why
+// not. It may come again on a live connection, which stays who it was if that
+// fails. A stranger's unknown token is offered to the operator.
+func (v *Visitor) Hello(claim pairing.Declaration, token string) error {
+	node, err := v.desk.registry.Hello(claim, token, v.origin)
+	if err == nil {
+		v.withdraw()
+		return v.enter(node, "")
+	}
+	if v.Link() == nil && errors.Is(err, pairing.ErrTokenUnknown) {
+		err = v.desk.registry.OfferToken(v.apply(), claim, token)
+	}
+	v.record(claim, err)
+	return err
+}
+
+// Ask files a stranger's request to pair. Unless it fails, the Peer later gets
+// Welcome or Refuse, perhaps before Ask returns.
+func (v *Visitor) Ask(claim pairing.Declaration) error {
+	err := v.desk.registry.Ask(v.apply(), claim)
+	v.record(claim, err)
+	return err
+}
+
+// Redeem pairs a stranger by an invite's secret.
+func (v *Visitor) Redeem(claim pairing.Declaration, secret string) error {
+	node, err := v.desk.registry.Redeem(v.apply(), secret, claim)
+	if err != nil {
+		v.Refused(strings.TrimSpace(claim.NodeID), "invite", "%.80q: %v", claim.NodeID, err)
+		return err
+	}
+	v.desk.trail.Record(audit.Event{
+		Kind: audit.KindApproved, NodeID: node.NodeID, Address: v.origin.Addr.String(), Reason: "invite",
+		Message: fmt.Sprintf("%.80q paired by invite from %s, with %q", node.Name(), v.origin.Addr, node.Granted),
+	})
+	return nil
+}
+
+// record leaves out ErrNotPaired, which is the usual first step of pairing.
+func (v *Visitor) record(claim pairing.Declaration, refusal error) {
+	id := strings.TrimSpace(claim.NodeID)
+	switch {
+	case errors.Is(refusal, pairing.ErrTokenMissing):
+		v.Refused(id, "no-token", "%.80q: %v", id, refusal)
+	case errors.Is(refusal, pairing.ErrTokenUnknown):
+		v.Refused(id, "bad-token", "%.80q: %v", id, refusal)
+	case errors.Is(refusal, pairing.ErrTLSRequired):
+		v.Refused(id, "tls-required", "%.80q: %v; to allow that, run: %s", id, refusal, hint.Command("nodes grant --plaintext", id))
+	case errors.Is(refusal, pairing.ErrTokenDead), errors.Is(refusal, pairing.ErrHeld):
+		v.Refused(id, "blocked", "%.80q: %v; to let it ask again, run: %s", id, refusal, hint.Command("nodes unblock", id))
+	}
+}
+
+// Refused is [Desk.Refused] for this connection.
+func (v *Visitor) Refused(nodeID, reason, format string, args ...any) {
+	v.desk.Refused(v.origin.Addr, nodeID, reason, format, args...)
+}
+
+// enter lets the connection in as node, and hands over its token if that is new.
+// It fails with ErrLeaving or fleet.ErrStale.
+func (v *Visitor) enter(node *pairing.Node, newToken string) error {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.peer.Ending() {
+		return ErrLeaving
+	}
+	link, welcome := v.Link(), v.peer.Welcome(node, newToken)
+	if link != nil && link.Who.Is(node) {
+		welcome()
+		v.desk.residents.Greet(link)
+		return nil
+	}
+	if link != nil {
+		v.detach(link, switched)
+	}
+	link, err := v.desk.fleet.Attach(node, v.origin, v.peer, func(link *fleet.Link) {
+		v.link.Store(link)
+		welcome()
+	})
+	if err != nil {
+		v.peer.Close(fleet.Revoked)
+		return err
+	}
+	v.desk.residents.Greet(link)
+	return nil
+}
+
+// Heard notes a frame from a node that is in. The first one after a new token
+// shows that the token has arrived.
+func (v *Visitor) Heard() {
+	if applicant := v.applicant.Load(); applicant != nil {
+		v.applicant.Store(nil)
+		v.desk.registry.Confirm(applicant)
+	}
+}
+
+func (v *Visitor) withdraw() {
+	if applicant := v.applicant.Swap(nil); applicant != nil {
+		v.desk.registry.Leave(applicant)
+	}
+}
+
+// Leave takes the connection out of the registry and the fleet. The Peer must be
+// Ending by then.
+func (v *Visitor) Leave(why fleet.Ending) {
+	v.withdraw()
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if link := v.Link(); link != nil {
+		v.detach(link, why)
+	}
+}
+
+func (v *Visitor) detach(link *fleet.Link, why fleet.Ending) {
+	v.desk.fleet.Detach(link, why)
+	v.desk.residents.Gone(link)
+}

@@ -1,0 +1,53 @@
+package bridge
+
+import (
+	"time"
+
+	"github.com/nodegate/nodegate/gateway/internal/fleet"
+)
+
+// Whatever a peer can grow has a bound here. docs/protocol.md lists them.
+const (
+	maxStrangerLine = 32 << 10
+	maxNodeLine     = 32 << 20
+	maxResultLine   = 192 << 20 // a minute of video, in base64
+	maxID           = 1 << 10   // ids are echoed
+
+	maxStrangers       = 4096
+	maxStrangerBacklog = 8 << 10
+	strangerGrace      = time.Second // before which no stranger is evicted
+	firstFrameTime     = 10 * time.Second
+	strangerTime       = 60 * time.Second
+	holdSilence        = 30 * time.Second
+
+	maxBacklog    = 16 << 20 // unsent bytes of one node
+	pauseBacklog  = 1 << 20  // from here on its requests wait
+	maxBuffers    = 96 << 20 // of all nodes, in and out, apart from the one large line
+	maxTasks      = 64
+	maxAnswering  = 3 // slow requests that run at once, of all nodes
+	lineStallTime = 30 * time.Second
+
+	pingAfter      = 30 * time.Second
+	pongTime       = 60 * time.Second
+	writeStallTime = 90 * time.Second
+	// scarceStallTime replaces writeStallTime while maxBuffers is used up.
+	scarceStallTime = 2 * time.Second
+	// lingerTime lets a client read a last error, which some lose if the close
+	// is right behind it. Others misbehave after 1.5 s.
+	lingerTime = 500 * time.Millisecond
+
+	sweepInterval = time.Second
+	retryInterval = 10 * time.Millisecond // of waits that only overload causes
+)
+
+var (
+	endClosed     = fleet.Ending{Reason: "closed", Text: "the node closed the connection"}
+	endShutdown   = fleet.Ending{Reason: "shutdown", Text: "the gateway is stopping"}
+	endNoPong     = fleet.Ending{Reason: "no-pong", Text: "it stopped answering pings"}
+	endNotReading = fleet.Ending{Reason: "not-reading", Text: "it does not read what is sent to it"}
+	endStalled    = fleet.Ending{Reason: "stalled", Text: "it stopped in the middle of a long line"}
+	endSilent     = fleet.Ending{Reason: "silent", Text: "it did not finish the handshake in time"}
+	endEvicted    = fleet.Ending{Reason: "evicted", Text: "too many strangers are connected"}
+	// endExplained is for a stranger whose refusal is on record already.
+	endExplained = fleet.Ending{Reason: "refused", Text: "it was refused"}
+)

@@ -1,0 +1,87 @@
+package bridge
+
+import (
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/internal/fleet"
+)
+
+// liveness is what the sweep knows of a connection. Times are Server.now's.
+type liveness struct {
+	lastRead atomic.Int64
+	lastPing atomic.Int64
+	received atomic.Int64 // of the long line
+	line     atomic.Int32
+	// answersPings is set by the first pong. Microcontrollers need not send any.
+	answersPings atomic.Bool
+}
+
+// The states of liveness.line.
+const (
+	lineNone    = iota
+	lineReading // a long line holds memory
+	lineWaiting // a long line waits for memory
+)
+
+// sweep enforces every connection's deadlines. One pass a second costs a
+// fraction of what a timer for each would.
+func (s *Server) sweep() {
+	now := s.now()
+	var ping []byte
+	for _, c := range s.snapshot() {
+		if why, overdue := c.overdue(now); overdue {
+			c.Close(why)
+		} else if c.needsPing(now) {
+			if ping == nil {
+				ping = (&frames.Frame{Type: frames.TypePing, ID: pingID(now)}).Line()
+			}
+			c.liveness.lastPing.Store(s.now())
+			c.send(ping)
+		}
+	}
+}
+
+func (c *conn) overdue(now int64) (fleet.Ending, bool) {
+	if stranger := c.stranger.Load(); stranger != nil {
+		return endSilent, now > stranger.deadline.Load()
+	}
+	if since := c.outbox.writingSince.Load(); since != 0 {
+		stalled := time.Duration(now - since)
+		if stalled > writeStallTime && !c.owes() || stalled > scarceStallTime && c.server.memory.scarce() {
+			return endNotReading, true
+		}
+	}
+	silent := time.Duration(now - c.liveness.lastRead.Load())
+	switch c.liveness.line.Load() {
+	case lineReading:
+		return endStalled, silent > lineStallTime
+	case lineNone:
+		return endNoPong, silent > pingAfter+pongTime && c.liveness.answersPings.Load() && !c.owes()
+	}
+	return fleet.Ending{}, false
+}
+
+func (c *conn) needsPing(now int64) bool {
+	if c.stranger.Load() != nil {
+		return false
+	}
+	latest := max(c.liveness.lastRead.Load(), c.liveness.lastPing.Load())
+	return time.Duration(now-latest) >= pingAfter
+}
+
+func pingID(sent int64) frames.ID { return frames.ID(strconv.FormatInt(sent, 36)) }
+
+func (c *conn) pong(link *fleet.Link, id frames.ID) {
+	sent := c.liveness.lastPing.Load()
+	if link == nil || sent == 0 {
+		return
+	}
+	c.liveness.answersPings.Store(true)
+	// A busy phone answers old pings late, which says nothing of the network.
+	if swept, err := strconv.ParseInt(string(id), 36, 64); err == nil && time.Duration(sent-swept) < pingAfter {
+		link.SetRoundTrip(time.Duration(c.server.now() - sent))
+	}
+}
