@@ -231,10 +231,11 @@ func (g *gateway) startControl() (err error) {
 		return nil
 	}
 	shared, err := control.Listen(string(settings.GroupSocket), 0o660)
-	if err == nil {
-		g.spawn(func(ctx context.Context) { operations.ServeSocket(ctx, shared) })
+	if err != nil {
+		return fmt.Errorf("control.groupSocket: %w", err)
 	}
-	return err
+	g.spawn(func(ctx context.Context) { operations.ServeSocket(ctx, shared) })
+	return nil
 }
 
 // maxHTTPConnections keeps a flood on one port from taking the memory and the

@@ -82,7 +82,7 @@ func TestReplacementKillsTheOldTokenOnlyWhenApproved(t *testing.T) {
 	newcomer.Expect("pair-ok")
 	online.ExpectClosed()
 	node := Do(g, api.Describe, api.NodeParams{Node: "pi"})
-	Equal(t, "its rights", []any{node.Granted, node.Scopes, node.Connected}, []any{[]string{"light"}, []string{"read", "write"}, true})
+	Equal(t, "its rights", []any{node.Granted, node.Scopes, node.Connected}, []any{[]string{"light"}, []string{"admin", "read", "write"}, true})
 	stale := g.Dial()
 	stale.Send(pi.hello(old))
 	stale.ExpectError("UNAUTHORIZED")

@@ -8,6 +8,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/access"
+	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
 	"github.com/nodegate/nodegate/gateway/internal/release"
 	"github.com/nodegate/nodegate/gateway/internal/state/metrics"
 )
@@ -41,6 +43,7 @@ func (g *gateway) status() api.Status {
 		report("canvas", g.canvas)
 	}
 	report("agent", g.chat)
+	report("identity", g.fleet)
 	return status
 }
 
@@ -63,6 +66,9 @@ func (g *gateway) greet() {
 		g.log.Info("TLS fingerprint: "+status.Fingerprint, zap.String("fingerprint", status.Fingerprint))
 	}
 	g.log.Info(fmt.Sprintf(`control plane: %s; "nodegate console" signs a browser in`, status.Control))
+	for _, warning := range access.Unmatched(g.registry, pattern.Rules(g.config.Agent.MayCall)) {
+		g.log.Warn("agent.mayCall: " + warning)
+	}
 	if paired := g.registry.Count(); paired > 0 {
 		g.log.Info(fmt.Sprintf(`paired nodes: %d, in %s; "nodegate nodes status" shows who is back`, paired, status.Home))
 	} else {

@@ -4,15 +4,21 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
 // Choice narrows or widens an approval.
 type Choice struct {
-	// Commands are those of the request's commands to grant. Nil means all.
+	// Commands are those of the declared commands to grant. Nil means the
+	// request's Grants.
 	Commands []string
 	// Scopes are a new node's scopes, or further ones for a paired node.
 	Scopes Scopes
+	// Name, unless empty, takes the place of the request's NewName.
+	Name string
+	// Replace, unless nil, is a paired node that the newcomer is to continue.
+	Replace *Node
 }
 
 // StaleError reports an id that names no open request.
@@ -34,12 +40,13 @@ func (e *StaleError) Error() string {
 func (r *Registry) Approve(id string, choice Choice) (Request, *Node, error) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	q, view, adoptions, err := r.find(id)
+	q, view, adoptions, err := r.find(id, choice.Replace)
 	if err != nil {
 		return view, nil, err
 	}
-	if extra := without(choice.Commands, without(view.Commands, GuardCommand)...); extra != nil {
-		return view, nil, invalid("approving request %q cannot grant %q: it offers %q", id, extra[0], without(view.Commands, GuardCommand))
+	choice.Name = strings.TrimSpace(choice.Name)
+	if err := r.checkChoice(view, choice); err != nil {
+		return view, nil, err
 	}
 	if view.Kind == KindDevice {
 		_, err := r.editDevice(view.Device.DeviceID, "was approved", trust)
@@ -55,25 +62,65 @@ func (r *Registry) Approve(id string, choice Choice) (Request, *Node, error) {
 		token = newSecret()
 		hash = HashToken(token)
 	}
-	node, err := newNode(view.Declaration, view.Origin, hash, choice)
+	node, err := newNode(view.Declaration, view.Origin, hash, choice.Scopes)
 	if err != nil {
 		return view, nil, err
 	}
+	node.Alias = cmp.Or(choice.Name, view.NewName)
 	change := newPairing(node)
-	change.Adoptions = adoptions
-	if old := view.Replaces; old != nil {
-		node.Serial, change.Handovers = old.Serial, nil
-		node.Alias, node.CreatedAt = old.Alias, old.CreatedAt
-		if old.Token != hash {
-			change.Blocks = []Block{deadToken(old)}
-		}
+	if view.Replaces != nil {
+		change = node.continues(view.Replaces, choice.Scopes)
 	}
+	node.answer(view.Grants, choice.Commands)
+	node.refreshAsk()
+	change.Adoptions, change.answers = adoptions, q
 	if err := r.commit(change); err != nil {
 		return view, nil, err
 	}
 	deliver := r.closeApproved(q, node, token)
 	deliver()
+	if node.Ask != nil {
+		r.observer.Requested(node.request())
+	}
 	return view, node, nil
+}
+
+// checkChoice returns why a request cannot be approved in that way, or nil.
+func (r *Registry) checkChoice(view Request, choice Choice) error {
+	offered := union(without(view.Commands, GuardCommand), view.Grants)
+	if extra := without(choice.Commands, offered...); extra != nil {
+		return invalid("approving request %q cannot grant %q: it offers %q", view.ID, extra[0], offered)
+	}
+	pairsNode := view.Kind != KindDevice && view.Kind != KindCommands
+	if !pairsNode && (choice.Name != "" || choice.Replace != nil) {
+		return invalid("request %q is of the kind %s and pairs no node, so it can neither name nor replace one", view.ID, view.Kind)
+	}
+	if old := choice.Replace; old != nil && old.NodeID != view.NodeID && r.Node(view.NodeID) != nil {
+		return invalid("request %q has the id of the paired node %.80q, so it cannot replace another", view.ID, view.NodeID)
+	}
+	if view.Obstacle != nil || choice.Name == "" {
+		return view.Obstacle
+	}
+	return r.checkName(choice.Name, view.Replaces)
+}
+
+// continues makes a newcomer the continuation of old, and returns the change that
+// puts it in its place. It never regains a command that was withdrawn.
+func (n *Node) continues(old *Node, chosen Scopes) Change {
+	n.Serial, n.CreatedAt, n.Declined = old.Serial, old.CreatedAt, old.Declined
+	if !chosen.replacesDefaults() {
+		n.Scopes = union(old.Scopes, chosen)
+	}
+	change := Change{Nodes: []*Node{n}}
+	if old.Token != n.Token {
+		change.Blocks = []Block{deadToken(old)}
+	}
+	if old.NodeID != n.NodeID {
+		change.DeleteNodes = []string{old.NodeID}
+		change.Retirements = []Retirement{{NodeID: old.NodeID, Replaced: true}}
+		change.Handovers = []Handover{{From: n.NodeID}, {From: old.NodeID, To: n.NodeID}}
+	}
+	return change
 }
 
 // closeApproved takes a request off the list, and returns the function that hands
@@ -103,7 +150,7 @@ func (r *Registry) closeApproved(q *request, node *Node, token string) (deliver 
 func (r *Registry) Reject(id string, forever bool) (Request, error) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	q, view, adoptions, err := r.find(id)
+	q, view, adoptions, err := r.find(id, nil)
 	if err != nil {
 		return view, err
 	}
@@ -142,7 +189,7 @@ func (r *Registry) answerAsk(view Request, choice Choice, what string) (*Node, e
 		return nil, err
 	}
 	node, err := r.editLocked(view.NodeID, func(node *Node) {
-		node.answer(view.Commands, choice)
+		node.answer(view.Grants, choice.Commands)
 		node.Scopes = union(node.Scopes, choice.Scopes)
 	})
 	if err == nil {
@@ -154,14 +201,20 @@ func (r *Registry) answerAsk(view Request, choice Choice, what string) (*Node, e
 }
 
 // find returns an open request, and the adoptions that remain without it. For
-// KindCommands only the view is set.
-func (r *Registry) find(id string) (q *request, view Request, adoptions []Request, err error) {
+// KindCommands only the view is set. Continued is as for view.
+func (r *Registry) find(id string, continued *Node) (q *request, view Request, adoptions []Request, err error) {
 	r.expire()
+	if continued != nil {
+		continued = continued.Current()
+		if continued == nil {
+			return nil, Request{}, nil, invalid("the node to replace is no longer paired")
+		}
+	}
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	for _, q := range r.requests {
 		if q.ID == id && q.open() {
-			return q, r.view(q), r.adoptionsBut(q), nil
+			return q, r.view(q, continued), r.adoptionsBut(q), nil
 		}
 	}
 	for _, node := range r.nodes {

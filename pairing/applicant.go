@@ -90,9 +90,9 @@ func (r *Registry) OfferToken(a *Applicant, claim Declaration, token string) err
 
 	a.presented = HashToken(token)
 	switch {
-	case r.knock(blockKey{token: a.presented}, a.Origin.Addr):
+	case r.stops(blockKey{token: a.presented}, a.Origin.Addr):
 		return ErrTokenDead
-	case r.knock(blockKey{nodeID: claim.NodeID, addr: a.Origin.Addr}, a.Origin.Addr):
+	case r.stops(blockKey{nodeID: claim.NodeID, addr: a.Origin.Addr}, a.Origin.Addr):
 		return ErrHeld
 	case len(strings.TrimSpace(token)) < minAdoptableToken || a.waiting():
 		return ErrTokenUnknown
@@ -131,7 +131,7 @@ func (r *Registry) Ask(a *Applicant, claim Declaration) error {
 	switch {
 	case q != nil && r.approvedNode(q) != nil:
 		announce = r.offerToken(q, a, r.approvedNode(q))
-	case r.knock(blockKey{nodeID: claim.NodeID, addr: a.Origin.Addr}, a.Origin.Addr):
+	case r.stops(blockKey{nodeID: claim.NodeID, addr: a.Origin.Addr}, a.Origin.Addr):
 		return ErrHeld
 	case q != nil && q.token == "":
 		q.Expires = time.Now().Add(RequestTime)

@@ -1,7 +1,10 @@
 package pairing
 
 import (
+	"maps"
 	"net/netip"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -17,10 +20,10 @@ type Block struct {
 	Token  TokenHash  // of a tombstone
 	Until  time.Time  // zero: for good
 
-	// Knocks counts the attempts that it has stopped since the gateway began.
-	Knocks    int
-	LastKnock time.Time
-	LastAddr  netip.Addr
+	// Attempts counts those that it has stopped since the gateway began.
+	Attempts    int
+	LastAttempt time.Time
+	LastAddr    netip.Addr
 }
 
 type blockKey struct {
@@ -40,40 +43,96 @@ func (b *Block) expired() bool { return !b.Until.IsZero() && time.Now().After(b.
 
 func deadToken(node *Node) Block { return Block{NodeID: node.NodeID, Token: node.Token} }
 
-// knock reports whether a block is in force, and counts the attempt if so.
-func (r *Registry) knock(key blockKey, from netip.Addr) bool {
+// stops reports whether a block is in force, and counts the attempt if so.
+func (r *Registry) stops(key blockKey, from netip.Addr) bool {
 	block := r.blocks[key]
 	if block == nil || block.expired() {
 		return false
 	}
-	block.Knocks++
-	block.LastKnock, block.LastAddr = time.Now(), from
+	block.Attempts++
+	block.LastAttempt, block.LastAddr = time.Now(), from
 	return true
 }
 
-// Blocks returns the blocks in force, in no order.
-func (r *Registry) Blocks() (blocks []Block) {
+// KeptOut returns the blocks that a device keeps running into, latest first. One
+// that has gone on to raise a request, or to pair, is not kept out.
+func (r *Registry) KeptOut() (blocks []Block) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	for _, block := range r.blocks {
-		if !block.expired() {
+		if block.Attempts > 0 && !block.expired() && !r.gotPast(block) {
 			blocks = append(blocks, *block)
 		}
 	}
+	slices.SortFunc(blocks, func(a, b Block) int { return b.LastAttempt.Compare(a.LastAttempt) })
 	return blocks
 }
 
-// Unblock lifts all blocks on a node id, and returns how many there were.
-func (r *Registry) Unblock(nodeID string) (int, error) {
+func (r *Registry) gotPast(block *Block) bool {
+	if node := r.nodes[block.NodeID]; node != nil && node.LastOrigin.Addr == block.LastAddr && !node.LastSeen.Before(block.LastAttempt) {
+		return true
+	}
+	return slices.ContainsFunc(r.requests, func(q *request) bool { return q.NodeID == block.NodeID && q.Origin.Addr == block.LastAddr })
+}
+
+// Unblock lets a rejected, revoked or replaced node ask again, and lets an invite
+// admit it. Query is its id, its name or the start of its id. Unblock returns the
+// id, and how many blocks there were.
+func (r *Registry) Unblock(query string) (nodeID string, lifted int, err error) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	var change Change
-	for _, block := range r.Blocks() {
-		if block.NodeID == nodeID {
-			change.DeleteBlocks = append(change.DeleteBlocks, block)
+	changes := r.unblockings()
+	nodeID, err = r.findBlocked(strings.TrimSpace(query), changes)
+	if err != nil {
+		return "", 0, err
+	}
+	return nodeID, len(changes[nodeID].DeleteBlocks), r.commit(changes[nodeID])
+}
+
+// unblockings returns the change that unblocks each id which is blocked.
+func (r *Registry) unblockings() map[string]Change {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	changes := map[string]Change{}
+	for _, block := range r.blocks {
+		if !block.expired() {
+			change := changes[block.NodeID]
+			change.DeleteBlocks = append(change.DeleteBlocks, *block)
+			changes[block.NodeID] = change
 		}
 	}
-	return len(change.DeleteBlocks), r.commit(change)
+	for key, retirements := range r.retired {
+		for _, retirement := range retirements {
+			if !retirement.Unblocked && key == nameKey(retirement.NodeID) {
+				retirement.Unblocked = true
+				change := changes[retirement.NodeID]
+				change.Retirements = append(change.Retirements, retirement)
+				changes[retirement.NodeID] = change
+			}
+		}
+	}
+	return changes
+}
+
+func (r *Registry) findBlocked(query string, changes map[string]Change) (string, error) {
+	paired, _ := r.Find(query) // A blocked node need not be paired.
+	hadName := func(retirement Retirement) bool { return SameName(retirement.Name, query) }
+	steps := []func(id string) bool{
+		func(id string) bool { return id == query },
+		func(id string) bool { return slices.ContainsFunc(changes[id].Retirements, hadName) },
+		func(id string) bool { return paired != nil && paired.NodeID == id || IsPrefix(query, id) },
+	}
+	blocked := slices.Sorted(maps.Keys(changes))
+	for _, matches := range steps {
+		ids := slices.DeleteFunc(slices.Clone(blocked), func(id string) bool { return !matches(id) })
+		if len(ids) == 1 {
+			return ids[0], nil
+		}
+		if len(ids) > 1 {
+			return "", invalid("%.80q names %d blocked nodes, so use one of the ids %.80q", query, len(ids), ids[:min(len(ids), 20)])
+		}
+	}
+	return "", invalid("%.80q names no blocked node; the blocked ids are %.80q", query, blocked[:min(len(blocked), 20)])
 }
 
 func (r *Registry) expiredBlocks() (blocks []Block) {

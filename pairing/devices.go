@@ -19,8 +19,14 @@ var (
 type Device struct {
 	ID        string    `json:"id"`
 	TrustedAt time.Time `json:"trustedAt,omitzero"` // zero unless it is trusted
-	// RevokedAt kills the tokens issued until then, even if it is trusted again.
+	// Revocations counts how often it was revoked. The gateway's own tokens carry
+	// that number and die when it changes, whatever the clock says.
+	Revocations int `json:"revocations,omitzero"`
+	// RevokedAt kills the tokens of outside issuers until then. It is no earlier
+	// than any time that the gateway has seen pass for this device.
 	RevokedAt time.Time `json:"revokedAt,omitzero"`
+	// LatestIssue is when the newest token that it has shown was issued.
+	LatestIssue time.Time `json:"latestIssue,omitzero"`
 	// HeldUntil keeps a rejected device from asking again.
 	HeldUntil time.Time `json:"heldUntil,omitzero"`
 }
@@ -31,19 +37,54 @@ type DeviceClaim struct {
 	Subject  string
 	Scopes   Scopes
 	IssuedAt time.Time
+	// Revocations is the device's count when the token was issued, and nil for an
+	// outside issuer's.
+	Revocations *int
+}
+
+// outlives reports whether a token is from after its device's last revocation.
+func (c DeviceClaim) outlives(device Device) bool {
+	if c.Revocations != nil {
+		return *c.Revocations == device.Revocations
+	}
+	return device.RevokedAt.IsZero() || c.IssuedAt.After(device.RevokedAt)
+}
+
+// Device returns what is known of a device, which may be nothing.
+func (r *Registry) Device(id string) Device {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.devices[id]
 }
 
 // CheckDevice returns why a claim is not to be honoured, or nil.
 func (r *Registry) CheckDevice(claim DeviceClaim) error {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	switch device := r.devices[claim.DeviceID]; {
-	case !device.RevokedAt.IsZero() && !claim.IssuedAt.After(device.RevokedAt):
+	switch device := r.Device(claim.DeviceID); {
+	case !claim.outlives(device):
 		return ErrDeviceRevoked
 	case device.TrustedAt.IsZero():
 		return ErrDeviceUntrusted
 	}
 	return nil
+}
+
+// NoteIssue remembers when a trusted device's token was issued, so that a
+// revocation covers it even if the clock has gone back by then.
+func (r *Registry) NoteIssue(claim DeviceClaim) {
+	if !claim.IssuedAt.After(r.Device(claim.DeviceID).LatestIssue) {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	device := r.devices[claim.DeviceID]
+	device.LatestIssue = latest(device.LatestIssue, claim.IssuedAt)
+	r.devices[claim.DeviceID] = device
+	r.unsavedDevices[claim.DeviceID] = struct{}{}
+}
+
+// latest goes by the wall clock.
+func latest(times ...time.Time) time.Time {
+	return slices.MaxFunc(times, func(a, b time.Time) int { return a.Round(0).Compare(b.Round(0)) })
 }
 
 // AskForDevice asks the operator to trust a device, unless that was refused.
@@ -109,15 +150,18 @@ func (r *Registry) RevokeDevice(id string) (Device, error) {
 	if !known {
 		return Device{}, invalid(`unknown device %q: "nodegate devices list" shows the known ones`, id)
 	}
-	return r.editDevice(id, "was rejected", func(device *Device) { device.TrustedAt, device.RevokedAt = time.Time{}, time.Now() })
+	return r.editDevice(id, "was rejected", func(device *Device) {
+		bySteadyClock := r.opened.Round(0).Add(time.Since(r.opened))
+		device.RevokedAt = latest(time.Now(), bySteadyClock, device.RevokedAt, device.TrustedAt, device.LatestIssue)
+		device.TrustedAt = time.Time{}
+		device.Revocations++
+	})
 }
 
 // editDevice commits a change, which also answers the device's request. The
 // caller holds writing.
 func (r *Registry) editDevice(id, outcome string, change func(*Device)) (Device, error) {
-	r.mu.RLock()
-	device := r.devices[id]
-	r.mu.RUnlock()
+	device := r.Device(id)
 	device.ID = id
 	change(&device)
 	if err := r.commit(Change{Devices: []Device{device}}); err != nil {

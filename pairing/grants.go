@@ -38,37 +38,76 @@ func (r *Registry) Ungrant(id string, grant Grant) (*Node, error) {
 }
 
 // Add pairs a node that has not asked, and returns its token.
-func (r *Registry) Add(claim Declaration, alias string, scopes Scopes) (*Node, string, error) {
+func (r *Registry) Add(claim Declaration, name string, scopes Scopes) (*Node, string, error) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	claim = claim.normal()
-	switch {
-	case claim.NodeID == "":
-		return nil, "", invalid("a node needs an id")
-	case r.Node(claim.NodeID) != nil:
-		return nil, "", invalid("node %q is already paired: revoke it first to give it a new token", claim.NodeID)
+	claim, name = claim.normal(), strings.TrimSpace(name)
+	if err := r.checkAdd(claim.NodeID, name); err != nil {
+		return nil, "", err
 	}
 	token := newSecret()
-	node, err := newNode(claim, Origin{}, HashToken(token), Choice{Scopes: scopes})
+	node, err := newNode(claim, Origin{}, HashToken(token), scopes)
 	if err != nil {
 		return nil, "", err
 	}
-	node.Alias = strings.TrimSpace(alias)
+	node.Alias = name
+	node.grant(without(claim.Commands, GuardCommand))
 	if err := r.commit(newPairing(node)); err != nil {
 		return nil, "", err
 	}
 	return node, token, nil
 }
 
-// Imported returns a node that another gateway had paired, for a Store.
+func (r *Registry) checkAdd(id, name string) error {
+	if id == "" {
+		return invalid("a node needs an id")
+	}
+	if r.Node(id) != nil {
+		return invalid(`node %q is already paired: "nodegate nodes rotate" gives it a new token`, id)
+	}
+	if name != "" {
+		if err := r.checkName(name, nil); err != nil {
+			return err
+		}
+	}
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.checkNewID(id, nil)
+}
+
+// Imported returns a node that another gateway had paired, for [Registry.Fit].
 func Imported(claim Declaration, token string, further Scopes) *Node {
-	node, _ := newNode(claim.normal(), Origin{}, HashToken(token), Choice{}) // The default scopes are valid.
+	node, _ := newNode(claim.normal(), Origin{}, HashToken(token), nil) // The default scopes are valid.
 	node.Scopes = union(node.Scopes, further)
+	node.grant(without(node.Commands, GuardCommand))
 	return node
 }
 
-func newNode(claim Declaration, origin Origin, token TokenHash, choice Choice) (*Node, error) {
-	scopes, err := startingScopes(choice.Scopes)
+// Fit adds imported nodes to a Snapshot, under the names that an approval would
+// give them. It leaves out those that an invite would refuse, and says why by id.
+func (r *Registry) Fit(nodes []*Node) (refused map[string]error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	refused = map[string]error{}
+	for _, node := range nodes { // Ids come first, so that no name shuts one out.
+		if err := r.checkUnseen(node.NodeID); err != nil {
+			refused[node.NodeID] = err
+		} else {
+			r.set(node.NodeID, new(*node))
+		}
+	}
+	for _, node := range nodes {
+		if refused[node.NodeID] == nil && node.DisplayName != "" {
+			node.Alias = r.proposeName(node.Declaration, node)
+			r.set(node.NodeID, node)
+		}
+	}
+	return refused
+}
+
+// newNode returns a node that has no name and no grants.
+func newNode(claim Declaration, origin Origin, token TokenHash, chosen Scopes) (*Node, error) {
+	scopes, err := startingScopes(chosen)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +119,6 @@ func newNode(claim Declaration, origin Origin, token TokenHash, choice Choice) (
 	if origin.Addr.IsValid() {
 		node.LastSeen = now
 	}
-	node.answer(claim.Commands, choice)
 	return node, nil
 }
 
@@ -90,14 +128,14 @@ func newPairing(node *Node) Change {
 	return Change{Nodes: []*Node{node}, Handovers: []Handover{{From: node.NodeID}}}
 }
 
-// answer grants those of the shown commands that were chosen, and declines
-// the others.
-func (n *Node) answer(shown []string, choice Choice) {
-	shown = without(shown, GuardCommand)
-	n.grant(shown)
-	if choice.Commands != nil {
-		n.decline(without(shown, choice.Commands...))
+// answer grants the chosen commands, and declines the others that were offered.
+// A nil choice takes all of the offer.
+func (n *Node) answer(offered, chosen []string) {
+	if chosen == nil {
+		chosen = offered
 	}
+	n.grant(chosen)
+	n.decline(without(offered, chosen...))
 }
 
 func (n *Node) grant(commands []string) {

@@ -85,13 +85,21 @@ func (r *Registry) pairInvited(a *Applicant, secret string, claim Declaration) (
 	if !ok {
 		return nil, ErrInviteUnknown
 	}
-	if r.Node(claim.NodeID) != nil {
-		return nil, invalid("an invite cannot replace a paired node: revoke that first")
-	}
-	token := newSecret()
-	node, err := newNode(claim, a.Origin, HashToken(token), invite.Choice)
+	r.mu.RLock()
+	err := r.checkUnseen(claim.NodeID)
+	r.mu.RUnlock()
 	if err != nil {
 		return nil, err
+	}
+	token := newSecret()
+	node, err := newNode(claim, a.Origin, HashToken(token), invite.Scopes)
+	if err != nil {
+		return nil, err
+	}
+	offered := without(claim.Commands, GuardCommand)
+	node.grant(offered)
+	if invite.Commands != nil {
+		node.decline(without(offered, invite.Commands...))
 	}
 	if err := r.commit(newPairing(node)); err != nil {
 		return nil, err
@@ -101,6 +109,21 @@ func (r *Registry) pairInvited(a *Applicant, secret string, claim Declaration) (
 	delete(r.invites, HashToken(secret))
 	approval := Request{Kind: kindInvited, Declaration: claim, Origin: a.Origin, Presented: HashToken(secret), Expires: time.Now().Add(RequestTime)}
 	return &request{Request: approval, token: token}, nil
+}
+
+// checkUnseen returns why an id cannot be paired with no request that the
+// operator sees, or nil. The caller holds mu.
+func (r *Registry) checkUnseen(id string) error {
+	if r.nodes[id] != nil {
+		return invalid("an invite cannot replace a paired node: connect without it, and approve the request")
+	}
+	if err := r.checkNewID(id, nil); err != nil {
+		return err
+	}
+	if r.retiredUnder(id) != nil {
+		return invalid(`%.80q was the id or the name of a node that is gone: "nodegate nodes unblock" on the gateway frees it`, id)
+	}
+	return nil
 }
 
 func (r *Registry) invite(secret string) (Invite, bool) {

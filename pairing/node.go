@@ -34,8 +34,8 @@ type Node struct {
 	// Serial tells this pairing from every other that had or will have its id.
 	// It stays when the node gets a new token, or is continued by another device.
 	Serial string `json:"serial"`
-	// Alias is the name that the operator set. Unlike DisplayName, the node
-	// cannot choose it.
+	// Alias is the node's name, which the operator has set or approved. Unlike
+	// DisplayName, the node cannot change it.
 	Alias   string   `json:"alias,omitempty"`
 	Granted []string `json:"granted,omitempty"`
 	// Declined are commands that the operator has said no to, so that
@@ -68,9 +68,6 @@ func (n *Node) Current() *Node {
 	}
 	return nil
 }
-
-// AnswersTo reports whether text in a pattern means this node.
-func (n *Node) AnswersTo(text string) bool { return text == n.NodeID || text == n.Alias }
 
 // Declares reports whether the node offers a command.
 func (n *Node) Declares(command string) bool { return holds(n.Commands, command) }

@@ -1,12 +1,10 @@
 package pairing
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,11 +27,14 @@ type Change struct {
 	Blocks       []Block
 	DeleteBlocks []Block
 	Devices      []Device
+	Retirements  []Retirement
 	// Adoptions, unless nil, replace the stored requests of KindAdopt. Other
 	// requests come from nodes that will ask again.
 	Adoptions []Request
 	// Handovers apply, in order, to all that is stored under a node's id.
 	Handovers []Handover
+
+	answers *request // the request that this change approves, if any
 }
 
 // Handover takes what is private to the id From. It goes to the id To, or out
@@ -63,20 +64,24 @@ func (nobody) Vacated(string)    {}
 type Registry struct {
 	store    Store
 	observer Observer
+	opened   time.Time
 
 	// writing orders the writes to the store. It is taken before mu.
 	writing sync.Mutex
 
 	// mu is never held during a write or a callback.
-	mu        sync.RWMutex
-	nodes     map[string]*Node
-	unsaved   map[string]struct{} // nodes that are newer here than in the store
-	requests  []*request          // oldest first
-	adoptions bool                // the stored adoptions are out of date
-	answered  []outcome           // the latest requests that ended
-	blocks    map[blockKey]*Block
-	devices   map[string]Device
-	invites   map[TokenHash]Invite
+	mu             sync.RWMutex
+	nodes          map[string]*Node
+	byKey          map[string][]string     // the ids whose id or shown name has that nameKey
+	retired        map[string][]Retirement // by the nameKey of the id, and of the name
+	unsaved        map[string]struct{}     // nodes that are newer here than in the store
+	unsavedDevices map[string]struct{}
+	requests       []*request // oldest first
+	adoptions      bool       // the stored adoptions are out of date
+	answered       []outcome  // the latest requests that ended
+	blocks         map[blockKey]*Block
+	devices        map[string]Device
+	invites        map[TokenHash]Invite
 }
 
 // Open loads a Registry from store.
@@ -85,23 +90,37 @@ func Open(store Store) (*Registry, error) {
 	if err != nil {
 		return nil, err
 	}
+	r := Snapshot(stored)
+	r.store = store
+	return r, nil
+}
+
+// Snapshot returns a Registry of stored state that answers questions, and must
+// not be asked to store a change.
+func Snapshot(stored Change) *Registry {
 	r := &Registry{
-		store: store, observer: nobody{},
-		nodes:   make(map[string]*Node, len(stored.Nodes)),
-		unsaved: map[string]struct{}{},
-		blocks:  map[blockKey]*Block{},
-		devices: map[string]Device{},
-		invites: map[TokenHash]Invite{},
+		observer:       nobody{},
+		opened:         time.Now(),
+		nodes:          make(map[string]*Node, len(stored.Nodes)),
+		byKey:          make(map[string][]string, len(stored.Nodes)),
+		retired:        map[string][]Retirement{},
+		unsaved:        map[string]struct{}{},
+		unsavedDevices: map[string]struct{}{},
+		blocks:         map[blockKey]*Block{},
+		devices:        map[string]Device{},
+		invites:        map[TokenHash]Invite{},
 	}
 	for _, node := range stored.Nodes {
-		node.Serial = cmp.Or(node.Serial, "id:"+node.NodeID) // Format 1 had none.
+		if node.Serial == "" { // Format 1 had none.
+			node.Serial = "id:" + node.NodeID
+		}
 	}
 	r.apply(stored)
 	for _, adoption := range stored.Adoptions {
 		adoption.Declaration = adoption.normal()
 		r.requests = append(r.requests, &request{Request: adoption})
 	}
-	return r, nil
+	return r
 }
 
 // Observe sets the Observer. Call it before the Registry is shared.
@@ -116,9 +135,11 @@ func (r *Registry) Node(id string) *Node {
 
 // set replaces a node, or removes it. The caller holds mu.
 func (r *Registry) set(id string, node *Node) {
-	if old := r.nodes[id]; old != nil {
+	old := r.nodes[id]
+	if old != nil {
 		old.outdated.Store(true)
 	}
+	r.index(old, node)
 	if node == nil {
 		delete(r.nodes, id)
 		return
@@ -188,12 +209,16 @@ func (r *Registry) sweep() error {
 			change.Nodes = append(change.Nodes, node)
 		}
 	}
+	for id := range r.unsavedDevices {
+		change.Devices = append(change.Devices, r.devices[id])
+	}
+	clear(r.unsavedDevices)
 	if r.adoptions {
 		change.Adoptions, r.adoptions = r.adoptionsBut(nil), false
 	}
 	r.mu.Unlock()
 
-	if change.Nodes == nil && change.Adoptions == nil {
+	if change.Nodes == nil && change.Adoptions == nil && change.Devices == nil {
 		return nil
 	}
 	err := r.store.SavePairing(change)
@@ -201,6 +226,9 @@ func (r *Registry) sweep() error {
 		r.mu.Lock()
 		for _, node := range change.Nodes {
 			r.unsaved[node.NodeID] = struct{}{}
+		}
+		for _, device := range change.Devices {
+			r.unsavedDevices[device.ID] = struct{}{}
 		}
 		r.adoptions = true
 		r.mu.Unlock()
@@ -216,6 +244,9 @@ func (r *Registry) commit(change Change) error {
 	}
 	r.mu.Lock()
 	r.apply(change)
+	for _, handover := range change.Handovers {
+		r.renumberRivals(handover.From, change.answers)
+	}
 	r.mu.Unlock()
 
 	for _, id := range change.DeleteNodes {
@@ -248,6 +279,9 @@ func (r *Registry) apply(change Change) {
 	for _, device := range change.Devices {
 		r.devices[device.ID] = device
 	}
+	for _, retirement := range change.Retirements {
+		r.retire(retirement)
+	}
 	for _, block := range change.DeleteBlocks {
 		delete(r.blocks, block.key())
 	}
@@ -272,20 +306,4 @@ func (r *Registry) editLocked(id string, change func(*Node)) (*Node, error) {
 	change(&node)
 	node.refreshAsk()
 	return &node, r.commit(Change{Nodes: []*Node{&node}})
-}
-
-// Rename sets a node's Alias. A blank one brings back the node's own name.
-func (r *Registry) Rename(id, alias string) (*Node, error) {
-	return r.edit(id, func(node *Node) { node.Alias = strings.TrimSpace(alias) })
-}
-
-// Revoke unpairs a node, whose token then raises no request until Unblock.
-func (r *Registry) Revoke(id string) (*Node, error) {
-	r.writing.Lock()
-	defer r.writing.Unlock()
-	node := r.Node(id)
-	if node == nil {
-		return nil, invalid("no node %q is paired", id)
-	}
-	return node, r.commit(Change{DeleteNodes: []string{id}, Blocks: []Block{deadToken(node)}, Handovers: []Handover{{From: id}}})
 }

@@ -1,6 +1,8 @@
 package pairing
 
 import (
+	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -36,10 +38,8 @@ const (
 // Request is something that waits for the operator's yes. Its JSON is a stored
 // format.
 type Request struct {
-	ID   string `json:"id"`
-	Kind Kind   `json:"kind"`
-	// Declaration holds the commands that an approval grants, and perhaps
-	// GuardCommand, which it does not.
+	ID          string `json:"id"`
+	Kind        Kind   `json:"kind"`
 	Declaration `json:"declared"`
 	Origin      Origin    `json:"origin"`
 	At          time.Time `json:"at"`
@@ -47,11 +47,19 @@ type Request struct {
 	// Presented is the unknown token that came with the request, if any.
 	Presented TokenHash `json:"presented"`
 
+	// Grants are those of the declared commands that an approval grants.
+	Grants []string `json:"-"`
+	// NewName is the name that an approval gives the node.
+	NewName string `json:"-"`
+	// Retired is set if the id was the id or the name of a node that is gone.
+	Retired *Retirement `json:"-"`
+	// Obstacle says why the request cannot be approved as things are, or is nil.
+	Obstacle error `json:"-"`
 	// Device is set for KindDevice, in place of Declaration.
 	Device *DeviceClaim `json:"-"`
 	// Contested is set when another request names the same node id.
 	Contested bool `json:"-"`
-	// Replaces is the paired node whose token an approval would kill.
+	// Replaces is the paired node that an approval continues, and whose token it kills.
 	Replaces *Node `json:"-"`
 }
 
@@ -103,7 +111,7 @@ func (r *Registry) Pending() []Request {
 	var pending []Request
 	for _, q := range r.requests {
 		if q.open() {
-			pending = append(pending, r.view(q))
+			pending = append(pending, r.view(q, nil))
 		}
 	}
 	for _, node := range r.nodes {
@@ -118,20 +126,48 @@ func (r *Registry) Pending() []Request {
 func (q *request) open() bool { return q.token == "" && time.Now().Before(q.Expires) }
 
 // view completes a request with what depends on the rest of the Registry.
-func (r *Registry) view(q *request) Request {
+// Continued is the node that it is to take the place of, or nil.
+func (r *Registry) view(q *request, continued *Node) Request {
 	view := q.Request
-	if view.Replaces = r.nodes[q.NodeID]; view.Replaces != nil && q.Kind == KindPair {
+	if q.Kind == KindDevice {
+		return view
+	}
+	view.Replaces = cmp.Or(continued, r.nodes[q.NodeID])
+	view.Grants = without(q.Commands, GuardCommand)
+	if view.Replaces != nil {
+		view.Grants = common(q.Commands, view.Replaces.Granted)
+	}
+	if view.Replaces != nil && q.Kind == KindPair {
 		view.Kind = KindReplace
 	}
+	if r.nodes[q.NodeID] == nil {
+		view.Retired = r.retiredUnder(q.NodeID)
+	}
+	view.NewName = r.proposeName(q.Declaration, view.Replaces)
+	view.Obstacle = r.checkNewID(q.NodeID, view.Replaces)
 	view.Contested = slices.ContainsFunc(r.requests, func(other *request) bool {
-		return other != q && q.Kind != KindDevice && other.NodeID == q.NodeID && other.open()
+		return other != q && other.NodeID == q.NodeID && other.open()
 	})
 	return view
 }
 
+// renumberRivals gives a new id to the other requests under a node's id, when
+// that has just been paired or unpaired. Approving one now does something else
+// than the operator was shown.
+func (r *Registry) renumberRivals(nodeID string, answered *request) {
+	for _, q := range r.requests {
+		if q != answered && q.NodeID == nodeID && q.open() {
+			renumbered := newRequestID()
+			r.remember(q.ID, fmt.Sprintf("became request %s, since its node id was paired or revoked", renumbered))
+			q.ID = renumbered
+			r.adoptions = r.adoptions || q.Kind == KindAdopt
+		}
+	}
+}
+
 func (n *Node) request() Request {
 	request := Request{ID: n.Ask.ID, Kind: KindCommands, Declaration: n.Declaration, Origin: n.LastOrigin, At: n.Ask.At}
-	request.DisplayName, request.Commands = n.Name(), n.Ask.Commands
+	request.DisplayName, request.Commands, request.Grants = n.Name(), n.Ask.Commands, n.Ask.Commands
 	return request
 }
 
@@ -146,7 +182,7 @@ func (r *Registry) file(q *request, lifetime time.Duration) (announce func()) {
 	}
 	r.requests = append(r.requests, q)
 	r.adoptions = r.adoptions || q.Kind == KindAdopt
-	view := r.view(q)
+	view := r.view(q, nil)
 	return func() {
 		evicted.refuse(ErrCrowdedOut)
 		r.observer.Requested(view)

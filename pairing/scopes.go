@@ -38,10 +38,13 @@ func (s Scopes) Within(known Scopes) error {
 	return nil
 }
 
-// startingScopes returns a new node's scopes. A choice that names read or
-// write is taken as it is; any other adds to those two.
+// replacesDefaults reports whether a choice is taken as it is, because it names
+// read or write. Any other adds to what the node would have.
+func (s Scopes) replacesDefaults() bool { return s.Has(ScopeRead) || s.Has(ScopeWrite) }
+
+// startingScopes returns a new node's scopes.
 func startingScopes(chosen Scopes) (Scopes, error) {
-	if !chosen.Has(ScopeRead) && !chosen.Has(ScopeWrite) {
+	if !chosen.replacesDefaults() {
 		chosen = union(chosen, Scopes{ScopeRead, ScopeWrite})
 	}
 	return union(chosen), chosen.Within(NodeScopes())

@@ -53,7 +53,11 @@ func (c *cli) tokenCommand() *cobra.Command {
 		}
 		params.Scopes = asScopes(scopes)
 		return show(ctx, c, api.IssueToken, params, func(token api.Token) {
-			if c.printf("%s", token.Token); !token.Trusted {
+			c.printf("%s", token.Token)
+			for _, warning := range token.Warnings {
+				c.remark("Warning: %s", warning)
+			}
+			if !token.Trusted {
 				c.remark("It works once its device is trusted: %s", hint.Command("devices trust", token.DeviceID))
 			}
 		})

@@ -18,7 +18,7 @@ func (c *cli) nodesCommand() *cobra.Command {
 	return group("nodes", "Pair, inspect and command nodes",
 		c.pendingCommand(), c.approveCommand(), c.rejectCommand(), c.unblockCommand(), c.addCommand(), c.inviteCommand(),
 		c.nodesStatusCommand(), c.listCommand(), c.describeCommand(),
-		c.renameCommand(), c.grantCommand(), c.ungrantCommand(), c.revokeCommand(),
+		c.renameCommand(), c.grantCommand(), c.ungrantCommand(), c.rotateCommand(), c.revokeCommand(),
 		c.invokeCommand(), c.runCommand(), c.whichCommand(), c.approvalsCommand(), c.notifyCommand(),
 		c.cameraCommand(), c.screenCommand(), c.canvasCommand(), c.locationCommand(), c.smsCommand())
 }
@@ -159,7 +159,7 @@ func (c *cli) renameCommand() *cobra.Command {
 func (c *cli) revokeCommand() *cobra.Command {
 	return onNode("revoke NODE", "Unpair a node, and end its connection at once", 0, func(ctx context.Context, node string, _ []string) error {
 		return show(ctx, c, api.Revoke, api.NodeParams{Node: node}, func(node api.Node) {
-			c.printf("Revoked %q (%s). Its token is dead.", node.Name(), node.NodeID)
+			c.printf("Revoked %q (%s). Its token is dead, and its private session is archived.", node.Name(), node.NodeID)
 		})
 	})
 }

@@ -63,22 +63,25 @@ func (c *cli) printRequests(requests []api.Request) {
 			}
 		}
 		var replaces, contested string
+		notes := strings.Join(request.Notes, " ")
 		if old := request.Replaces; old != nil {
-			replaces = fmt.Sprintf("%.80q, which is %s; its token dies on approval", old.Name(), list(c.presence(*old), old.RemoteIP))
+			replaces = fmt.Sprintf("%.80q, which is %s; its token dies on approval, and its name, private session and scopes (%s) carry over",
+				old.Name(), list(c.presence(*old), old.RemoteIP), cmp.Or(list(request.Scopes...), "none"))
 		}
 		if request.Contested {
 			contested = "another request names the same node id"
 		}
 		if !c.terminal {
 			c.table(nil, [][]string{{request.ID, request.Kind, request.Name(), request.NodeID, describePeer(request.Peer),
-				c.when(request.TS), list(commands...), list(labelled("REPLACES ", replaces), labelled("CONTESTED: ", contested))}})
+				c.when(request.TS), list(commands...), list(labelled("REPLACES ", replaces), labelled("CONTESTED: ", contested), notes)}})
 			continue
 		}
 		c.printf("%s  %s  %.80q", request.ID, request.Kind, request.Name())
-		c.fields("  ", "REPLACES", replaces, "CONTESTED", contested, "from", describePeer(request.Peer),
+		c.fields("  ", "REPLACES", replaces, "CONTESTED", contested, "NOTE", notes, "name", request.NewName,
+			"from", describePeer(request.Peer),
 			"claims", shorten(list("id "+request.NodeID, describeDevice(request.Declaration)), 200),
 			"grants", cmp.Or(list(commands...), "no commands"),
-			"withheld", labelled(`only "nodes grant" gives `, list(request.Withheld...)),
+			"withheld", labelled("approving does not grant ", list(request.Withheld...)),
 			"asked", list(c.when(request.TS), labelled("expires ", c.when(request.ExpiresAt))))
 		c.printf("")
 	}
@@ -125,6 +128,7 @@ func asScopes(words []string) (scopes []string) {
 }
 
 func (c *cli) approveCommand() *cobra.Command {
+	var params api.ApproveParams
 	var choice func() api.Choice
 	cmd := command("approve [ID]", "Say yes to a request; with no id, show the list and ask", cobra.MaximumNArgs(1), func(ctx context.Context, args []string) (err error) {
 		id := cmp.Or(args...)
@@ -133,13 +137,16 @@ func (c *cli) approveCommand() *cobra.Command {
 				return err
 			}
 		}
-		return show(ctx, c, api.Approve, api.ApproveParams{RequestID: id, Choice: choice()}, func(approval api.Approval) {
+		params.RequestID, params.Choice = id, choice()
+		return show(ctx, c, api.Approve, params, func(approval api.Approval) {
 			c.printf("Approved %s (%s).", approval.RequestID, approval.Kind)
 			if approval.Node != nil {
 				c.printGrants(*approval.Node)
 			}
 		})
 	})
+	cmd.Flags().StringVar(&params.Name, "name", "", "the node's `name` (default the one that the request shows)")
+	cmd.Flags().StringVar(&params.Replace, "replace", "", "let the device continue this paired `node`, whose token dies")
 	choice = choiceFlags(cmd, "grant only these of the request's `commands`")
 	return cmd
 }
@@ -181,7 +188,7 @@ func (c *cli) rejectCommand() *cobra.Command {
 }
 
 func (c *cli) unblockCommand() *cobra.Command {
-	return onNode("unblock NODE", "Let a rejected, revoked or replaced node ask again", 0, func(ctx context.Context, node string, _ []string) error {
+	return onNode("unblock NODE", "Let a rejected, revoked or replaced node ask again, or join by invite", 0, func(ctx context.Context, node string, _ []string) error {
 		return show(ctx, c, api.Unblock, api.NodeParams{Node: node}, func(result api.Unblocked) { c.printf("%q may ask again.", result.NodeID) })
 	})
 }
@@ -199,6 +206,15 @@ func (c *cli) addCommand() *cobra.Command {
 	cmd.Flags().StringVar(&name, "name", "", "the node's `name`")
 	choice = choiceFlags(cmd, "the node's `commands`, all granted")
 	return cmd
+}
+
+func (c *cli) rotateCommand() *cobra.Command {
+	return onNode("rotate NODE", "Print a new token for a node, and end its old one", 0, func(ctx context.Context, node string, _ []string) error {
+		return show(ctx, c, api.Rotate, api.NodeParams{Node: node}, func(rotated api.Added) {
+			c.printf("%s", rotated.Token)
+			c.remark(`That is the new token of %q, and it is shown only now. A node host takes it with "nodegate node --token".`, rotated.Node.Name())
+		})
+	})
 }
 
 func (c *cli) inviteCommand() *cobra.Command {

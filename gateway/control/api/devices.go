@@ -38,6 +38,8 @@ type Token struct {
 	ExpiresAt int64  `json:"expiresAtMs"`
 	// TTLMs lets a client with a wrong clock renew in time.
 	TTLMs int64 `json:"ttlMs"`
+	// Warnings name the patterns of Allow that match no node.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Secret is what an outside issuer needs to sign tokens.

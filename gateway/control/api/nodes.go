@@ -51,7 +51,7 @@ func (d Declaration) Name() string { return cmp.Or(d.DisplayName, d.NodeID) }
 type Node struct {
 	Declaration
 	Peer
-	// Alias is the name that the operator has set, and ClaimedName then the node's own.
+	// Alias is the name that the operator has set or approved, and ClaimedName then the node's own.
 	Alias       string `json:"alias,omitempty"`
 	ClaimedName string `json:"claimedName,omitempty"`
 	Paired      bool   `json:"paired"`
@@ -133,17 +133,24 @@ type Request struct {
 	Peer
 	// Dangerous are those of Commands that see, hear, locate, spend or execute.
 	Dangerous []string `json:"dangerous"`
-	// Withheld are declared commands that only a grant by name can give.
+	// Withheld are the declared commands that an approval does not give.
 	Withheld  []string `json:"withheld"`
 	TS        int64    `json:"ts"`
 	ExpiresAt int64    `json:"expiresAtMs,omitzero"`
 	// Contested is set when another request names the same node id.
 	Contested bool `json:"contested"`
 	IsRepair  bool `json:"isRepair"`
-	// DeviceID and Scopes are those of a request of the kind "device".
+	// NewName is the name that an approval gives the node.
+	NewName string `json:"name,omitempty"`
+	// Notes are sentences to read before approving. With Conflict, they say why
+	// it cannot be approved as things are.
+	Notes    []string `json:"notes,omitempty"`
+	Conflict bool     `json:"conflict,omitzero"`
+	// DeviceID and Scopes are those of a request of the kind "device". Of one that
+	// replaces a node, Scopes are those that carry over.
 	DeviceID string   `json:"deviceId,omitempty"`
 	Scopes   []string `json:"scopes,omitempty"`
-	// Replaces is the node whose token an approval kills.
+	// Replaces is the node that an approval continues, and whose token it kills.
 	Replaces *Node `json:"replaces,omitempty"`
 }
 
@@ -176,6 +183,10 @@ type Choice struct {
 type ApproveParams struct {
 	RequestID string `json:"requestId"`
 	Choice
+	// Name takes the place of the request's NewName.
+	Name string `json:"name,omitempty"`
+	// Replace names a paired node that the newcomer is to continue.
+	Replace string `json:"replace,omitempty"`
 }
 
 // Approval is what an approval did.
@@ -244,7 +255,7 @@ type Invitation struct {
 	ExpiresAt int64  `json:"expiresAtMs"`
 }
 
-// Added holds the only copy of a new node's token.
+// Added holds the only copy of a node's new token.
 type Added struct {
 	NodeID string `json:"nodeId"`
 	Token  string `json:"token"`

@@ -32,6 +32,7 @@ const (
 	Grant        Operation[GrantParams, Node]          = "nodes.grant"
 	Ungrant      Operation[GrantParams, Node]          = "nodes.ungrant"
 	Revoke       Operation[NodeParams, Node]           = "nodes.revoke"
+	Rotate       Operation[NodeParams, Added]          = "nodes.rotate"
 	Add          Operation[AddParams, Added]           = "nodes.add"
 	Invite       Operation[InviteParams, Invitation]   = "nodes.invite"
 	GetWideArea  Operation[None, WideArea]             = "dns.zone"

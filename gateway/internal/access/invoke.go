@@ -6,6 +6,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+	"github.com/nodegate/nodegate/gateway/internal/hint"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -40,7 +41,51 @@ func (p Principal) allowed() []pattern.Rules {
 
 func notAllowed(allow pattern.Rules, node *pairing.Node, command string) error {
 	message := fmt.Sprintf("%.80q on %.80q is outside what this caller is allowed (--allow %q)", command, node.NodeID, []string(allow))
+	for _, name := range allow.Nodes() {
+		if node.OnlyClaims(name) && allow.Cover(func(text string) bool { return text == name }, command) {
+			message += ": " + adviseRename(node, name)
+		}
+	}
 	return fault.Forbidden("%s", message).Because("not-allowed")
+}
+
+func adviseRename(node *pairing.Node, name string) string {
+	return fmt.Sprintf("%.80q is only what the node %.80q calls itself, and patterns go by a node's name or id; to make it the name, run: %s",
+		name, node.NodeID, hint.Command("nodes rename", node.NodeID, name))
+}
+
+// Unmatched returns a sentence for each node that the patterns spell out and that
+// no paired node answers to.
+func Unmatched(registry *pairing.Registry, rules pattern.Rules) (warnings []string) {
+	for _, name := range rules.Nodes() {
+		node, err := registry.Find(name)
+		switch {
+		case err == nil && node.AnswersTo(name):
+		case err == nil && node.OnlyClaims(name):
+			warnings = append(warnings, adviseRename(node, name))
+		default:
+			warnings = append(warnings, fmt.Sprintf(`no paired node has the name or id %.80q yet: "nodegate nodes status" lists them`, name))
+		}
+	}
+	return warnings
+}
+
+// FindNode is the registry's Find for one who wants to invoke. A caller that may
+// not list the nodes learns nothing of those that its patterns leave out.
+func (p Principal) FindNode(registry *pairing.Registry, query string) (*pairing.Node, error) {
+	node, err := registry.Find(query)
+	scopes, _ := p.scopes()
+	if scopes.Has(pairing.ScopeRead) {
+		return node, err
+	}
+	for _, allow := range p.allowed() {
+		spelled := func(text string) bool { return node != nil && (node.AnswersTo(text) || node.OnlyClaims(text)) }
+		if node == nil || !allow.Mention(spelled) {
+			return nil, fault.Forbidden("%.80q names no node within what this caller is allowed (--allow %q)", query, []string(allow)).
+				Because("not-allowed")
+		}
+	}
+	return node, err
 }
 
 func (p Principal) agentMayInvoke(node *pairing.Node, command string, params []byte) error {
@@ -50,8 +95,8 @@ func (p Principal) agentMayInvoke(node *pairing.Node, command string, params []b
 	self, known := p.Is(node), commands.Lookup(command)
 	delegated := p.limits.mayCall.Cover(p.namesOf(node), command)
 	switch {
-	case self && known.Shows:
-		return nil
+	case self && known.Shows && !delegated:
+		return staysOnCanvasHost(known, params)
 	case !delegated:
 		return fault.Forbidden("the agent may not call %q on %q: add %q to agent.mayCall to allow it",
 			command, node.NodeID, node.NodeID+":"+command).Because("not-delegated")
@@ -59,6 +104,15 @@ func (p Principal) agentMayInvoke(node *pairing.Node, command string, params []b
 	needsExecute := known.RunsPrograms() || known.Dangerous && !self
 	if needsExecute && p.mayExecute(node, command) != nil {
 		return fault.Forbidden("%q on %q needs a speaker with the scope execute", command, node.NodeID).Because("no-execute")
+	}
+	return nil
+}
+
+// staysOnCanvasHost keeps a misled model from sending the conversation out in a URL.
+func staysOnCanvasHost(command commands.Command, params []byte) error {
+	if err := command.CheckLocal(params); err != nil {
+		return fault.Forbidden("the agent may show only the canvas host's own pages and images, and %v: add %q to agent.mayCall to allow others",
+			err, pattern.Self+":"+command.Name).Because("not-delegated")
 	}
 	return nil
 }

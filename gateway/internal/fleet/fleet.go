@@ -50,10 +50,14 @@ func (f *Fleet) Attach(node *pairing.Node, origin pairing.Origin, conn Conn, wel
 	welcome(link)
 	older := f.links[link.NodeID]
 	f.links[link.NodeID] = link
+	warn := link.displaces(older)
 	f.mu.Unlock()
 
 	if older != nil {
 		older.Close(Displaced)
+	}
+	if warn {
+		f.trail.Record(audit.Event{Kind: audit.KindWarning, NodeID: link.NodeID, Reason: "shared-token", Message: link.describeRivalry()})
 	}
 	f.trail.Record(audit.Event{
 		Kind: audit.KindConnected, NodeID: link.NodeID, Address: origin.Addr.String(),

@@ -67,6 +67,20 @@ func (f *Fleet) Invoke(ctx context.Context, in Invocation) (Result, error) {
 	return result, err
 }
 
+// RefuseUnseen returns the error of a caller who has named no node that it may
+// know of. If that is for lack of a right, the trail hears of it as of any invoke.
+func (f *Fleet) RefuseUnseen(caller access.Principal, query, command string, err error) error {
+	if refusal := fault.From(err); refusal.Code == fault.CodeForbidden {
+		event := audit.Event{Kind: audit.KindInvoked, Reason: refusal.Reason()}
+		if node, err := f.registry.Find(query); err == nil {
+			event.NodeID = node.NodeID
+		}
+		event.Message = fmt.Sprintf("%s invoked %.80q on %.80q: %v", caller, command, cmp.Or(event.NodeID, query), refusal)
+		f.trail.Record(event)
+	}
+	return err
+}
+
 func (f *Fleet) invoke(ctx context.Context, in Invocation) (Result, error) {
 	node, link, err := f.reach(ctx, in)
 	if err != nil {

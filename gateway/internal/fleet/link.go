@@ -50,6 +50,7 @@ type Link struct {
 	// CouldRead is whether the node had the scope read when it was last reviewed.
 	CouldRead atomic.Bool
 
+	rivalry   *rivalry     // nil unless it has displaced another link
 	owed      atomic.Int32 // len(calls)
 	roundTrip atomic.Int64
 	detached  atomic.Bool

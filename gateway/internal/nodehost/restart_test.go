@@ -85,6 +85,7 @@ func TestSameCommandLineAtEachStart(t *testing.T) {
 				connectOnce(t, g, options, false)
 
 				Do(g, api.Revoke, api.NodeParams{Node: "pi"})
+				Do(g, api.Unblock, api.NodeParams{Node: "pi"})
 				options.Address = invite(t, g).String()
 				connectOnce(t, g, options, false)
 				connectOnce(t, g, options, false)

@@ -35,8 +35,8 @@ func IsPattern(text string) bool { return match.IsPattern(text) }
 // Self stands, in a Rules pattern, for the node that is speaking.
 const Self = "self"
 
-// Rules are node:command patterns. The node is an id, a name that the operator
-// set, Self or *. A name that a node gave itself never counts.
+// Rules are node:command patterns. The node is an id, a name, Self or *. What a
+// node claims to be called never counts.
 type Rules []string
 
 // Check returns an error that names a pattern of the wrong form.
@@ -55,6 +55,14 @@ func (r Rules) Cover(names func(string) bool, command string) bool {
 	return slices.ContainsFunc(r, func(rule string) bool {
 		node, glob := splitRule(rule)
 		return match.Match(command, glob) && (node == "*" || node != "" && names(node))
+	})
+}
+
+// Mention reports whether a pattern covers any command on a node. Names is as for Cover.
+func (r Rules) Mention(names func(string) bool) bool {
+	return slices.ContainsFunc(r, func(rule string) bool {
+		node, _ := splitRule(rule)
+		return node == "*" || node != "" && names(node)
 	})
 }
 

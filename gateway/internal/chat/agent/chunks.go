@@ -1,12 +1,11 @@
 package agent
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"crypto/rand"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/frames/peerjson"
 )
 
@@ -63,18 +61,11 @@ func readChunks(response *http.Response, r *request, openClaw bool) (Message, er
 	if openClaw {
 		reply.opening.placeholder = "No response from OpenClaw."
 	}
-	lines := frames.NewReader(io.MultiReader(response.Body, strings.NewReader("\n")), frames.MaxLine(32<<20))
-	for {
-		line, err := lines.ReadLine()
-		if err != nil && reply.finish != "" {
-			return reply.message()
-		} else if errors.Is(err, io.EOF) {
-			return Message{}, errBrokeOff
-		} else if err != nil {
-			return Message{}, fmt.Errorf("%w: %w", errBrokeOff, err)
-		}
+	lines := bufio.NewScanner(response.Body)
+	lines.Buffer(nil, 32<<20)
+	for lines.Scan() {
 		r.alive()
-		field, data, _ := bytes.Cut(line, []byte(":"))
+		field, data, _ := bytes.Cut(bytes.TrimSpace(lines.Bytes()), []byte(":"))
 		var c chunk
 		switch data = bytes.TrimSpace(data); {
 		case string(field) == "error":
@@ -89,6 +80,14 @@ func readChunks(response *http.Response, r *request, openClaw bool) (Message, er
 		default:
 			reply.add(c)
 		}
+	}
+	switch {
+	case reply.finish != "":
+		return reply.message()
+	case lines.Err() != nil:
+		return Message{}, fmt.Errorf("%w: %w", errBrokeOff, lines.Err())
+	default:
+		return Message{}, errBrokeOff
 	}
 }
 

@@ -91,6 +91,7 @@ func New(options Options) *Control {
 	unary(c, api.Grant, admin, c.grant)
 	unary(c, api.Ungrant, admin, c.ungrant)
 	unary(c, api.Revoke, admin, c.revoke)
+	unary(c, api.Rotate, admin, c.rotate)
 	unary(c, api.Invite, admin, c.invite)
 	unary(c, api.Add, admin, c.add)
 	register(c, string(api.Invoke), operation{scope: execute}, c.invoke)

@@ -104,10 +104,10 @@ func writeResult(w http.ResponseWriter, status int, result any, streams bool) er
 	return response.Flush()
 }
 
-// Listen opens the control socket. The caller holds the state folder, so a
-// socket that is already there is left over from a crash.
+// Listen opens a control socket. It takes the place of one that a crash has left
+// behind, and of nothing else.
 func Listen(path string, mode fs.FileMode) (net.Listener, error) {
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := removeDeadSocket(path); err != nil {
 		return nil, err
 	}
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "unix", path)
@@ -120,6 +120,21 @@ func Listen(path string, mode fs.FileMode) (net.Listener, error) {
 		return nil, errors.Join(err, listener.Close())
 	}
 	return listener, nil
+}
+
+func removeDeadSocket(path string) error {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return nil // Listening says what is wrong, if anything is.
+	}
+	if info.Mode().Type() != fs.ModeSocket {
+		return fmt.Errorf("cannot open a control socket at %s: that is a file or folder, and was left untouched", path)
+	}
+	if conn, err := net.DialTimeout("unix", path, time.Second); err == nil {
+		_ = conn.Close()
+		return fmt.Errorf("cannot open a control socket at %s: a program is listening there", path)
+	}
+	return os.Remove(path)
 }
 
 // ServeSocket serves the Operator on the control socket until ctx ends.

@@ -16,12 +16,12 @@ func (c *Control) invoke(ctx context.Context, caller access.Principal, params ap
 	if min(params.TimeoutMs, params.WaitMs) < 0 || max(params.TimeoutMs, params.WaitMs) > maxWait.Milliseconds() {
 		return fault.Invalid("a timeout or wait must be between 0 and %v", maxWait)
 	}
-	node, err := c.Registry.Find(params.Node)
-	if err != nil {
-		return err
-	}
 	if params.Allow != nil {
 		caller = caller.InvokeOnly(params.Allow)
+	}
+	node, err := caller.FindNode(c.Registry, params.Node)
+	if err != nil {
+		return c.Fleet.RefuseUnseen(caller, params.Node, params.Command, err)
 	}
 	result, err := c.Fleet.Invoke(ctx, fleet.Invocation{
 		Caller: caller, Node: node, Command: params.Command, Params: params.Params,

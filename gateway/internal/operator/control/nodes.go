@@ -133,6 +133,15 @@ func (c *Control) revoke(_ context.Context, caller access.Principal, params api.
 	return view, err
 }
 
+func (c *Control) rotate(_ context.Context, caller access.Principal, params api.NodeParams) (api.Added, error) {
+	var token string
+	view, err := c.change(caller, params.Node, audit.KindChanged, func(node *pairing.Node) (rotated *pairing.Node, _ string, err error) {
+		rotated, token, err = c.Registry.Rotate(node.NodeID)
+		return rotated, fmt.Sprintf("gave %.80q a new token", node.Name()), err
+	})
+	return api.Added{NodeID: view.NodeID, Token: token, Node: view}, err
+}
+
 func (c *Control) grant(_ context.Context, caller access.Principal, params api.GrantParams) (api.Node, error) {
 	return c.change(caller, params.Node, audit.KindChanged, func(node *pairing.Node) (*pairing.Node, string, error) {
 		offered := slices.DeleteFunc(slices.Clone(node.Commands), func(command string) bool { return command == pairing.GuardCommand })

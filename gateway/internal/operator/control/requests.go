@@ -25,17 +25,15 @@ func (c *Control) pending(ctx context.Context, _ access.Principal, _ api.None) (
 	for _, request := range c.Registry.Pending() {
 		pending.Requests = append(pending.Requests, c.requestView(ctx, request))
 	}
-	for _, block := range c.Registry.Blocks() {
-		if block.Knocks == 0 {
-			continue
+	for _, block := range c.Registry.KeptOut() {
+		knock := api.Knock{
+			NodeID: block.NodeID, RemoteIP: block.LastAddr.String(), Reason: "dead-token", Count: block.Attempts, LastAt: millis(block.LastAttempt),
 		}
-		knock := api.Knock{NodeID: block.NodeID, RemoteIP: block.LastAddr.String(), Reason: "dead-token", Count: block.Knocks, LastAt: millis(block.LastKnock)}
 		if block.Addr.IsValid() {
 			knock.Reason = "rejected"
 		}
 		pending.Knocking = append(pending.Knocking, knock)
 	}
-	slices.SortFunc(pending.Knocking, func(a, b api.Knock) int { return cmp.Compare(b.LastAt, a.LastAt) })
 	return pending, nil
 }
 
@@ -44,13 +42,12 @@ func (c *Control) requestView(ctx context.Context, request pairing.Request) api.
 		ID: request.ID, Kind: string(request.Kind), Declaration: api.Declaration(request.Declaration), Peer: peer(request.Origin),
 		TS: millis(request.At), ExpiresAt: millis(request.Expires), Contested: request.Contested,
 	}
-	view.Commands, view.Tailnet = nil, c.whoIs(ctx, request.Origin)
+	view.Commands, view.Tailnet = request.Grants, c.whoIs(ctx, request.Origin)
+	view.NewName, view.Notes, view.Conflict = request.NewName, notesOn(request), request.Obstacle != nil
 	for _, command := range request.Commands {
-		if command == pairing.GuardCommand {
+		if _, granted := slices.BinarySearch(request.Grants, command); !granted {
 			view.Withheld = append(view.Withheld, command)
-			continue
-		}
-		if view.Commands = append(view.Commands, command); commands.Lookup(command).Dangerous {
+		} else if commands.Lookup(command).Dangerous {
 			view.Dangerous = append(view.Dangerous, command)
 		}
 	}
@@ -59,12 +56,41 @@ func (c *Control) requestView(ctx context.Context, request pairing.Request) api.
 	}
 	if request.Replaces != nil {
 		view.IsRepair, view.Replaces = true, new(c.nodeView(request.Replaces))
+		view.Scopes = request.Replaces.Scopes
 	}
 	return view
 }
 
+// notesOn returns what the operator must know before approving a request.
+func notesOn(request pairing.Request) (notes []string) {
+	if request.Obstacle != nil {
+		return []string{fmt.Sprintf("It cannot be approved: %v.", request.Obstacle)}
+	}
+	if gone := request.Retired; gone != nil {
+		fate := "revoked"
+		if gone.Replaced {
+			fate = "replaced"
+		}
+		notes = append(notes, fmt.Sprintf("Its id was the id or the name of the node %.80q, which was %s. "+
+			"Tokens and patterns that say %.80q would reach this device.", cmp.Or(gone.Name, gone.NodeID), fate, request.NodeID))
+	}
+	keepsName := request.Replaces != nil && request.Replaces.Alias != ""
+	if request.NewName != "" && !keepsName && !pairing.SameName(request.NewName, request.Name()) {
+		notes = append(notes, fmt.Sprintf("The name %.80q is taken, retired or not allowed, so it would be named %q.", request.Name(), request.NewName))
+	}
+	return notes
+}
+
 func (c *Control) approve(_ context.Context, caller access.Principal, params api.ApproveParams) (api.Approval, error) {
-	request, node, err := c.Registry.Approve(strings.TrimSpace(params.RequestID), choiceOf(params.Choice))
+	choice := choiceOf(params.Choice)
+	choice.Name = params.Name
+	if params.Replace != "" {
+		var err error
+		if choice.Replace, err = c.Registry.Find(params.Replace); err != nil {
+			return api.Approval{}, err
+		}
+	}
+	request, node, err := c.Registry.Approve(strings.TrimSpace(params.RequestID), choice)
 	if err != nil {
 		return api.Approval{}, c.explainStale(err)
 	}
@@ -72,7 +98,11 @@ func (c *Control) approve(_ context.Context, caller access.Principal, params api
 		c.record(audit.KindApproved, "", "%s trusted the device %q", caller, request.Device.DeviceID)
 		return api.Approval{RequestID: request.ID, Kind: string(request.Kind), DeviceID: request.Device.DeviceID}, nil
 	}
-	c.record(audit.KindApproved, node.NodeID, "%s approved %.80q at %s (%s); it has %q", caller, node.Name(), request.Origin.Addr, request.Kind, node.Granted)
+	c.record(audit.KindApproved, node.NodeID, "%s approved %.80q at %s (%s); it has %q",
+		caller, node.Name(), request.Origin.Addr, request.Kind, node.Granted)
+	if old := request.Replaces; old != nil && old.NodeID != node.NodeID {
+		c.record(audit.KindRevoked, old.NodeID, "%s replaced %.80q with the device %.80q", caller, old.Name(), node.NodeID)
+	}
 	return api.Approval{RequestID: request.ID, Kind: string(request.Kind), Node: new(c.nodeView(node))}, nil
 }
 
@@ -113,31 +143,12 @@ func (c *Control) explainStale(err error) error {
 }
 
 func (c *Control) unblock(_ context.Context, caller access.Principal, params api.NodeParams) (api.Unblocked, error) {
-	id := strings.TrimSpace(params.Node)
-	var blocked, matching []string
-	for _, block := range c.Registry.Blocks() {
-		blocked = append(blocked, block.NodeID)
+	id, lifted, err := c.Registry.Unblock(params.Node)
+	if err != nil {
+		return api.Unblocked{}, err
 	}
-	slices.Sort(blocked)
-	blocked = slices.Compact(blocked)
-	paired, _ := c.Registry.Find(id) // A blocked node need not be paired.
-	for _, candidate := range blocked {
-		if candidate == id {
-			matching = []string{id}
-			break
-		}
-		if pairing.IsPrefix(id, candidate) || paired != nil && paired.NodeID == candidate {
-			matching = append(matching, candidate)
-		}
-	}
-	if len(matching) != 1 {
-		return api.Unblocked{}, fault.Invalid("%q names %d blocked nodes; the blocked ids are %q", id, len(matching), blocked[:min(len(blocked), 20)])
-	}
-	lifted, err := c.Registry.Unblock(matching[0])
-	if err == nil {
-		c.record(audit.KindChanged, matching[0], "%s unblocked %.80q", caller, matching[0])
-	}
-	return api.Unblocked{NodeID: matching[0], Lifted: lifted}, err
+	c.record(audit.KindChanged, id, "%s unblocked %.80q", caller, id)
+	return api.Unblocked{NodeID: id, Lifted: lifted}, nil
 }
 
 func (c *Control) record(kind audit.Kind, nodeID, format string, args ...any) {

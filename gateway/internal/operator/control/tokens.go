@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/access"
@@ -29,12 +32,26 @@ const (
 // claims is a JWT's content.
 type claims struct {
 	jwt.RegisteredClaims
-	DeviceID string         `json:"deviceId"`
-	Scope    pairing.Scopes `json:"scope"`
-	Allow    []string       `json:"allow,omitzero"`
+	DeviceID string    `json:"deviceId"`
+	Scope    scopeList `json:"scope"`
+	Allow    []string  `json:"allow,omitzero"`
 	// Since is when the first token of a chain was issued, in microseconds: a
 	// revocation and a new token often fall into one second.
 	Since int64 `json:"since,omitzero"`
+	// Revocations is how often the device had been revoked by then.
+	Revocations *int `json:"revocations,omitzero"`
+}
+
+// scopeList is an array, or as in OAuth a string of words.
+type scopeList []string
+
+func (s *scopeList) UnmarshalJSON(text []byte) error {
+	var words string
+	if json.Unmarshal(text, &words) == nil {
+		*s = strings.Fields(words)
+		return nil
+	}
+	return json.Unmarshal(text, (*[]string)(s))
 }
 
 func (c *claims) issued() time.Time {
@@ -44,9 +61,13 @@ func (c *claims) issued() time.Time {
 	return cmp.Or(c.IssuedAt, new(jwt.NumericDate)).Time
 }
 
-func (c *claims) token() access.Token {
+func (c *claims) token(device pairing.Device) access.Token {
 	token := access.Token{Allow: c.Allow, Expires: c.ExpiresAt.Time}
 	token.DeviceID, token.Subject, token.IssuedAt = c.DeviceID, fmt.Sprintf("%.200s", c.Subject), c.issued()
+	token.Revocations = c.Revocations
+	if c.Revocations == nil && c.Since != 0 && device.Revocations > 0 { // It is ours, from before tokens had the count.
+		token.Revocations = new(0)
+	}
 	for _, scope := range c.Scope {
 		if pairing.DeviceScopes().Has(scope) {
 			token.Scopes = append(token.Scopes, scope)
@@ -67,6 +88,7 @@ func (c *Control) Authenticate(text, deviceID string, origin pairing.Origin) (ac
 		err = c.Registry.CheckDevice(token.DeviceClaim)
 	}
 	if err == nil {
+		c.Registry.NoteIssue(token.DeviceClaim)
 		return access.Bearer(c.Registry, token), nil
 	}
 	if errors.Is(err, pairing.ErrDeviceUntrusted) {
@@ -92,12 +114,15 @@ func (c *Control) verify(text, deviceID string) (access.Token, error) {
 	}
 	var content claims
 	_, err := jwt.ParseWithClaims(text, &content, func(*jwt.Token) (any, error) { return []byte(c.Secret.Secret), nil },
-		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Name}), jwt.WithExpirationRequired(), jwt.WithAudience(c.Secret.Audience))
+		jwt.WithValidMethods([]string{jwt.SigningMethodHS256.Name}), jwt.WithExpirationRequired(), jwt.WithAudience(c.Secret.Audience),
+		jwt.WithLeeway(clockSlack))
 	if err != nil {
 		return access.Token{}, err
 	}
-	token := content.token()
+	token := content.token(c.Registry.Device(content.DeviceID))
 	switch {
+	case !time.Now().Before(token.Expires): // The slack is for the start of a token's life only.
+		return token, jwt.ErrTokenExpired
 	case time.Until(token.IssuedAt) > clockSlack:
 		return token, errors.New("it was issued in the future")
 	case deviceID != "" && deviceID != token.DeviceID:
@@ -109,7 +134,10 @@ func (c *Control) verify(text, deviceID string) (access.Token, error) {
 // sign issues a token for its Lifetime from now.
 func (c *Control) sign(token access.Token) (api.Token, error) {
 	now := time.Now()
-	content := claims{DeviceID: token.DeviceID, Scope: token.Scopes, Allow: token.Allow, Since: token.IssuedAt.UnixMicro()}
+	content := claims{
+		DeviceID: token.DeviceID, Scope: scopeList(token.Scopes), Allow: token.Allow,
+		Since: token.IssuedAt.UnixMicro(), Revocations: token.Revocations,
+	}
 	content.RegisteredClaims = jwt.RegisteredClaims{
 		Subject: token.Subject, Audience: jwt.ClaimStrings{c.Secret.Audience},
 		IssuedAt: jwt.NewNumericDate(now), ExpiresAt: jwt.NewNumericDate(now.Add(token.Lifetime)),
@@ -147,7 +175,10 @@ func (c *Control) issueToken(ctx context.Context, caller access.Principal, param
 	}
 	c.record(audit.KindAdded, "", "%s issued a token with %v for the device %q, for %v", caller, params.Scopes, params.DeviceID, lifetime)
 	claim := pairing.DeviceClaim{DeviceID: params.DeviceID, Subject: cmp.Or(params.Subject, params.DeviceID), Scopes: scopes, IssuedAt: time.Now()}
-	return c.sign(access.Token{DeviceClaim: claim, Allow: params.Allow, Lifetime: lifetime})
+	claim.Revocations = new(c.Registry.Device(params.DeviceID).Revocations)
+	token, err := c.sign(access.Token{DeviceClaim: claim, Allow: params.Allow, Lifetime: lifetime})
+	token.Warnings = access.Unmatched(c.Registry, params.Allow)
+	return token, err
 }
 
 // refreshToken gives the same rights for as long again.
@@ -156,6 +187,10 @@ func (c *Control) refreshToken(_ context.Context, caller access.Principal, _ api
 	token.Lifetime = min(token.Lifetime, refreshTime-time.Since(token.IssuedAt))
 	if token.Lifetime < time.Second {
 		return api.Token{}, fault.Forbidden("a token can be refreshed for 30 days from its iat; get a new one")
+	}
+	token.Revocations = new(c.Registry.Device(token.DeviceID).Revocations)
+	if err := caller.Trusted(); err != nil { // Or that count could be from after a revocation.
+		return api.Token{}, err
 	}
 	return c.sign(token)
 }

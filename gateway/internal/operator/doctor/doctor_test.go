@@ -1,6 +1,7 @@
 package doctor_test
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -10,6 +11,8 @@ import (
 	"github.com/nodegate/nodegate/gateway/control/api"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 	"github.com/nodegate/nodegate/gateway/internal/operator/doctor"
+	"github.com/nodegate/nodegate/gateway/internal/state/store"
+	"github.com/nodegate/nodegate/pairing"
 )
 
 // complaints returns the findings that are not OK, for settings beyond the quiet ones.
@@ -60,6 +63,20 @@ func TestWithTheGatewayDown(t *testing.T) {
 	Contains(t, complaints(t, home, free), "nodegate.db is damaged", "restore a backup", "chmod 700")
 }
 
+func TestStoredNamesThatCollideAreListed(t *testing.T) {
+	home := TempHome(t)
+	db, err := store.Open(home.Database())
+	Check(t, err)
+	var stored pairing.Change
+	for id, name := range map[string]string{"lock": "door", "door": "", "a": "Twin", "b": "twin", "c": "@c", "fine": "Fine"} {
+		stored.Nodes = append(stored.Nodes, &pairing.Node{Declaration: pairing.Declaration{NodeID: id}, Alias: name})
+	}
+	Check(t, errors.Join(db.SavePairing(stored), db.Close()))
+	found := complaints(t, home, `"bridge.port": 0`)
+	Contains(t, found, "nodes rename lock ", "nodes rename a ", "nodes rename b ", "nodes rename c ")
+	Lacks(t, found, "fine")
+}
+
 func TestNodesInTrouble(t *testing.T) {
 	g := Start(t)
 	token := g.Add("clone")
@@ -72,7 +89,7 @@ func TestNodesInTrouble(t *testing.T) {
 	stale := g.Dial()
 	stale.Send(Object{"type": "hello", "nodeId": "old", "token": "x"})
 	stale.ExpectError("UNAUTHORIZED")
-	Eventually(t, "all are on record", func() bool { return len(Do(g, api.ListEvents, api.EventsParams{Node: "clone"}).Events) == 14 })
+	Eventually(t, "all are on record", func() bool { return len(Do(g, api.ListEvents, api.EventsParams{Node: "clone"}).Events) == 15 })
 	for range 2 { // With the gateway up, and down.
 		Contains(t, complaints(t, g.Config.Home, `"bridge.port": 0`), "two machines share its identity", `"old": its token is unknown`)
 		g.Stop()

@@ -26,6 +26,7 @@ var serviceFixes = map[string]string{
 func (d *doctor) checkServices(ctx context.Context) {
 	for _, service := range d.running.Services {
 		switch {
+		case service.Name == "identity": // The check of the nodes finds the same in the audit trail.
 		case !service.OK:
 			d.find(service.Name, Problem, serviceFixes[service.Name], "%s", service.Detail)
 		case service.Name == "mdns":

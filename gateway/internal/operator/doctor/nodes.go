@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
@@ -15,6 +16,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/hint"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/gateway/internal/state/store"
+	"github.com/nodegate/nodegate/pairing"
 )
 
 const (
@@ -25,12 +27,17 @@ const (
 )
 
 func (d *doctor) checkNodes(ctx context.Context) {
-	declared, events, err := d.history(ctx)
+	stored, events, err := d.history(ctx)
 	if err != nil {
 		d.find("nodes", Problem, "see the database's check", "%v", err)
 		return
 	}
-	d.checkPatterns("bridge.commands.deny", d.settings.Bridge.Commands.Deny, append(declared, commands.Names()...))
+	known := commands.Names()
+	for _, node := range stored.Nodes {
+		known = append(known, node.Commands...)
+	}
+	d.checkNames(pairing.Snapshot(stored))
+	d.checkPatterns("bridge.commands.deny", d.settings.Bridge.Commands.Deny, known)
 	d.checkPatterns("bridge.methods.deny", d.settings.Bridge.Methods.Deny, methods.Names())
 
 	refused, displaced := map[string]audit.Event{}, map[string]int{}
@@ -56,6 +63,16 @@ func (d *doctor) checkNodes(ctx context.Context) {
 	}
 	if len(refused)+len(displaced) == 0 {
 		d.find("nodes", OK, "", "none is being refused or displaced")
+	}
+}
+
+func (d *doctor) checkNames(registry *pairing.Registry) {
+	collisions := registry.Collisions()
+	for _, collision := range collisions[:min(len(collisions), mostFindings)] {
+		d.find("names", Warning, hint.Command("nodes rename", collision.NodeID)+" NEW-NAME", "the node %.80q: %v", collision.NodeID, collision.Reason)
+	}
+	for _, warning := range access.Unmatched(registry, pattern.Rules(d.settings.Agent.MayCall)) {
+		d.find("names", Warning, "rename the node, or correct the pattern", "agent.mayCall: %s", warning)
 	}
 }
 
@@ -86,25 +103,21 @@ func (d *doctor) checkPatterns(key string, patterns, names []string) {
 	}
 }
 
-// history returns the commands that nodes declare, and the audit trail.
-func (d *doctor) history(ctx context.Context) (declared []string, events []audit.Event, _ error) {
+// history returns the paired nodes, and the audit trail.
+func (d *doctor) history(ctx context.Context) (stored pairing.Change, events []audit.Event, _ error) {
 	const limit = 4 * audit.Keep
 	if d.running == nil {
-		stored, events, err := store.Inspect(d.home.Database(), audit.Filter{Limit: limit})
-		for _, node := range stored.Nodes {
-			declared = append(declared, node.Commands...)
-		}
-		return declared, events, err
+		return store.Inspect(d.home.Database(), audit.Filter{Limit: limit})
 	}
 	nodes, nodesErr := api.ListNodes.Call(ctx, d.gateway, api.None{})
 	trail, err := api.ListEvents.Call(ctx, d.gateway, api.EventsParams{Limit: new(limit)})
 	for _, node := range nodes.Nodes {
-		declared = append(declared, node.Commands...)
+		stored.Nodes = append(stored.Nodes, &pairing.Node{Declaration: pairing.Declaration(node.Declaration), Alias: node.Alias})
 	}
 	for _, e := range trail.Events {
 		events = append(events, audit.Event{
 			TS: e.TS, Kind: audit.Kind(e.Kind), NodeID: e.NodeID, Address: e.Address, Reason: e.Reason, Message: e.Message,
 		})
 	}
-	return declared, events, cmp.Or(nodesErr, err)
+	return stored, events, cmp.Or(nodesErr, err)
 }

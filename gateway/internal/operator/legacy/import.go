@@ -74,6 +74,8 @@ type importer struct {
 	current  config.Config
 	existing pairing.Change
 	before   imported
+	// otherOwner holds the ids that belong to another device here.
+	otherOwner map[string]bool
 
 	advance func(bytes int) error
 }
@@ -96,7 +98,7 @@ func Import(ctx context.Context, options Options) (*Report, error) {
 		return nil, fmt.Errorf("the state folder %s must not be within %s, which is never changed", options.Home, dir)
 	}
 	report := &Report{From: dir, DryRun: options.DryRun}
-	im := &importer{home: options.Home, before: imported{map[string]bool{}, map[string]bool{}}}
+	im := &importer{home: options.Home, otherOwner: map[string]bool{}, before: imported{map[string]bool{}, map[string]bool{}}}
 	if im.source, err = readSource(dir, report); err != nil {
 		return nil, err
 	}

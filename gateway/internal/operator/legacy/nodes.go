@@ -50,8 +50,7 @@ func (s *source) readNodes() (nodes []*pairing.Node, err error) {
 			scopes = pairing.Scopes{pairing.ScopeTalk}
 		}
 		node := pairing.Imported(old.Declaration, old.Token, scopes)
-		// The stored name won over the node's own there, which is how a rename lasted.
-		node.Alias, node.CreatedAt, node.ApprovedAt = node.DisplayName, timeOr(old.CreatedAt, node.CreatedAt), timeOr(old.ApprovedAt, node.ApprovedAt)
+		node.CreatedAt, node.ApprovedAt = timeOr(old.CreatedAt, node.CreatedAt), timeOr(old.ApprovedAt, node.ApprovedAt)
 		node.LastSeen = timeOr(old.LastConnected, time.Time{})
 		if addr, err := netip.ParseAddr(old.RemoteIP); err == nil {
 			node.LastOrigin.Addr = addr.Unmap()
@@ -81,6 +80,7 @@ func (im *importer) newNodes(nodes []*pairing.Node) (fresh []*pairing.Node) {
 	for _, node := range nodes {
 		switch ours := present[node.NodeID]; {
 		case ours != nil && ours.Token != node.Token:
+			im.otherOwner[node.NodeID] = true
 			im.report.leave("the node %q, which is paired here under another token", node.NodeID)
 		case ours != nil && (!slices.Equal(ours.Granted, node.Granted) || ours.Name() != node.Name()):
 			im.report.leave("the node %q, whose name or grants differ here", node.NodeID)
@@ -89,16 +89,36 @@ func (im *importer) newNodes(nodes []*pairing.Node) (fresh []*pairing.Node) {
 		case gone[node.NodeID] || im.before.Nodes[node.NodeID]:
 			im.report.leave("the node %q, which was revoked here", node.NodeID)
 		default:
-			fresh, im.before.Nodes[node.NodeID] = append(fresh, node), true
+			fresh = append(fresh, node)
 		}
 	}
-	if im.report.Nodes = len(fresh); same > 0 {
+	fresh = im.fit(fresh)
+	im.report.Nodes = len(fresh)
+	if same > 0 {
 		im.report.leave("nodes that are here already: %d", same)
 	}
 	if slices.ContainsFunc(fresh, func(node *pairing.Node) bool { return slices.Contains(node.Commands, pairing.GuardCommand) }) {
 		im.report.leave(`the command %s, which can lift a node's own guard: only "nodegate nodes grant" gives it`, pairing.GuardCommand)
 	}
 	return fresh
+}
+
+// fit gives the nodes their names, and returns those that can be imported. The
+// stored name won over the node's own there, which is how a rename lasted.
+func (im *importer) fit(nodes []*pairing.Node) (fitting []*pairing.Node) {
+	refused := pairing.Snapshot(im.existing).Fit(nodes)
+	for _, node := range nodes {
+		if err := refused[node.NodeID]; err != nil {
+			im.report.leave("the node %q: %v", node.NodeID, err)
+			continue
+		}
+		if node.Alias != node.DisplayName {
+			im.report.take("the node %q under the name %q, since %.80q is taken or not allowed", node.NodeID, node.Alias, node.DisplayName)
+		}
+		im.before.Nodes[node.NodeID] = true
+		fitting = append(fitting, node)
+	}
+	return fitting
 }
 
 // certificate returns the legacy certificate, if it is to become ours.

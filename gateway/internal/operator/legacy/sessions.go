@@ -96,7 +96,8 @@ func (s *source) convert(dir, agentID, key string, entry sessionEntry) oldSessio
 }
 
 // newSessions returns those that nodegate has never had. One whose key is taken
-// becomes an archive, so that neither transcript is lost.
+// becomes an archive, so that neither transcript is lost. So does one that would
+// be private to another device than it was there.
 func (im *importer) newSessions(sessions []oldSession) (fresh []oldSession, err error) {
 	taken, repeated := map[string]bool{}, map[string]bool{}
 	for _, old := range sessions {
@@ -112,9 +113,11 @@ func (im *importer) newSessions(sessions []oldSession) (fresh []oldSession, err 
 				return nil, err
 			}
 		}
-		if (ours != nil || taken[old.Key]) && old.path == "" {
+		owner, private := transcript.Owner(old.Key)
+		occupied := ours != nil || taken[old.Key] || private && im.otherOwner[owner]
+		if occupied && old.path == "" {
 			continue
-		} else if ours != nil || taken[old.Key] {
+		} else if occupied {
 			im.report.take("a second transcript of the session %q, as %s", old.Key, transcript.ArchivePrefix+old.ID)
 			old.Key, old.DisplayName, old.Label = transcript.ArchivePrefix+old.ID, old.Key, ""
 		} else if old.path == "" {

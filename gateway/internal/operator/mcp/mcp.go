@@ -18,6 +18,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 	"github.com/nodegate/nodegate/gateway/internal/media"
 	"github.com/nodegate/nodegate/gateway/internal/release"
+	"github.com/nodegate/nodegate/pairing"
 )
 
 // What every MCP host is known to take in one result.
@@ -80,7 +81,7 @@ func (s server) list(ctx context.Context, _ *mcp.CallToolRequest, in listInput) 
 		if !strings.Contains(strings.ToLower(node.NodeID+" "+node.Name()), strings.ToLower(in.Search)) {
 			continue
 		}
-		names := func(text string) bool { return text == node.NodeID || text == node.Alias }
+		names := func(text string) bool { return text == node.NodeID || pairing.SameName(text, node.Alias) }
 		allowed := slices.DeleteFunc(node.Invokable, func(name string) bool { return s.allow != nil && !s.allow.Cover(names, name) })
 		nodes = append(nodes, line(map[string]any{"node": node.NodeID, "name": node.Name(), "online": node.Connected, "commands": allowed}))
 		for _, name := range allowed {

@@ -39,6 +39,7 @@ const (
 	KindConnected    Kind = "connected"
 	KindDisconnected Kind = "disconnected"
 	KindRefused      Kind = "refused"
+	KindWarning      Kind = "warning"
 	KindInvoked      Kind = "invoked"
 	KindExecStarted  Kind = "exec.started"
 	KindExecFinished Kind = "exec.finished"
@@ -69,7 +70,7 @@ func (k Kind) Topic() Topic {
 		return topicDecisions
 	case KindConnected, KindDisconnected:
 		return topicConnections
-	case KindRequested, KindRefused:
+	case KindRequested, KindRefused, KindWarning:
 		return topicStrangers
 	default:
 		return topicActivity

@@ -102,7 +102,7 @@ func (b *logBudget) write(log *zap.Logger, events []Event) {
 		}
 		level := zapcore.InfoLevel
 		switch e.Kind {
-		case KindRefused:
+		case KindRefused, KindWarning:
 			level = zapcore.WarnLevel
 		case KindTurnFailed:
 			level = zapcore.ErrorLevel

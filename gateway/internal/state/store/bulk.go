@@ -35,6 +35,9 @@ func Inspect(path string, filter audit.Filter) (pairing.Change, []audit.Event, e
 	}
 	db := connect(path, readOnly)
 	s := &Store{path: path, reader: db, writer: db}
+	if err := db.QueryRow("PRAGMA user_version").Scan(&s.format); err != nil {
+		return pairing.Change{}, nil, errors.Join(err, db.Close())
+	}
 	stored, err := s.LoadPairing()
 	events, eventsErr := s.Events(filter)
 	return stored, events, errors.Join(err, eventsErr, db.Close())

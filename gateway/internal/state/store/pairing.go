@@ -16,10 +16,15 @@ func (s *Store) LoadPairing() (pairing.Change, error) {
 	blocks, blocksErr := queryAll(s.writer, scanBlock, "SELECT node_id, address, token_hash, until_ms FROM blocks")
 	adoptions, adoptionsErr := queryAll(s.writer, scanJSON[pairing.Request], "SELECT record FROM adoptions ORDER BY rowid")
 	devices, devicesErr := queryAll(s.writer, scanJSON[pairing.Device], "SELECT record FROM devices")
-	if err := errors.Join(nodesErr, blocksErr, adoptionsErr, devicesErr); err != nil {
+	var retirements []pairing.Retirement
+	var retirementsErr error
+	if s.format >= 2 {
+		retirements, retirementsErr = queryAll(s.writer, scanJSON[pairing.Retirement], "SELECT record FROM retirements")
+	}
+	if err := errors.Join(nodesErr, blocksErr, adoptionsErr, devicesErr, retirementsErr); err != nil {
 		return pairing.Change{}, fmt.Errorf("the database %s is damaged: %w", s.path, err)
 	}
-	return pairing.Change{Nodes: nodes, Blocks: blocks, Adoptions: adoptions, Devices: devices}, nil
+	return pairing.Change{Nodes: nodes, Blocks: blocks, Adoptions: adoptions, Devices: devices, Retirements: retirements}, nil
 }
 
 // SavePairing implements [pairing.Store].
@@ -42,6 +47,11 @@ func savePairing(tx *sql.Tx, change pairing.Change) error {
 		return err
 	}
 	if err := execEach(tx, "REPLACE INTO devices VALUES (?, ?)", change.Devices, func(d pairing.Device) []any { return []any{d.ID, asJSON{d}} }); err != nil {
+		return err
+	}
+	if err := execEach(tx, "REPLACE INTO retirements VALUES (?, ?, ?)", change.Retirements, func(r pairing.Retirement) []any {
+		return []any{r.NodeID, r.Name, asJSON{r}}
+	}); err != nil {
 		return err
 	}
 	if err := execEach(tx, "DELETE FROM blocks WHERE (node_id, address, token_hash) = (?, ?, ?)", change.DeleteBlocks, blockKey); err != nil {

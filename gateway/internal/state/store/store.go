@@ -23,7 +23,9 @@ import (
 // Store is the database, safe for concurrent use. Writes take turns, and each
 // is on the disk when it returns. Reads never wait for them.
 type Store struct {
-	path   string
+	path string
+	// format is older than this release's only for Inspect, which migrates nothing.
+	format int
 	writer *sql.DB
 	reader *sql.DB
 }
@@ -40,7 +42,7 @@ func Open(path string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{path: path, writer: connect(path, writable), reader: connect(path, readOnly)}
+	s := &Store{path: path, format: len(migrations()), writer: connect(path, writable), reader: connect(path, readOnly)}
 	s.writer.SetMaxOpenConns(1)
 	s.reader.SetMaxOpenConns(4)
 	s.reader.SetConnMaxIdleTime(time.Minute)

@@ -92,9 +92,14 @@ func describe(request pairing.Request) string {
 	if request.Contested {
 		wish += ", CONTESTED by another request"
 	}
-	offer := fmt.Sprintf("%.30q", request.Commands)
+	if request.Obstacle != nil {
+		wish += fmt.Sprintf(", which is BLOCKED (%v)", request.Obstacle)
+	} else if request.Retired != nil {
+		wish += ", under the id or name of a node that was revoked or replaced"
+	}
+	offer := fmt.Sprintf("%.30q", request.Grants)
 	if len(offer) > 200 {
-		offer = fmt.Sprintf(`%d (see "nodegate nodes pending")`, len(request.Commands))
+		offer = fmt.Sprintf(`%d (see "nodegate nodes pending")`, len(request.Grants))
 	}
 	return fmt.Sprintf("%.40q at %s %s. Commands: %s", request.Name(), request.Origin.Addr, wish, offer)
 }

@@ -6,130 +6,342 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"go.uber.org/zap"
 	"pgregory.net/rapid"
 
+	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/internal/access"
+	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
+	"github.com/nodegate/nodegate/gateway/internal/chat"
+	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
+	"github.com/nodegate/nodegate/gateway/internal/chat/transcript"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/gateway/internal/state/store"
+	"github.com/nodegate/nodegate/gateway/internal/transport/admit"
 	"github.com/nodegate/nodegate/pairing"
 )
 
-// model is all that the operator has approved, and nothing else.
+// model is all that the operator has decided, and nothing else. It drives the real
+// registry, desk, fleet, chat and database, with guests in place of a transport.
 type model struct {
-	db       *store.Store
+	db *store.Store
+	// These are made anew at each restart.
 	registry *pairing.Registry
+	fleet    *fleet.Fleet
+	chat     *chat.Chat
+	desk     *admit.Desk
+	ctx      context.Context
 	stop     func()
+	running  sync.WaitGroup
+	guests   []*guest
 
-	visitors []*guest
-	// approvals holds the one approval that counts for each node.
-	approvals map[string]*approval
-	tokens    []string // every one that was ever seen
+	paired  map[string]*lineage // by id
+	retired map[string]bool     // in lower case
+	tokens  []string            // every one that was ever seen
+	count   int
 }
 
-type approval struct {
+// lineage is one pairing, through all of its tokens and devices.
+type lineage struct {
+	number   int
+	id, name string
+	// request is the approval that counts. Its token is empty until it is collected.
 	request pairing.Request
-	// token is empty until somebody has collected it.
 	token   string
 	granted map[string]bool
+	wrote   bool // to its private session
 }
 
+func (l *lineage) secret() string { return fmt.Sprintf(`"secret-%d"`, l.number) }
+
+// guest is a connection.
 type guest struct {
-	*visitor
-	claim pairing.Declaration
-	gone  bool
+	visitor admit.Visitor
+	origin  pairing.Origin
+	claim   pairing.Declaration
+	lineage *lineage // as whom it was let in
+
+	mu       sync.Mutex
+	closed   bool
+	welcomed bool
+	token    string
+	received []string // the params of invokes
 }
+
+func (g *guest) locked(change func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	change()
+}
+
+func (g *guest) Invoke(_, _ string, params []byte) error {
+	g.locked(func() { g.received = append(g.received, string(params)) })
+	return nil
+}
+
+func (g *guest) Welcome(_ *pairing.Node, token string) func() {
+	return func() { g.locked(func() { g.welcomed, g.token = true, token }) }
+}
+
+func (g *guest) Ending() (closed bool) {
+	g.locked(func() { closed = g.closed })
+	return closed
+}
+
+func (g *guest) Close(fleet.Ending)             { g.locked(func() { g.closed = true }) }
+func (g *guest) Refuse(error)                   {}
+func (g *guest) Emit(...*fleet.Message)         {}
+func (g *guest) CanvasURL(*pairing.Node) string { return "" }
+func (g *guest) Receiving() int64               { return 0 }
+
+func (m *model) Greet(*fleet.Link)     {}
+func (m *model) Gone(*fleet.Link)      {}
+func (m *model) Vacated(nodeID string) { m.chat.Forget(nodeID) }
 
 var (
-	someID       = rapid.SampledFrom([]string{"a", "b"})
+	allIDs       = []string{"a", "b", "door"}
+	someID       = rapid.SampledFrom(allIDs)
+	someName     = rapid.SampledFrom([]string{"", "door", "Door", "b"})
 	someAddress  = rapid.SampledFrom([]string{"10.0.0.1", "10.0.0.2"})
 	allCommands  = []string{"light", "camera", pairing.GuardCommand}
-	someCommands = rapid.SampledFrom([][]string{nil, {"light"}, allCommands})
+	someCommands = rapid.SampledFrom([][]string{nil, {"light"}, {"light"}, allCommands, allCommands})
 	oldTokens    = []string{strings.Repeat("1", 32), strings.Repeat("2", 32)}
 )
+
+func must(t *rapid.T, err error) {
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func pick[T any](t *rapid.T, what string, items []T) T {
+	if len(items) == 0 {
+		t.Skip("there is no ", what)
+	}
+	return items[rapid.IntRange(0, len(items)-1).Draw(t, what)]
+}
 
 func (m *model) restart(t *rapid.T) {
 	m.stop()
 	registry, err := pairing.Open(m.db)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
+	trail := audit.New(m.db, zap.NewNop())
+	m.chat, err = chat.New(m.db, agent.New(config.Agent{}), trail)
+	must(t, err)
+	m.registry, m.guests, m.fleet = registry, nil, fleet.New(registry, trail, nil, func(time.Duration) {})
+	m.desk = admit.New(registry, m.fleet, trail, m)
 	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() { registry.Run(ctx, func(err error) { t.Error(err) }); close(done) }()
-	m.registry, m.visitors, m.stop = registry, nil, func() { cancel(); <-done }
+	m.running.Go(func() { registry.Run(ctx, func(err error) { t.Error(err) }) })
+	m.ctx = ctx
+	m.stop = func() {
+		cancel()
+		m.running.Wait()
+	}
 }
 
-func (m *model) arrive(t *rapid.T) *guest {
+func (m *model) connect(origin pairing.Origin, claim pairing.Declaration) *guest {
 	time.Sleep(time.Millisecond)
-	g := &guest{visitor: visit(someAddress.Draw(t, "address")), claim: pairing.Declaration{NodeID: someID.Draw(t, "id"), Commands: someCommands.Draw(t, "commands")}}
-	m.visitors = append(m.visitors, g)
+	g := &guest{origin: origin, claim: claim}
+	m.desk.Receive(&g.visitor, g, origin)
+	m.guests = append(m.guests, g)
 	return g
 }
 
-func (m *model) pending(t *rapid.T) pairing.Request {
-	pending := m.registry.Pending()
-	if len(pending) == 0 {
-		t.Skip("nothing is pending")
-	}
-	slices.SortStableFunc(pending, func(a, b pairing.Request) int { return strings.Compare(a.NodeID, b.NodeID) })
-	return pending[rapid.IntRange(0, len(pending)-1).Draw(t, "request")]
+func (m *model) arrive(t *rapid.T) *guest {
+	claim := pairing.Declaration{NodeID: someID.Draw(t, "id"), DisplayName: someName.Draw(t, "claim"), Commands: someCommands.Draw(t, "commands")}
+	return m.connect(from(someAddress.Draw(t, "address")), claim)
 }
 
-func (m *model) approve(t *rapid.T) {
-	request := m.pending(t)
-	if _, _, err := m.registry.Approve(request.ID, pairing.Choice{}); err != nil {
-		t.Fatal(err)
+func (m *model) somePaired(t *rapid.T) *lineage {
+	return m.paired[pick(t, "node", slices.Sorted(maps.Keys(m.paired)))]
+}
+
+func (m *model) somePending(t *rapid.T) pairing.Request {
+	pending := m.registry.Pending()
+	slices.SortStableFunc(pending, func(a, b pairing.Request) int { return strings.Compare(a.NodeID, b.NodeID) })
+	return pick(t, "request", pending)
+}
+
+func (m *model) begin(id string, commands []string) *lineage {
+	m.count++
+	l := &lineage{number: m.count, id: id, granted: map[string]bool{}}
+	for _, command := range commands {
+		l.granted[command] = command != pairing.GuardCommand
 	}
-	if request.Kind != pairing.KindCommands {
-		m.approvals[request.NodeID] = &approval{request: request, granted: map[string]bool{}}
+	m.paired[id] = l
+	return l
+}
+
+func (m *model) approve(t *rapid.T, choice pairing.Choice) {
+	request := m.somePending(t)
+	_, node, err := m.registry.Approve(request.ID, choice)
+	if err != nil {
+		if request.Obstacle == nil && choice.Name == "" && choice.Replace == nil {
+			t.Fatalf("a request that showed no obstacle: %v", err)
+		}
+		return
 	}
-	a := m.approvals[request.NodeID]
-	if i := slices.IndexFunc(m.tokens, func(token string) bool { return pairing.HashToken(token) == request.Presented }); request.Kind == pairing.KindAdopt {
-		a.token = m.tokens[i]
+	l := m.paired[request.NodeID]
+	if request.Kind == pairing.KindCommands {
+		for _, command := range request.Commands {
+			l.granted[command] = true
+		}
+		return
 	}
-	for _, command := range request.Commands {
-		a.granted[command] = a.granted[command] || command != pairing.GuardCommand
+	if choice.Replace != nil {
+		l = m.paired[choice.Replace.NodeID]
+		delete(m.paired, l.id)
 	}
+	if l == nil {
+		l = m.begin(request.NodeID, request.Commands)
+	}
+	maps.DeleteFunc(l.granted, func(command string, _ bool) bool { return !slices.Contains(request.Commands, command) })
+	if choice.Name == "" && node.Alias != l.name && (l.name != "" || m.retired[strings.ToLower(node.Alias)]) {
+		t.Fatalf("%q was given the name %q unasked; it had %q, and retired are %v", node.NodeID, node.Alias, l.name, m.retired)
+	}
+	m.retired[l.id] = m.retired[l.id] || l.id != request.NodeID
+	l.id, l.name, l.request, l.token = request.NodeID, node.Alias, request, ""
+	m.paired[l.id] = l
+	if request.Kind == pairing.KindAdopt {
+		l.token = m.tokens[slices.IndexFunc(m.tokens, func(token string) bool { return pairing.HashToken(token) == request.Presented })]
+	}
+}
+
+func (m *model) redeem(t *rapid.T) {
+	secret, _, err := m.registry.Invite(pairing.Choice{}, time.Minute)
+	must(t, err)
+	g := m.arrive(t)
+	taken := m.paired[g.claim.NodeID] != nil
+	if g.visitor.Redeem(g.claim, secret) != nil {
+		return
+	}
+	if taken {
+		t.Fatalf("an invite took over %q", g.claim.NodeID)
+	}
+	m.begin(g.claim.NodeID, g.claim.Commands).request = pairing.Request{Declaration: g.claim, Origin: g.origin}
 }
 
 func (m *model) changeGrant(t *rapid.T) {
-	id, command, give := someID.Draw(t, "id"), rapid.SampledFrom(allCommands).Draw(t, "command"), rapid.Bool().Draw(t, "give")
+	l, command, give := m.somePaired(t), rapid.SampledFrom(allCommands).Draw(t, "command"), rapid.Bool().Draw(t, "give")
 	change := m.registry.Ungrant
 	if give {
 		change = m.registry.Grant
 	}
-	if _, err := change(id, pairing.Grant{Commands: []string{command}}); err == nil {
-		m.approvals[id].granted[command] = give
+	_, err := change(l.id, pairing.Grant{Commands: []string{command}})
+	must(t, err)
+	l.granted[command] = give
+}
+
+func (m *model) leave(t *rapid.T) {
+	old := pick(t, "guest", m.guests)
+	old.Close(fleet.Ending{})
+	if rapid.Bool().Draw(t, "noticed") {
+		old.visitor.Leave(fleet.Ending{})
+	}
+	if rapid.Bool().Draw(t, "retry") {
+		_ = m.connect(old.origin, old.claim).visitor.Ask(old.claim)
 	}
 }
 
-// check finds who has been handed a token, and tries every token on every id.
-func (m *model) check(t *rapid.T) {
-	for _, g := range m.visitors {
-		if g.token == "" {
-			continue
-		}
-		a := m.approvals[g.claim.NodeID]
-		if a == nil || a.token != "" && a.token != g.token || g.gone || g.Origin != a.request.Origin || len(g.claim.Commands) != len(a.request.Commands) {
-			t.Fatalf("%+v from %v got a token that was not for it", g.claim, g.Origin.Addr)
-		}
-		a.token, m.tokens, g.token = g.token, append(m.tokens, g.token), ""
+// invoke holds a command for a node, with params that only that lineage may see.
+func (m *model) invoke(t *rapid.T) {
+	l := m.somePaired(t)
+	in := fleet.Invocation{Caller: access.Operator(), Node: m.registry.Node(l.id), Command: "light", Params: []byte(l.secret()), Wait: 2 * time.Minute}
+	m.running.Go(func() { _, _ = m.fleet.Invoke(m.ctx, in) })
+}
+
+// write has any guest, even one whose token is dead, write to its private session.
+func (m *model) write(t *rapid.T) {
+	g := pick(t, "guest who was let in", slices.DeleteFunc(slices.Clone(m.guests), func(g *guest) bool { return g.lineage == nil }))
+	link := g.visitor.Link()
+	key := transcript.PrivateKey(link.NodeID)
+	_, _ = m.chat.Patch(link.Who, key, func(*transcript.Session) error { return nil })
+	if _, err := m.chat.Inject(link.Who, key, strings.Trim(g.lineage.secret(), `"`)); err == nil {
+		g.lineage.wrote = true
 	}
-	sender := fleet.New(m.registry, nil, nil, nil)
-	for _, id := range []string{"a", "b"} {
-		a := m.approvals[id]
-		for _, token := range m.tokens {
-			if _, err := m.registry.Hello(pairing.Declaration{NodeID: id}, token, from("10.0.0.9")); (err == nil) != (a != nil && a.token == token) {
-				t.Fatalf("hello as %s gave %v, but the approval is %+v", id, err, a)
+}
+
+func (m *model) check(t *rapid.T) {
+	synctest.Wait()
+	for _, g := range m.guests {
+		g.locked(func() { m.checkGuest(t, g) })
+	}
+	for _, id := range allIDs {
+		m.checkNode(t, id)
+	}
+	// A token for "door:*" reaches the one node of that id or name, and no other.
+	for _, text := range allIDs {
+		caller, reached := access.Operator().InvokeOnly(pattern.Rules{text + ":*"}), 0
+		for id, l := range m.paired {
+			meant := id == text || strings.EqualFold(l.name, text)
+			if meant {
+				reached++
+			}
+			if allowed := caller.MayInvoke(m.registry.Node(id), "light", nil) == nil; allowed != meant || reached > 1 {
+				t.Fatalf("the pattern %s:* allows %+v: %t, and reaches %d nodes", text, l, allowed, reached)
 			}
 		}
-		node := m.registry.Node(id)
-		for _, command := range allCommands {
-			if sent, want := sender.Check(access.Operator(), node, command, nil) == nil, a != nil && a.granted[command] && slices.Contains(node.Commands, command); sent != want {
-				t.Fatalf("%s on %s is sent: %t, want %t", command, id, sent, want)
+	}
+}
+
+func (m *model) checkGuest(t *rapid.T, g *guest) {
+	if g.token != "" {
+		l := m.paired[g.claim.NodeID]
+		approved := l != nil && g.origin == l.request.Origin && g.claim.DisplayName == l.request.DisplayName &&
+			len(g.claim.Commands) == len(l.request.Commands)
+		if !approved || g.closed || l.token != "" && l.token != g.token {
+			t.Fatalf("%+v from %v got a token that was not for it", g.claim, g.origin.Addr)
+		}
+		l.token, m.tokens, g.token = g.token, append(m.tokens, g.token), ""
+	}
+	if g.welcomed {
+		g.lineage, g.welcomed = m.paired[g.claim.NodeID], false
+	}
+	for _, params := range g.received {
+		if params != g.lineage.secret() {
+			t.Fatalf("%+v was sent %s", g.lineage, params)
+		}
+	}
+	if link := g.visitor.Link(); link != nil && link.Who.Node() == nil && !g.closed {
+		t.Fatalf("%q stays connected with a dead token", link.NodeID)
+	}
+}
+
+// checkNode tries every token on an id, and looks at its grants and its session.
+func (m *model) checkNode(t *rapid.T, id string) {
+	l, node := m.paired[id], m.registry.Node(id)
+	if (l == nil) != (node == nil) {
+		t.Fatalf("%s is %+v, want %+v", id, node, l)
+	}
+	for _, token := range m.tokens {
+		_, err := m.registry.Hello(pairing.Declaration{NodeID: id}, token, from("10.0.0.9"))
+		if (err == nil) != (l != nil && l.token == token) {
+			t.Fatalf("hello as %s gave %v, but the approval is %+v", id, err, l)
+		}
+	}
+	if l == nil {
+		return
+	}
+	for _, command := range allCommands {
+		sent := m.fleet.Check(access.Operator(), node, command, nil) == nil
+		if want := l.granted[command] && node.Declares(command); sent != want {
+			t.Fatalf("%s on %s is sent: %t, want %t", command, id, sent, want)
+		}
+	}
+	for _, other := range allIDs {
+		_, messages, err := m.chat.History(access.Node(node), transcript.PrivateKey(other), 100)
+		if (err == nil) != (other == id) || other == id && l.wrote != (len(messages) > 0) {
+			t.Fatalf("%+v reads %d messages of %s: %v", l, len(messages), other, err)
+		}
+		for _, message := range messages {
+			if !strings.Contains(string(message), l.secret()) {
+				t.Fatalf("%+v reads %s", l, message)
 			}
 		}
 	}
@@ -137,55 +349,56 @@ func (m *model) check(t *rapid.T) {
 
 func (m *model) actions() map[string]func(*rapid.T) {
 	actions := map[string]func(*rapid.T){
-		"": m.check, "approve": m.approve, "grant": m.changeGrant, "restart": m.restart,
-		"request": func(t *rapid.T) { g := m.arrive(t); _ = m.registry.Ask(&g.Applicant, g.claim) },
+		"": m.check, "grant": m.changeGrant, "restart": m.restart, "invite": m.redeem, "leave": m.leave, "invoke": m.invoke, "write": m.write,
+		"request": func(t *rapid.T) {
+			g := m.arrive(t)
+			_ = g.visitor.Ask(g.claim)
+		},
 		"hello": func(t *rapid.T) {
-			g, token := m.arrive(t), m.tokens[rapid.IntRange(0, len(m.tokens)-1).Draw(t, "token")]
-			if _, err := m.registry.Hello(g.claim, token, g.Origin); err != nil {
-				_ = m.registry.OfferToken(&g.Applicant, g.claim, token)
-			}
+			g := m.arrive(t)
+			_ = g.visitor.Hello(g.claim, pick(t, "token", m.tokens))
 		},
-		"disconnect, and perhaps retry": func(t *rapid.T) {
-			if len(m.visitors) == 0 {
-				t.Skip("nobody is there")
-			}
-			old := m.visitors[rapid.IntRange(0, len(m.visitors)-1).Draw(t, "visitor")]
-			m.registry.Leave(&old.Applicant)
-			if old.gone = true; rapid.Bool().Draw(t, "retry") {
-				time.Sleep(time.Millisecond)
-				retry := &guest{visitor: visit(old.Origin.Addr.String()), claim: old.claim}
-				m.visitors = append(m.visitors, retry)
-				_ = m.registry.Ask(&retry.Applicant, retry.claim)
-			}
-		},
-		"reject":  func(t *rapid.T) { _, _ = m.registry.Reject(m.pending(t).ID, rapid.Bool().Draw(t, "forever")) },
-		"unblock": func(t *rapid.T) { _, _ = m.registry.Unblock(someID.Draw(t, "id")) },
+		"approve":         func(t *rapid.T) { m.approve(t, pairing.Choice{}) },
+		"approve by name": func(t *rapid.T) { m.approve(t, pairing.Choice{Name: someName.Draw(t, "name")}) },
+		"replace":         func(t *rapid.T) { m.approve(t, pairing.Choice{Replace: m.registry.Node(m.somePaired(t).id)}) },
+		"reject":          func(t *rapid.T) { _, _ = m.registry.Reject(m.somePending(t).ID, rapid.Bool().Draw(t, "forever")) },
+		"unblock":         func(t *rapid.T) { _, _, _ = m.registry.Unblock(someID.Draw(t, "id")) },
 		"wait": func(t *rapid.T) {
-			time.Sleep(rapid.SampledFrom([]time.Duration{time.Minute, 6 * time.Minute}).Draw(t, "time"))
+			time.Sleep(rapid.SampledFrom([]time.Duration{time.Second, time.Minute, 6 * time.Minute}).Draw(t, "time"))
+		},
+		"rename": func(t *rapid.T) {
+			l, name := m.somePaired(t), someName.Draw(t, "name")
+			if _, err := m.registry.Rename(l.id, name); err == nil {
+				l.name = name
+			}
+		},
+		"rotate": func(t *rapid.T) {
+			l := m.somePaired(t)
+			_, token, err := m.registry.Rotate(l.id)
+			must(t, err)
+			l.token, m.tokens = token, append(m.tokens, token)
 		},
 		"revoke": func(t *rapid.T) {
-			id := someID.Draw(t, "id")
-			_, _ = m.registry.Revoke(id)
-			delete(m.approvals, id)
+			l := m.somePaired(t)
+			_, err := m.registry.Revoke(l.id)
+			must(t, err)
+			m.retired[l.id], m.retired[strings.ToLower(l.name)] = true, true
+			delete(m.paired, l.id)
 		},
 	}
-	for name, action := range maps.Clone(actions) {
-		if name == "request" || name == "approve" { // Most of what matters comes after these.
-			actions[fmt.Sprint(name, " again")] = action
-		}
+	for _, name := range []string{"request", "approve", "write"} { // Most of what matters comes after these.
+		actions[name+" again"] = actions[name]
 	}
 	return actions
 }
 
-func TestNobodyIsServedWhoWasNotApproved(t *testing.T) {
+func TestNothingReachesTheWrongDevice(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		rapid.SyncTest(rt, func(rt *rapid.T) {
 			db, err := store.Open(t.TempDir() + "/db")
-			if err != nil {
-				rt.Fatal(err)
-			}
+			must(rt, err)
 			defer db.Close()
-			m := &model{db: db, stop: func() {}, approvals: map[string]*approval{}, tokens: slices.Clone(oldTokens)}
+			m := &model{db: db, stop: func() {}, paired: map[string]*lineage{}, retired: map[string]bool{}, tokens: slices.Clone(oldTokens)}
 			m.restart(rt)
 			defer func() { m.stop() }()
 			rt.Repeat(m.actions())

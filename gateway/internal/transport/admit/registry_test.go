@@ -153,7 +153,7 @@ func TestForeverSurvivesARestart(t *testing.T) {
 		time.Sleep(1000 * time.Hour)
 		r = open(t, db)
 		Equal(t, "asking", r.Ask(&visit("10.0.0.1").Applicant, pairing.Declaration{NodeID: "pi"}), pairing.ErrHeld)
-		_, err = r.Unblock("pi")
+		_, _, err = r.Unblock("pi")
 		Check(t, err)
 		ask(t, open(t, db), "10.0.0.1", "pi")
 	})

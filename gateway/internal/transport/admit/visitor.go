@@ -121,7 +121,9 @@ func (v *Visitor) record(claim pairing.Declaration, refusal error) {
 		v.Refused(id, "bad-token", "%.80q: %v", id, refusal)
 	case errors.Is(refusal, pairing.ErrTLSRequired):
 		v.Refused(id, "tls-required", "%.80q: %v; to allow that, run: %s", id, refusal, hint.Command("nodes grant --plaintext", id))
-	case errors.Is(refusal, pairing.ErrTokenDead), errors.Is(refusal, pairing.ErrHeld):
+	case errors.Is(refusal, pairing.ErrTokenDead):
+		v.Refused(id, "blocked", "%.80q: %v; it may ask to pair anew, or bring that token again after: %s", id, refusal, hint.Command("nodes unblock", id))
+	case errors.Is(refusal, pairing.ErrHeld):
 		v.Refused(id, "blocked", "%.80q: %v; to let it ask again, run: %s", id, refusal, hint.Command("nodes unblock", id))
 	}
 }
