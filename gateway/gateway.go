@@ -218,7 +218,8 @@ func (g *gateway) startControl() (err error) {
 	}
 	operations := control.New(control.Options{
 		Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Chat: g.chat, MayCall: pattern.Rules(g.config.Agent.MayCall),
-		Home: g.config.Home, Snapshot: g.store.Snapshot, Secret: secret, Status: g.status, Network: &g.network,
+		Home: g.config.Home, Snapshot: g.store.Snapshot, Secret: secret, Fingerprint: g.network.Fingerprint,
+		Status: g.status, Network: &g.network,
 	})
 	g.serveHTTP(g.network.Control, tlsConfig, web.Handler(web.Options{
 		Control: operations, AllowedOrigins: settings.AllowedOrigins, AllowedHosts: settings.AllowedHosts, OwnNames: g.network.OwnNames,

@@ -14,14 +14,14 @@ import (
 // The C library opens a locale, a terminal or a time zone whose name is a path,
 // so these forms admit only names that it looks up in its own folders.
 var (
-	localeOrTerminalForm = regexp.MustCompile(`^(\w[\w.@+:-]{0,127})?$`)
-	timeZoneForm         = regexp.MustCompile(`^(:?[A-Za-z<][\w<>+,.:/-]{0,127})?$`)
+	localeOrTerminalForm = regexp.MustCompile(`^(\w[\w.@+:-]*)?$`)
+	timeZoneForm         = regexp.MustCompile(`^(:?[A-Za-z<][\w<>+,.:/-]*)?$`)
 )
 
 var (
 	localeCategoryForm = regexp.MustCompile(`^LC_\w+$`)
 	// plainNameForm is a name that is safe to suggest as a pattern, in a shell.
-	plainNameForm = regexp.MustCompile(`^\w{1,80}$`)
+	plainNameForm = regexp.MustCompile(`^\w+$`)
 )
 
 // envPolicy says which variables a caller of system.run may set. It is an

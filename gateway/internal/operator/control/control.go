@@ -34,6 +34,8 @@ type Options struct {
 	Snapshot func(ctx context.Context, path string) error
 	// Secret signs and checks tokens.
 	Secret api.Secret
+	// Fingerprint is that of the bridge's certificate, and empty without TLS.
+	Fingerprint string
 	// Status reports what only the gateway's wiring knows.
 	Status  func() api.Status
 	Network Network

@@ -21,7 +21,7 @@ func choiceOf(choice api.Choice) pairing.Choice {
 }
 
 func (c *Control) pending(ctx context.Context, _ access.Principal, _ api.None) (api.Pending, error) {
-	pending := api.Pending{Fingerprint: c.Status().Fingerprint}
+	pending := api.Pending{Fingerprint: c.Fingerprint}
 	for _, request := range c.Registry.Pending() {
 		pending.Requests = append(pending.Requests, c.requestView(ctx, request))
 	}
