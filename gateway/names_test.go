@@ -128,6 +128,7 @@ func TestApprovalGivesTheNameThatWasShown(t *testing.T) {
 
 	// A token that cannot list nodes gets one answer for those that exist and those that do not.
 	Equal(t, "the refusals", strings.Replace(invoke("l-2").Error(), "l-2", "l-9", 1), invoke("l-9").Error())
+	Fails(t, invoke("invit"), "names no node within")
 }
 
 func TestRevokingRetiresTheNameAndArchivesTheSession(t *testing.T) {
@@ -151,6 +152,26 @@ func TestRevokingRetiresTheNameAndArchivesTheSession(t *testing.T) {
 
 	Equal(t, "unblocked by name", Do(g, api.Unblock, api.NodeParams{Node: "door"}).NodeID, "phone")
 	join(g, "door").Expect("pair-ok")
+}
+
+func TestARetiredNameLeadsToNoOtherNode(t *testing.T) {
+	g := Start(t)
+	pair(g, device{"nodeId": "cam1", "displayName": "claimed"}, api.ApproveParams{})
+	g.Add("cam10")
+	join(g, "invited").Expect("pair-ok")
+	Do(g, api.Revoke, api.NodeParams{Node: "cam1"})
+	for _, query := range []string{"cam1", "claimed"} {
+		_, err := Try(g, api.Revoke, api.NodeParams{Node: query})
+		Fails(t, err, "it was revoked")
+	}
+	Contains(t, Do(g, api.Add, api.AddParams{NodeID: "claimed"}).Warnings[0], "old tokens")
+}
+
+func TestARequestSaysWhoseClaimItOutranks(t *testing.T) {
+	g := Start(t)
+	join(g, "invited").Expect("pair-ok")
+	_, request := ask(g, device{"nodeId": "new", "displayName": "Claimed"})
+	Contains(t, request.Notes[0], `"invited" has no name`)
 }
 
 func TestAHeldCommandNeverReachesTheNextOwnerOfAnID(t *testing.T) {
@@ -203,7 +224,11 @@ func TestRotatingEndsTheOldToken(t *testing.T) {
 	n = g.Dial()
 	n.Send(pi.hello(token))
 	n.ExpectError("UNAUTHORIZED")
-	roundTrip(g, n.Enter("pi", rotated.Token), "pi", "light")
+	n.Send(pi.pairRequest())
+	g.Pending(1)
+	hangUp(t, n)
+	roundTrip(g, g.Dial().Enter("pi", rotated.Token), "pi", "light")
+	g.Pending(0)
 }
 
 func TestARevokedNodeThatAsksAgainIsListedOnce(t *testing.T) {

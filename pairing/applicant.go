@@ -53,7 +53,7 @@ func (r *Registry) Hello(claim Declaration, token string, origin Origin) (*Node,
 	node.refreshAsk()
 	r.set(node.NodeID, &node)
 	r.unsaved[node.NodeID] = struct{}{}
-	r.confirmByHello(node.NodeID)
+	r.confirmByHello(node.NodeID, origin)
 	r.mu.Unlock()
 
 	if node.Ask != nil && (old.Ask == nil || old.Ask.ID != node.Ask.ID) {

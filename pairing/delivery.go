@@ -48,9 +48,20 @@ func (r *Registry) Confirm(a *Applicant) {
 	}
 }
 
-// confirmByHello is Confirm for a node that has come back with its token.
-func (r *Registry) confirmByHello(nodeID string) {
-	r.requests = slices.DeleteFunc(r.requests, func(q *request) bool { return q.token != "" && q.NodeID == nodeID })
+// confirmByHello is Confirm for a node that has come back with its token. It also
+// ends what that device asked for while it still had a dead token, since approving
+// that would kill the one that works.
+func (r *Registry) confirmByHello(nodeID string, origin Origin) {
+	r.requests = slices.DeleteFunc(r.requests, func(q *request) bool {
+		if q.NodeID != nodeID {
+			return false
+		}
+		outdated := q.open() && q.waiter == nil && q.Origin.Addr == origin.Addr && r.blocks[blockKey{token: q.Presented}] != nil
+		if outdated {
+			r.remember(q.ID, "ended when its node connected with a valid token")
+		}
+		return outdated || q.token != ""
+	})
 }
 
 // approvedNode returns the node whose token an approved request holds, or nil if

@@ -98,7 +98,8 @@ func IsPrefix(query, id string) bool { return len(query) >= 3 && strings.HasPref
 
 // Find returns the node that a person means. It tries an id, then a name, then the
 // claimed name of a node that has no name, then the start of an id. The first
-// step that matches decides, and several matches in it are an error.
+// step that matches decides, and several matches in it are an error. A retired
+// name or id ends the search, since its user means the node that is gone.
 func (r *Registry) Find(query string) (*Node, error) {
 	query = strings.TrimSpace(query)
 	if query == "" {
@@ -107,6 +108,9 @@ func (r *Registry) Find(query string) (*Node, error) {
 	matches := r.candidates(query)
 	switch len(matches) {
 	case 0:
+		if gone := r.RetiredUnder(query); gone != nil {
+			return nil, invalid(`unknown node %.80q: it was %s, and "nodegate nodes status" lists the paired ones`, query, gone.Fate())
+		}
 		return nil, invalid(`unknown node %.80q: "nodegate nodes status" lists the paired ones`, query)
 	case 1:
 		return matches[0], nil
@@ -131,6 +135,9 @@ func (r *Registry) candidates(query string) (matches []*Node) {
 	}
 	if named := r.matching(query, nameOf); named != nil {
 		return named
+	}
+	if r.retiredUnder(query) != nil {
+		return nil
 	}
 	if claiming := r.matching(query, claimOf); claiming != nil {
 		return claiming

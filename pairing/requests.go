@@ -51,6 +51,9 @@ type Request struct {
 	Grants []string `json:"-"`
 	// NewName is the name that an approval gives the node.
 	NewName string `json:"-"`
+	// Outranks are nodes with no name that call themselves NewName, and that
+	// will no longer be found by it.
+	Outranks []*Node `json:"-"`
 	// Retired is set if the id was the id or the name of a node that is gone.
 	Retired *Retirement `json:"-"`
 	// Obstacle says why the request cannot be approved as things are, or is nil.
@@ -144,6 +147,7 @@ func (r *Registry) view(q *request, continued *Node) Request {
 		view.Retired = r.retiredUnder(q.NodeID)
 	}
 	view.NewName = r.proposeName(q.Declaration, view.Replaces)
+	view.Outranks = slices.DeleteFunc(r.matching(view.NewName, claimOf), func(node *Node) bool { return node == view.Replaces })
 	view.Obstacle = r.checkNewID(q.NodeID, view.Replaces)
 	view.Contested = slices.ContainsFunc(r.requests, func(other *request) bool {
 		return other != q && other.NodeID == q.NodeID && other.open()

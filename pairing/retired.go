@@ -17,6 +17,22 @@ type Retirement struct {
 	Unblocked bool `json:"unblocked,omitzero"`
 }
 
+// Fate says in one word how the node went.
+func (r Retirement) Fate() string {
+	if r.Replaced {
+		return "replaced"
+	}
+	return "revoked"
+}
+
+// RetiredUnder returns the Retirement that has text as its id or its name and has
+// not been unblocked, or nil.
+func (r *Registry) RetiredUnder(text string) *Retirement {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.retiredUnder(text)
+}
+
 // retire adds a Retirement, or updates it. The caller holds mu.
 func (r *Registry) retire(retirement Retirement) {
 	for _, text := range []string{retirement.NodeID, retirement.Name} {
@@ -31,8 +47,7 @@ func (r *Registry) retire(retirement Retirement) {
 	}
 }
 
-// retiredUnder returns a Retirement that keeps invites from admitting an id, or
-// nil. The caller holds mu.
+// retiredUnder is RetiredUnder for a caller that holds mu.
 func (r *Registry) retiredUnder(id string) *Retirement {
 	for _, retirement := range r.retired[nameKey(id)] {
 		if !retirement.Unblocked {

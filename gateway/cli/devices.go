@@ -54,9 +54,7 @@ func (c *cli) tokenCommand() *cobra.Command {
 		params.Scopes = asScopes(scopes)
 		return show(ctx, c, api.IssueToken, params, func(token api.Token) {
 			c.printf("%s", token.Token)
-			for _, warning := range token.Warnings {
-				c.remark("Warning: %s", warning)
-			}
+			c.warn(token.Warnings)
 			if !token.Trusted {
 				c.remark("It works once its device is trusted: %s", hint.Command("devices trust", token.DeviceID))
 			}

@@ -109,7 +109,11 @@ func (c *cli) printNode(node api.Node) {
 	if node.TLSOnly {
 		plaintext = "refused, except on loopback and in a tailnet"
 	}
-	c.fields("", "name", node.Name(), "id", node.NodeID, "state", c.presence(node), "address", describePeer(node.Peer), "round trip", roundTrip,
+	name := node.Name()
+	if node.Alias == "" && node.DisplayName != "" {
+		name += " (only its own claim)"
+	}
+	c.fields("", "name", name, "id", node.NodeID, "state", c.presence(node), "address", describePeer(node.Peer), "round trip", roundTrip,
 		"approved", c.when(node.ApprovedAt), "scopes", cmp.Or(list(node.Scopes...), "none"), "plaintext", plaintext,
 		"claims", list(node.ClaimedName, describeDevice(node.Declaration)), "caps", list(node.Caps...), "permissions", list(permissions...))
 
@@ -146,10 +150,14 @@ func (c *cli) renameCommand() *cobra.Command {
 	var cmd *cobra.Command
 	cmd = onNode("rename NODE NAME", "Give a node a name that it cannot change", 1, func(ctx context.Context, node string, args []string) error {
 		if len(args) == 0 && !cmd.Flags().Changed("name") {
-			return errors.New(`give the new name, or "" to bring back the node's own`)
+			return errors.New(`give the new name, or "" to take its name away`)
 		}
 		return show(ctx, c, api.Rename, api.RenameParams{Node: node, Name: cmp.Or(name, cmp.Or(args...))}, func(node api.Node) {
-			c.printf("%q is now called %q.", node.NodeID, node.Name())
+			if node.Alias == "" {
+				c.printf("%q now has no name, so patterns reach it only by its id.", node.NodeID)
+			} else {
+				c.printf("%q is now called %q.", node.NodeID, node.Alias)
+			}
 		})
 	})
 	cmd.Flags().StringVar(&name, "name", "", "the new `name`")

@@ -78,6 +78,12 @@ func (o *output) remark(format string, args ...any) {
 	fmt.Fprintln(o.stderr, safe(fmt.Sprintf(format, args...)))
 }
 
+func (o *output) warn(warnings []string) {
+	for _, warning := range warnings {
+		o.remark("Warning: %s", warning)
+	}
+}
+
 // progress rewrites a terminal's last line, and with no text clears it.
 func (o *output) progress(format string, args ...any) {
 	if isTerminal(o.stderr) && (format != "" || o.progressShown) {

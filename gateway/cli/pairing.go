@@ -201,6 +201,8 @@ func (c *cli) addCommand() *cobra.Command {
 		return show(ctx, c, api.Add, params, func(added api.Added) {
 			c.printf("%s", added.Token)
 			c.remark("That is the token of %q, granted %s. It is shown only now.", added.NodeID, cmp.Or(list(added.Node.Granted...), "no commands"))
+			c.remark("A node host takes it with: %s --token TOKEN ADDRESS", hint.Command("node --node-id", added.NodeID))
+			c.warn(added.Warnings)
 		})
 	})
 	cmd.Flags().StringVar(&name, "name", "", "the node's `name`")

@@ -260,4 +260,6 @@ type Added struct {
 	NodeID string `json:"nodeId"`
 	Token  string `json:"token"`
 	Node   Node   `json:"node"`
+	// Warnings are sentences for the operator.
+	Warnings []string `json:"warnings,omitempty"`
 }

@@ -2,6 +2,7 @@ package access
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
@@ -64,7 +65,7 @@ func Unmatched(registry *pairing.Registry, rules pattern.Rules) (warnings []stri
 		case err == nil && node.OnlyClaims(name):
 			warnings = append(warnings, adviseRename(node, name))
 		default:
-			warnings = append(warnings, fmt.Sprintf(`no paired node has the name or id %.80q yet: "nodegate nodes status" lists them`, name))
+			warnings = append(warnings, fmt.Sprintf(`%.80q is not the name or id of exactly one paired node: see "nodegate nodes status"`, name))
 		}
 	}
 	return warnings
@@ -79,13 +80,19 @@ func (p Principal) FindNode(registry *pairing.Registry, query string) (*pairing.
 		return node, err
 	}
 	for _, allow := range p.allowed() {
-		spelled := func(text string) bool { return node != nil && (node.AnswersTo(text) || node.OnlyClaims(text)) }
+		// The start of an id does not count, since other nodes decide whether that is ambiguous.
+		spelled := func(text string) bool { return goesBy(node, query) && goesBy(node, text) }
 		if node == nil || !allow.Mention(spelled) {
 			return nil, fault.Forbidden("%.80q names no node within what this caller is allowed (--allow %q)", query, []string(allow)).
 				Because("not-allowed")
 		}
 	}
 	return node, err
+}
+
+func goesBy(node *pairing.Node, text string) bool {
+	text = strings.TrimSpace(text)
+	return node.AnswersTo(text) || node.OnlyClaims(text)
 }
 
 func (p Principal) agentMayInvoke(node *pairing.Node, command string, params []byte) error {

@@ -214,5 +214,10 @@ func (c *Control) add(_ context.Context, caller access.Principal, params api.Add
 		return api.Added{}, err
 	}
 	c.record(audit.KindAdded, node.NodeID, "%s added %.80q with %q", caller, node.Name(), node.Granted)
-	return api.Added{NodeID: node.NodeID, Token: token, Node: c.nodeView(node)}, nil
+	added := api.Added{NodeID: node.NodeID, Token: token, Node: c.nodeView(node)}
+	if gone := c.Registry.RetiredUnder(node.NodeID); gone != nil {
+		added.Warnings = []string{fmt.Sprintf("%.80q was the id or the name of a node that was %s, so old tokens and patterns now reach this one",
+			node.NodeID, gone.Fate())}
+	}
+	return added, nil
 }

@@ -67,12 +67,12 @@ func notesOn(request pairing.Request) (notes []string) {
 		return []string{fmt.Sprintf("It cannot be approved: %v.", request.Obstacle)}
 	}
 	if gone := request.Retired; gone != nil {
-		fate := "revoked"
-		if gone.Replaced {
-			fate = "replaced"
-		}
 		notes = append(notes, fmt.Sprintf("Its id was the id or the name of the node %.80q, which was %s. "+
-			"Tokens and patterns that say %.80q would reach this device.", cmp.Or(gone.Name, gone.NodeID), fate, request.NodeID))
+			"Tokens and patterns that say %.80q would reach this device.", cmp.Or(gone.Name, gone.NodeID), gone.Fate(), request.NodeID))
+	}
+	if len(request.Outranks) > 0 {
+		notes = append(notes, fmt.Sprintf("The node %.80q has no name and calls itself %q too. That name would mean this device from now on.",
+			request.Outranks[0].NodeID, request.NewName))
 	}
 	keepsName := request.Replaces != nil && request.Replaces.Alias != ""
 	if request.NewName != "" && !keepsName && !pairing.SameName(request.NewName, request.Name()) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -178,6 +179,9 @@ func (c *Control) issueToken(ctx context.Context, caller access.Principal, param
 	claim.Revocations = new(c.Registry.Device(params.DeviceID).Revocations)
 	token, err := c.sign(access.Token{DeviceClaim: claim, Allow: params.Allow, Lifetime: lifetime})
 	token.Warnings = access.Unmatched(c.Registry, params.Allow)
+	if slices.ContainsFunc(params.Allow, func(rule string) bool { return strings.HasPrefix(rule, pattern.Self+":") }) {
+		token.Warnings = append(token.Warnings, `"self" matches no node in a token: it is for agent.mayCall`)
+	}
 	return token, err
 }
 

@@ -126,6 +126,7 @@ func TestInteropEveryViewFits(t *testing.T) {
 	g.Dial().Send(Object{"type": "pair-request", "nodeId": "pi", "displayName": "Kitchen Pi", "platform": "linux", "commands": []string{"system.run"}})
 	visit("full", "replaces", "You said", "connected from", "11 of 1001 online")
 	tab.Click("Make an invite")
+	tab.Sees("Run this on the device") // It moves the rows below it.
 	tab.Click("Kitchen Pi")
 	tab.Sees("Take a photo")
 	tab.Photograph("full-node")
