@@ -31,6 +31,8 @@ func (f *Frame) Decode(line []byte) error {
 	return nil
 }
 
+const maxWorkTimeMs = 24 * 60 * 60 * 1000
+
 func (f *Frame) decodeHandshake(line []byte) error {
 	var body struct {
 		Declaration
@@ -39,9 +41,23 @@ func (f *Frame) decodeHandshake(line []byte) error {
 		Invite  string `json:"invite"`
 		Code    Code   `json:"code"`
 		Message string `json:"message"`
+		// Another client may use these names otherwise, and must still get in.
+		Features   any `json:"features"`
+		WorkTimeMs any `json:"workTimeMs"`
 	}
 	err := peerjson.Unmarshal(line, &body)
-	f.Declaration, f.Welcome, f.Token, f.Invite, f.Code, f.Message = body.Declaration, body.Welcome, body.Token, body.Invite, body.Code, body.Message
+	f.Declaration, f.Welcome = body.Declaration, body.Welcome
+	f.Token, f.Invite = body.Token, body.Invite
+	f.Code, f.Message = body.Code, body.Message
+	features, _ := body.Features.([]any)
+	for _, feature := range features {
+		if name, ok := feature.(string); ok {
+			f.Features = append(f.Features, name)
+		}
+	}
+	if workTime, ok := body.WorkTimeMs.(float64); ok && workTime > 0 {
+		f.WorkTimeMs = int64(min(workTime, maxWorkTimeMs))
+	}
 	return err
 }
 

@@ -15,11 +15,16 @@ func (f *Frame) Append(dst []byte) []byte {
 	case TypeHello, TypePairRequest:
 		dst = appendMembers(dst, struct {
 			Declaration
-			Token  string `json:"token,omitempty"`
-			Invite string `json:"invite,omitempty"`
-		}{f.Declaration, f.Token, f.Invite})
+			Token      string   `json:"token,omitempty"`
+			Invite     string   `json:"invite,omitempty"`
+			Features   []string `json:"features,omitempty"`
+			WorkTimeMs int64    `json:"workTimeMs,omitzero"`
+		}{f.Declaration, f.Token, f.Invite, f.Features, f.WorkTimeMs})
 	case TypeHelloOK:
-		dst = appendMembers(dst, f.Welcome)
+		dst = appendMembers(dst, struct {
+			Welcome
+			Features []string `json:"features,omitempty"`
+		}{f.Welcome, f.Features})
 	case TypePairOK:
 		dst = peerjson.AppendQuoted(append(dst, `,"token":`...), f.Token)
 	case TypeError:
@@ -27,7 +32,7 @@ func (f *Frame) Append(dst []byte) []byte {
 	case TypeEvent:
 		dst = peerjson.AppendQuoted(append(dst, `,"event":`...), f.Event)
 		dst = f.Payload.appendAs(dst, `,"payloadJSON":`)
-	case TypePing, TypePong:
+	case TypePing, TypePong, TypeCancel, TypeAbandon:
 		dst = f.appendID(dst)
 	case TypeRequest:
 		dst = peerjson.AppendQuoted(append(f.appendID(dst), `,"method":`...), f.Method)

@@ -21,6 +21,8 @@ const (
 	CodeForbidden Code = "FORBIDDEN"
 	// CodeUnavailable means that it may work later.
 	CodeUnavailable Code = "UNAVAILABLE"
+	// CodeAborted means that a command was stopped, or never started, as the gateway asked.
+	CodeAborted Code = "ABORTED"
 )
 
 // Error is the member "error" of a res or an invoke-res.

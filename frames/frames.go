@@ -36,7 +36,15 @@ const (
 	TypeEvent       Type = "event"        // both: Event, Payload
 	TypeInvoke      Type = "invoke"       // gateway: ID, Command, Params
 	TypeInvokeRes   Type = "invoke-res"   // node: ID, OK, Payload or Error
+
+	// These two go only to a node that has offered FeatureCancel. The invoke
+	// still gets its one invoke-res, with CodeAborted if it was stopped.
+	TypeCancel  Type = "cancel"  // gateway: ID of an invoke to stop
+	TypeAbandon Type = "abandon" // gateway: ID of an invoke to drop, unless it has started
 )
+
+// FeatureCancel is the addition to the protocol of TypeCancel and TypeAbandon.
+const FeatureCancel = "cancel"
 
 // Frame is any line of the protocol. Its Type says which fields count.
 type Frame struct {
@@ -47,6 +55,12 @@ type Frame struct {
 	Welcome
 	Token  string
 	Invite string
+	// Features are additions to the protocol. A node offers them in its hello or
+	// pair-request, and the gateway names those that it accepts in hello-ok.
+	Features []string
+	// WorkTimeMs is how long the node lets a command run, if it says so in its
+	// hello or pair-request. Callers then wait that long by default.
+	WorkTimeMs int64
 
 	Code    Code
 	Message string

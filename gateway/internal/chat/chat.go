@@ -160,7 +160,7 @@ func (c *Chat) reportFailure(turn Turn, nodeID string, err error) {
 		what += " of " + turn.Speaker.String()
 	}
 	what = fmt.Sprintf("%s in %.80q failed", what, transcript.Canonical(turn.Key))
-	c.trail.Record(audit.Event{Kind: audit.KindTurnFailed, NodeID: nodeID, Message: fmt.Sprintf("%s: %q", what, err)})
+	c.trail.Record(audit.Event{Kind: audit.KindTurnFailed, Actor: turn.Speaker.Key(), NodeID: nodeID, Message: fmt.Sprintf("%s: %q", what, err)})
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.lastFailure = fmt.Errorf("%s at %s: %w", what, time.Now().Format(time.DateTime), err)

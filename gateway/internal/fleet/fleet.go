@@ -57,10 +57,10 @@ func (f *Fleet) Attach(node *pairing.Node, origin pairing.Origin, conn Conn, wel
 		older.Close(Displaced)
 	}
 	if warn {
-		f.trail.Record(audit.Event{Kind: audit.KindWarning, NodeID: link.NodeID, Reason: "shared-token", Message: link.describeRivalry()})
+		f.trail.Record(audit.Event{Kind: audit.KindWarning, Actor: link.Who.Key(), NodeID: link.NodeID, Reason: "shared-token", Message: link.describeRivalry()})
 	}
 	f.trail.Record(audit.Event{
-		Kind: audit.KindConnected, NodeID: link.NodeID, Address: origin.Addr.String(),
+		Kind: audit.KindConnected, Actor: link.Who.Key(), NodeID: link.NodeID, Address: origin.Addr.String(),
 		Message: fmt.Sprintf("%.80q connected from %s (%s)", node.Name(), origin.Addr, origin.Transport()),
 	})
 	return link, nil
@@ -85,7 +85,7 @@ func (f *Fleet) Detach(link *Link, why Ending) {
 		f.registry.Seen(link.NodeID)
 	}
 	f.trail.Record(audit.Event{
-		Kind: audit.KindDisconnected, NodeID: link.NodeID, Address: link.Origin.Addr.String(), Reason: why.Reason,
+		Kind: audit.KindDisconnected, Actor: link.Who.Key(), NodeID: link.NodeID, Address: link.Origin.Addr.String(), Reason: why.Reason,
 		Message: fmt.Sprintf("%.80q disconnected after %v: %s", name, time.Since(link.Since).Round(time.Second), why.Text),
 	})
 }

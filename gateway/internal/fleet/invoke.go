@@ -60,8 +60,12 @@ func (f *Fleet) Invoke(ctx context.Context, in Invocation) (Result, error) {
 	if reason == reasonNodeError { // What a node says of a failure may repeat the params.
 		outcome = "the node refused or failed"
 	}
+	subject := ""
+	if in.Node.IsGranted(in.Command) {
+		subject = in.Command
+	}
 	f.trail.Record(audit.Event{
-		Kind: audit.KindInvoked, NodeID: in.Node.NodeID, Reason: reason,
+		Kind: audit.KindInvoked, Actor: in.Caller.Key(), NodeID: in.Node.NodeID, Reason: reason, Subject: subject,
 		Message: fmt.Sprintf("%s invoked %.80q on %.80q: %s", in.Caller, in.Command, in.Node.NodeID, outcome),
 	})
 	return result, err
@@ -71,7 +75,7 @@ func (f *Fleet) Invoke(ctx context.Context, in Invocation) (Result, error) {
 // know of. If that is for lack of a right, the trail hears of it as of any invoke.
 func (f *Fleet) RefuseUnseen(caller access.Principal, query, command string, err error) error {
 	if refusal := fault.From(err); refusal.Code == fault.CodeForbidden {
-		event := audit.Event{Kind: audit.KindInvoked, Reason: refusal.Reason()}
+		event := audit.Event{Kind: audit.KindInvoked, Actor: caller.Key(), Reason: refusal.Reason()}
 		if node, err := f.registry.Find(query); err == nil {
 			event.NodeID = node.NodeID
 		}

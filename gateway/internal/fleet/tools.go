@@ -1,7 +1,9 @@
 package fleet
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -64,7 +66,7 @@ func (t Tools) knows(node *pairing.Node, command string) bool {
 
 // Invoke runs a command for the agent of a session, and calls use with the
 // result, which it must not retain.
-func (t Tools) Invoke(ctx context.Context, session, nodeName, command string, params map[string]any, use func(result []byte)) error {
+func (t Tools) Invoke(ctx context.Context, session, nodeName, command string, params map[string]any, use func(io.Reader, int64)) error {
 	node := t.agent.Node()
 	if nodeName != pattern.Self {
 		node, _ = t.fleet.registry.Find(nodeName) // Its error would list nodes that are not the speaker's business.
@@ -85,6 +87,6 @@ func (t Tools) Invoke(ctx context.Context, session, nodeName, command string, pa
 		return err
 	}
 	defer result.Release()
-	use(result.Text)
+	use(bytes.NewReader(result.Text), int64(len(result.Text)))
 	return nil
 }

@@ -1,8 +1,10 @@
 package agent_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -28,9 +30,10 @@ func (d *devices) Offers() []commands.Offer {
 	return []commands.Offer{{Command: commands.Lookup("camera.snap"), Nodes: nodes}, {Command: lamp, Nodes: nodes}}
 }
 
-func (d *devices) Invoke(_ context.Context, _, _, command string, params map[string]any, use func([]byte)) error {
+func (d *devices) Invoke(_ context.Context, _, _, command string, params map[string]any, use func(io.Reader, int64)) error {
 	d.invoked = append(d.invoked, command+JSON(params))
-	use([]byte(JSON(Object{"format": "jpg", "base64": Base64(Photo(8, 8))})))
+	result := []byte(JSON(Object{"format": "jpg", "base64": Base64(Photo(8, 8))}))
+	use(bytes.NewReader(result), int64(len(result)))
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
 	"maps"
 	"regexp"
 	"slices"
@@ -29,7 +30,7 @@ const (
 type Invoker interface {
 	Offers() []commands.Offer
 	// Invoke checks for itself what is allowed. It calls use with the result.
-	Invoke(ctx context.Context, session, node, command string, params map[string]any, use func(result []byte)) error
+	Invoke(ctx context.Context, session, node, command string, params map[string]any, use func(result io.Reader, size int64)) error
 }
 
 type tool struct {
@@ -149,7 +150,12 @@ func (r *request) invoke(ctx context.Context, call Part) (content []Part, err er
 	if err := t.Check(params); err != nil {
 		return nil, err
 	}
-	invokeErr := r.Tools.Invoke(ctx, r.SessionKey, node, t.Name, params, func(result []byte) { content, err = present(t.Command, result) })
+	invokeErr := r.Tools.Invoke(ctx, r.SessionKey, node, t.Name, params, func(result io.Reader, _ int64) {
+		var text []byte
+		if text, err = io.ReadAll(result); err == nil {
+			content, err = present(t.Command, text)
+		}
+	})
 	return content, cmp.Or(invokeErr, err)
 }
 

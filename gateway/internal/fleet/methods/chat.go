@@ -118,7 +118,7 @@ func (t *Table) images(link *fleet.Link, attachments []attachment) (images []age
 		case len(data) > maxAttachment:
 			return nil, fault.Invalid("attachment %s: exceeds size limit (%d > %d bytes)", label, len(data), maxAttachment)
 		case image.Data == nil || image.Kind() != commands.Image:
-			t.Trail.Record(audit.Event{Kind: audit.KindRefused, NodeID: link.NodeID, Reason: "attachment",
+			t.Trail.Record(audit.Event{Kind: audit.KindRefused, Actor: link.Who.Key(), NodeID: link.NodeID, Reason: "attachment",
 				Message: fmt.Sprintf("left out the attachment %q of %.80q: it is no JPEG, PNG, GIF or WebP image", label, link.NodeID)})
 		case len(images) == 8:
 			return nil, fault.Invalid("a message may have 8 images")

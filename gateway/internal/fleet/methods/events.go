@@ -56,7 +56,7 @@ func (t *Table) publish(link *fleet.Link, name string, payload []byte) {
 		payload = peerjson.AppendQuoted(nil, payload)
 	}
 	t.Trail.Publish(audit.Event{
-		Kind: audit.KindNodeEvent, NodeID: link.NodeID, Name: name, Payload: payload,
+		Kind: audit.KindNodeEvent, Actor: link.Who.Key(), NodeID: link.NodeID, Name: name, Payload: payload,
 		Message: fmt.Sprintf("%.80q reported %.80q", link.NodeID, name),
 	})
 }
@@ -123,7 +123,7 @@ func (t *Table) execEvent(kind audit.Kind) func(*fleet.Link, execParams) (none, 
 		default:
 			what = fmt.Sprintf("Exec finished (%s, code %d)", run, *p.ExitCode)
 		}
-		t.Trail.Record(audit.Event{Kind: kind, NodeID: link.NodeID, Message: what})
+		t.Trail.Record(audit.Event{Kind: kind, Actor: link.Who.Key(), NodeID: link.NodeID, Message: what})
 		if kind == audit.KindExecFinished && program.Tell != "" {
 			t.Chat.Note(program.Caller, program.Tell, what, p.Output[max(0, len(p.Output)-20_000):])
 		}

@@ -216,7 +216,7 @@ func (t *Table) forbid(link *fleet.Link, method, message string) error {
 
 func (t *Table) refuse(link *fleet.Link, reason, name, why string) {
 	t.Trail.Record(audit.Event{
-		Kind: audit.KindRefused, NodeID: link.NodeID, Address: link.Origin.Addr.String(), Reason: reason,
+		Kind: audit.KindRefused, Actor: link.Who.Key(), NodeID: link.NodeID, Address: link.Origin.Addr.String(), Reason: reason,
 		Message: fmt.Sprintf("refused %q of %.80q: %q", name, link.NodeID, why),
 	})
 }

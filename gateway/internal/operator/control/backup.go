@@ -43,7 +43,7 @@ func (c *Control) backup(ctx context.Context, caller access.Principal, _ api.Non
 	if err := cmp.Or(addFiles(archive, scratch, nil), addFiles(archive, string(c.Home), transient), archive.Close(), compressed.Close(), chunks.Flush()); err != nil {
 		return err
 	}
-	c.record(audit.KindChanged, "", "%s took a backup", caller)
+	c.record(caller, audit.KindChanged, "", "took a backup")
 	return nil
 }
 

@@ -161,7 +161,7 @@ func (c *Control) resetSession(ctx context.Context, caller access.Principal, par
 	if err != nil {
 		return api.Session{}, err
 	}
-	c.record(audit.KindChanged, "", "%s reset the session %.80q", caller, fresh.Key)
+	c.record(caller, audit.KindChanged, "", "reset the session %.80q", fresh.Key)
 	return sessionView(fresh), nil
 }
 
@@ -170,7 +170,7 @@ func (c *Control) deleteSession(ctx context.Context, caller access.Principal, pa
 	if !deleted || err != nil {
 		return api.Deleted{}, cmp.Or(err, noSession(params.SessionParams))
 	}
-	c.record(audit.KindChanged, "", "%s deleted the session %.80q", caller, params.Key)
+	c.record(caller, audit.KindChanged, "", "deleted the session %.80q", params.Key)
 	return api.Deleted{Archived: archived}, nil
 }
 

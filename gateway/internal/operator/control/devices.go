@@ -79,7 +79,7 @@ func (c *Control) listDevices(context.Context, access.Principal, api.None) (resu
 func (c *Control) trustDevice(_ context.Context, caller access.Principal, params api.DeviceParams) (api.Device, error) {
 	device, err := c.Registry.TrustDevice(params.DeviceID)
 	if err == nil {
-		c.record(audit.KindApproved, "", "%s trusted the device %q", caller, device.ID)
+		c.record(caller, audit.KindApproved, "", "trusted the device %q", device.ID)
 	}
 	return c.deviceView(device), err
 }
@@ -94,7 +94,7 @@ func (c *Control) revokeDevice(_ context.Context, caller access.Principal, param
 		(*end)(access.DeviceRevoked())
 	}
 	c.devices.mu.Unlock()
-	c.record(audit.KindRevoked, "", "%s revoked the device %q", caller, device.ID)
+	c.record(caller, audit.KindRevoked, "", "revoked the device %q", device.ID)
 	return c.deviceView(device), nil
 }
 

@@ -27,7 +27,7 @@ func (c *Control) invite(_ context.Context, caller access.Principal, params api.
 	if _, err := discovery.ParseJoinURL(join.String()); err != nil {
 		return api.Invitation{}, fault.Invalid("%v", err)
 	}
-	c.record(audit.KindAdded, "", "%s made an invite that lasts until %s", caller, expires.Format(time.TimeOnly))
+	c.record(caller, audit.KindAdded, "", "made an invite that lasts until %s", expires.Format(time.TimeOnly))
 	return api.Invitation{URL: join.String(), ExpiresAt: millis(expires)}, nil
 }
 

@@ -113,7 +113,7 @@ func (c *Control) change(caller access.Principal, query string, kind audit.Kind,
 	if err != nil {
 		return api.Node{}, err
 	}
-	c.record(kind, node.NodeID, "%s %s", caller, did)
+	c.record(caller, kind, node.NodeID, "%s", did)
 	return c.nodeView(changed), nil
 }
 
@@ -213,7 +213,7 @@ func (c *Control) add(_ context.Context, caller access.Principal, params api.Add
 	if err != nil {
 		return api.Added{}, err
 	}
-	c.record(audit.KindAdded, node.NodeID, "%s added %.80q with %q", caller, node.Name(), node.Granted)
+	c.record(caller, audit.KindAdded, node.NodeID, "added %.80q with %q", node.Name(), node.Granted)
 	added := api.Added{NodeID: node.NodeID, Token: token, Node: c.nodeView(node)}
 	if gone := c.Registry.RetiredUnder(node.NodeID); gone != nil {
 		added.Warnings = []string{fmt.Sprintf("%.80q was the id or the name of a node that was %s, so old tokens and patterns now reach this one",

@@ -95,13 +95,12 @@ func (c *Control) approve(_ context.Context, caller access.Principal, params api
 		return api.Approval{}, c.explainStale(err)
 	}
 	if request.Device != nil {
-		c.record(audit.KindApproved, "", "%s trusted the device %q", caller, request.Device.DeviceID)
+		c.record(caller, audit.KindApproved, "", "trusted the device %q", request.Device.DeviceID)
 		return api.Approval{RequestID: request.ID, Kind: string(request.Kind), DeviceID: request.Device.DeviceID}, nil
 	}
-	c.record(audit.KindApproved, node.NodeID, "%s approved %.80q at %s (%s); it has %q",
-		caller, node.Name(), request.Origin.Addr, request.Kind, node.Granted)
+	c.record(caller, audit.KindApproved, node.NodeID, "approved %.80q at %s (%s); it has %q", node.Name(), request.Origin.Addr, request.Kind, node.Granted)
 	if old := request.Replaces; old != nil && old.NodeID != node.NodeID {
-		c.record(audit.KindRevoked, old.NodeID, "%s replaced %.80q with the device %.80q", caller, old.Name(), node.NodeID)
+		c.record(caller, audit.KindRevoked, old.NodeID, "replaced %.80q with the device %.80q", old.Name(), node.NodeID)
 	}
 	return api.Approval{RequestID: request.ID, Kind: string(request.Kind), Node: new(c.nodeView(node))}, nil
 }
@@ -111,7 +110,7 @@ func (c *Control) reject(_ context.Context, caller access.Principal, params api.
 	if err != nil {
 		return api.Rejection{}, c.explainStale(err)
 	}
-	c.record(audit.KindRejected, request.NodeID, "%s rejected %.80q at %s (%s)", caller, request.Name(), request.Origin.Addr, request.Kind)
+	c.record(caller, audit.KindRejected, request.NodeID, "rejected %.80q at %s (%s)", request.Name(), request.Origin.Addr, request.Kind)
 	return api.Rejection{RequestID: request.ID, Kind: string(request.Kind), NodeID: request.NodeID}, nil
 }
 
@@ -147,10 +146,11 @@ func (c *Control) unblock(_ context.Context, caller access.Principal, params api
 	if err != nil {
 		return api.Unblocked{}, err
 	}
-	c.record(audit.KindChanged, id, "%s unblocked %.80q", caller, id)
+	c.record(caller, audit.KindChanged, id, "unblocked %.80q", id)
 	return api.Unblocked{NodeID: id, Lifted: lifted}, nil
 }
 
-func (c *Control) record(kind audit.Kind, nodeID, format string, args ...any) {
-	c.Trail.Record(audit.Event{Kind: kind, NodeID: nodeID, Message: fmt.Sprintf(format, args...)})
+// record adds a sentence of which caller is the subject.
+func (c *Control) record(caller access.Principal, kind audit.Kind, nodeID, format string, args ...any) {
+	c.Trail.Record(audit.Event{Kind: kind, Actor: caller.Key(), NodeID: nodeID, Message: caller.String() + " " + fmt.Sprintf(format, args...)})
 }

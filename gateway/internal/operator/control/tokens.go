@@ -174,7 +174,7 @@ func (c *Control) issueToken(ctx context.Context, caller access.Principal, param
 			return api.Token{}, err
 		}
 	}
-	c.record(audit.KindAdded, "", "%s issued a token with %v for the device %q, for %v", caller, params.Scopes, params.DeviceID, lifetime)
+	c.record(caller, audit.KindAdded, "", "issued a token with %v for the device %q, for %v", params.Scopes, params.DeviceID, lifetime)
 	claim := pairing.DeviceClaim{DeviceID: params.DeviceID, Subject: cmp.Or(params.Subject, params.DeviceID), Scopes: scopes, IssuedAt: time.Now()}
 	claim.Revocations = new(c.Registry.Device(params.DeviceID).Revocations)
 	token, err := c.sign(access.Token{DeviceClaim: claim, Allow: params.Allow, Lifetime: lifetime})

@@ -20,6 +20,13 @@ type Event struct {
 	// Message is a sentence for people. Text from a peer is quoted in it.
 	Message string `json:"message"`
 
+	// Actor is the Key of the principal that caused it. It is empty for strangers,
+	// who are told apart by Address, and for the gateway itself.
+	Actor string `json:"-"`
+	// Subject tells apart events that are otherwise alike, such as the command of
+	// an invoke that was sent. A peer cannot make up new ones.
+	Subject string `json:"-"`
+
 	// Name and Payload are those of a KindNodeEvent.
 	Name    string         `json:"event,omitempty"`
 	Payload jsontext.Value `json:"payload,omitzero"`

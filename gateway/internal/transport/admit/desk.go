@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net/netip"
 
+	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
 	"github.com/nodegate/nodegate/gateway/internal/hint"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
@@ -107,7 +108,11 @@ func describe(request pairing.Request) string {
 // Refused tells the operator why someone was not served. Reason is a fixed word.
 // The address and the id may be unknown.
 func (d *Desk) Refused(from netip.Addr, nodeID, reason, format string, args ...any) {
-	event := audit.Event{Kind: audit.KindRefused, NodeID: nodeID, Reason: reason, Message: fmt.Sprintf(format, args...)}
+	d.refused(access.Principal{}, from, nodeID, reason, fmt.Sprintf(format, args...))
+}
+
+func (d *Desk) refused(who access.Principal, from netip.Addr, nodeID, reason, message string) {
+	event := audit.Event{Kind: audit.KindRefused, Actor: who.Key(), NodeID: nodeID, Reason: reason, Message: message}
 	if from.IsValid() {
 		event.Address = from.String()
 		event.Message = fmt.Sprintf("refused %s: %s", from, event.Message)

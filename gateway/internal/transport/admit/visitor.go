@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
 	"github.com/nodegate/nodegate/gateway/internal/hint"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
@@ -130,7 +131,11 @@ func (v *Visitor) record(claim pairing.Declaration, refusal error) {
 
 // Refused is [Desk.Refused] for this connection.
 func (v *Visitor) Refused(nodeID, reason, format string, args ...any) {
-	v.desk.Refused(v.origin.Addr, nodeID, reason, format, args...)
+	var who access.Principal
+	if link := v.Link(); link != nil {
+		who = link.Who
+	}
+	v.desk.refused(who, v.origin.Addr, nodeID, reason, fmt.Sprintf(format, args...))
 }
 
 // enter lets the connection in as node, and hands over its token if that is new.
