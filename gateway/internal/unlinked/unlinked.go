@@ -1,0 +1,8 @@
+// Package unlinked makes files that have no name, so that none outlives its
+// process, however that ends.
+package unlinked
+
+import "os"
+
+// Create returns an empty file on the disk of dir. Closing it frees its room.
+func Create(dir string) (*os.File, error) { return create(dir) }
