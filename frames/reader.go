@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"runtime"
 	"sync"
 )
 
@@ -15,32 +14,14 @@ const (
 	// SharedBufferSize is the size of the buffers that Readers pass among
 	// themselves. A longer line gets memory of its own.
 	SharedBufferSize = 32 << 10
-	// LargeLine is where a line's buffer stops growing in steps and takes the
-	// limit's full size: untouched pages cost nothing, and copying does.
-	LargeLine = 8 << 20
 )
 
 var sharedBuffers = sync.Pool{New: func() any { return new([SharedBufferSize]byte) }}
 
-// Limits bound a Reader's memory.
-type Limits interface {
-	// MaxLine returns the longest line allowed just now, with its newline.
-	MaxLine() int
-	// Reserve is called before the current line's buffer grows to size bytes,
-	// for sizes over SharedBufferSize. It may block, which pauses reading.
-	Reserve(size int) error
-}
-
-// MaxLine is the Limits that bound only a line's length.
+// MaxLine is the longest line that a Reader holds in memory, with its newline.
 type MaxLine int
 
-// MaxLine returns m.
-func (m MaxLine) MaxLine() int { return int(m) }
-
-// Reserve never refuses.
-func (MaxLine) Reserve(int) error { return nil }
-
-// TooLongError reports a line that passed its limit. The stream is lost.
+// TooLongError reports a line that passed its limit. Only [Reader.LongLine] gets past it.
 type TooLongError struct{ Limit int }
 
 func (e *TooLongError) Error() string {
@@ -53,7 +34,7 @@ func (e *TooLongError) Error() string {
 // Shrink. A longer one belongs to the caller.
 type Reader struct {
 	source io.Reader
-	limits Limits
+	limit  int
 
 	buffer []byte // idle, a shared buffer, or one long line's own
 	// buffer[start:end] is unread, and buffer[start:scanned] has no newline.
@@ -62,8 +43,8 @@ type Reader struct {
 }
 
 // NewReader returns a Reader of source.
-func NewReader(source io.Reader, limits Limits) *Reader {
-	r := &Reader{limits: limits}
+func NewReader(source io.Reader, limit MaxLine) *Reader {
+	r := &Reader{limit: int(limit)}
 	r.Reset(source)
 	return r
 }
@@ -98,7 +79,7 @@ func (r *Reader) Next() (line []byte, ok bool) {
 		line = bytes.TrimSpace(r.buffer[r.start : r.scanned+n])
 		r.start = r.scanned + n + 1
 		r.scanned = r.start
-		if r.InLongLine() {
+		if len(r.buffer) > SharedBufferSize {
 			r.moveTo(sharedBuffers.Get().(*[SharedBufferSize]byte)[:])
 		}
 	}
@@ -107,46 +88,34 @@ func (r *Reader) Next() (line []byte, ok bool) {
 
 // Fill reads from the source once. Call it when Next has no more lines.
 func (r *Reader) Fill() error {
-	limit, unread := r.limits.MaxLine(), r.end-r.start
+	limit, unread := r.limit, r.end-r.start
 	if unread >= limit {
 		return &TooLongError{Limit: limit}
 	}
-	if err := r.makeRoom(limit); err != nil {
-		return err
-	}
+	r.makeRoom()
 	// Never read past the limit, nor more than a shared buffer can take over.
 	room := min(len(r.buffer)-r.end, limit-unread, SharedBufferSize)
 	n, err := r.source.Read(r.buffer[r.end : r.end+room])
-	if r.end += n; n > 0 {
+	r.end += n
+	if n > 0 {
 		return nil // A lasting error comes again with the next read.
 	}
 	return err
 }
 
-func (r *Reader) makeRoom(limit int) error {
+func (r *Reader) makeRoom() {
 	switch full := r.end == len(r.buffer); {
 	case full && len(r.buffer) == idleBufferSize:
 		r.moveTo(sharedBuffers.Get().(*[SharedBufferSize]byte)[:])
 	case r.start > 0:
 		r.moveTo(r.buffer)
 	case full:
-		size := min(4*len(r.buffer), limit)
-		if size > LargeLine {
-			size = limit
-		}
-		if err := r.limits.Reserve(size); err != nil {
-			return err
-		}
-		r.moveTo(make([]byte, size))
+		r.moveTo(make([]byte, min(4*len(r.buffer), r.limit)))
 	}
-	return nil
 }
 
 // Buffered returns the bytes that were read and are not yet part of a line.
 func (r *Reader) Buffered() []byte { return r.buffer[r.start:r.end] }
-
-// InLongLine reports whether the Reader holds memory that it had to Reserve.
-func (r *Reader) InLongLine() bool { return len(r.buffer) > SharedBufferSize }
 
 // Shrink gives back the Reader's buffer, unless a partial line needs it.
 func (r *Reader) Shrink() {
@@ -158,19 +127,9 @@ func (r *Reader) Shrink() {
 // moveTo puts the unread bytes at the start of buffer, which takes over.
 func (r *Reader) moveTo(buffer []byte) {
 	old := r.buffer
-	r.end = copyYielding(buffer, old[r.start:r.end])
+	r.end = copy(buffer, old[r.start:r.end])
 	r.buffer, r.start, r.scanned = buffer, 0, r.scanned-r.start
 	if len(old) == SharedBufferSize && len(buffer) != SharedBufferSize {
 		sharedBuffers.Put((*[SharedBufferSize]byte)(old))
 	}
-}
-
-// copyYielding is copy. That cannot be preempted, and megabytes of page faults
-// would hold up a collection, and with it every connection.
-func copyYielding(dst, src []byte) (n int) {
-	const piece = 256 << 10
-	for ; len(src)-n > piece; runtime.Gosched() {
-		n += copy(dst[n:], src[n:n+piece])
-	}
-	return n + copy(dst[n:], src[n:])
 }

@@ -9,18 +9,19 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
+	"os"
 	"slices"
 	"sync"
 	"syscall"
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/net/netutil"
 
 	"github.com/nodegate/nodegate/discovery"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
-	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
+	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/canvas"
 	"github.com/nodegate/nodegate/gateway/internal/chat"
 	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
@@ -29,8 +30,11 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/network"
 	"github.com/nodegate/nodegate/gateway/internal/network/bind"
 	"github.com/nodegate/nodegate/gateway/internal/network/certs"
+	"github.com/nodegate/nodegate/gateway/internal/network/httpserve"
 	"github.com/nodegate/nodegate/gateway/internal/operator/control"
 	"github.com/nodegate/nodegate/gateway/internal/operator/web"
+	"github.com/nodegate/nodegate/gateway/internal/share"
+	"github.com/nodegate/nodegate/gateway/internal/share/spool"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/gateway/internal/state/metrics"
 	"github.com/nodegate/nodegate/gateway/internal/state/store"
@@ -41,14 +45,18 @@ import (
 
 // gateway is the parts, in the order in which they start.
 type gateway struct {
-	config  config.Config
+	config  config.Config // as at the start
+	running running
 	log     *zap.Logger
 	started time.Time
 	// stops undo the start, last first.
 	stops []func()
 
-	socket net.Listener
-	store  *store.Store
+	socket  net.Listener
+	disk    *share.Disk
+	spool   *spool.Space
+	answers *share.Pool
+	store   *store.Store
 
 	metrics  *metrics.Metrics
 	trail    *audit.Trail
@@ -63,10 +71,26 @@ type gateway struct {
 	canvas     *canvas.Host
 }
 
+// Option changes how Run works.
+type Option func(*options)
+
+type options struct{ reloads <-chan os.Signal }
+
+// ReloadOn makes the gateway read its settings again at each signal.
+func ReloadOn(signals <-chan os.Signal) Option { return func(o *options) { o.reloads = signals } }
+
+// answerMemory is for the large results of all nodes and clients, while they are made.
+const answerMemory = 96 << 20
+
 // Run serves until ctx ends, and returns when nothing of it is running. It
 // fails only at the start.
-func Run(ctx context.Context, settings config.Config, log *zap.Logger) error {
+func Run(ctx context.Context, settings config.Config, log *zap.Logger, with ...Option) error {
+	var chosen options
+	for _, option := range with {
+		option(&chosen)
+	}
 	g := &gateway{config: settings, log: log, started: time.Now(), network: network.Network{Config: settings}}
+	g.running.settings = settings
 	defer func() {
 		for _, stop := range slices.Backward(g.stops) {
 			stop()
@@ -81,9 +105,17 @@ func Run(ctx context.Context, settings config.Config, log *zap.Logger) error {
 		}
 	}
 	g.greet()
-	<-ctx.Done()
-	log.Info("stopping")
-	return nil
+	for {
+		select {
+		case <-chosen.reloads:
+			if _, err := g.reload(access.Operator()); err != nil {
+				log.Error(err.Error())
+			}
+		case <-ctx.Done():
+			log.Info("stopping")
+			return nil
+		}
+	}
 }
 
 // spawn runs a part until its turn to stop.
@@ -121,12 +153,14 @@ func (g *gateway) openState() error {
 		}
 	})
 
+	g.disk, g.answers = share.NewDisk(string(g.config.Home)), share.NewPool(answerMemory)
+	g.spool = spool.New(string(g.config.Home), g.disk)
 	g.metrics = metrics.New(g.figures)
 	g.trail = audit.New(g.store, g.log)
 	if g.registry, err = pairing.Open(g.store); err != nil {
 		return err
 	}
-	g.fleet = fleet.New(g.registry, g.trail, g.config.Bridge.Commands.Deny, g.metrics.TimeInvoke)
+	g.fleet = fleet.New(g.registry, g.trail, policyOf(g.config), g.metrics.TimeInvoke)
 	if err := g.store.Setting(store.KeyGatewayID, &g.network.GatewayID); err != nil {
 		return err
 	}
@@ -138,15 +172,19 @@ func (g *gateway) openState() error {
 }
 
 func (g *gateway) openChat() (err error) {
-	if g.chat, err = chat.New(g.store, agent.New(g.config.Agent), g.trail); err != nil {
+	g.chat, err = chat.New(chat.Options{Store: g.store, Agent: agent.New(g.config.Agent), Trail: g.trail, Disk: g.disk, Answers: g.answers})
+	if err != nil {
 		return err
 	}
 	g.methods, err = methods.New(methods.Options{
-		Denied: g.config.Bridge.Methods.Deny, MayCall: pattern.Rules(g.config.Agent.MayCall),
 		UI: g.config.UI, Talk: g.config.Talk, Skills: g.config.Skills,
 		Chat: g.chat, Fleet: g.fleet, Trail: g.trail, Settings: g.store, Meter: g.metrics,
 	})
-	return err
+	if err != nil {
+		return err
+	}
+	g.apply(g.config)
+	return nil
 }
 
 // startChat comes last, so that runs end while their listeners can still hear it.
@@ -166,7 +204,7 @@ func (g *gateway) openBridge() error {
 	g.network.Fingerprint = fingerprint
 	g.bridge = bridge.New(bridge.Options{
 		TLS: tlsConfig, TLSOnly: settings.TLS.Mode() == config.TLSRequired, Name: settings.Name,
-		Places: &g.network, Desk: admit.New(g.registry, g.fleet, g.trail, g.methods), Handler: g.methods,
+		Places: &g.network, Desk: admit.New(g.registry, g.fleet, g.trail, g.methods), Handler: g.methods, Spool: g.spool,
 	})
 	g.network.Bridge, err = bind.Open(bind.Options{Section: "bridge", Bind: settings.Bind, Port: settings.Port, Tailnets: g.network.Tailnets, Refused: g.bridge.RefusedSource})
 	if err != nil {
@@ -197,7 +235,7 @@ func (g *gateway) startCanvas() error {
 	g.canvas = canvas.New(string(settings.Root), secret, g.registry)
 	g.network.CanvasPath = g.canvas.Prefix
 	g.spawn(g.canvas.Run)
-	g.serveHTTP(g.network.Canvas, nil, g.canvas)
+	g.serveHTTP("canvas", g.network.Canvas, nil, g.canvas)
 	return nil
 }
 
@@ -217,11 +255,11 @@ func (g *gateway) startControl() (err error) {
 		return err
 	}
 	operations := control.New(control.Options{
-		Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Chat: g.chat, MayCall: pattern.Rules(g.config.Agent.MayCall),
+		Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Chat: g.chat, Spool: g.spool, Answers: g.answers, Reload: g.reload,
 		Home: g.config.Home, Snapshot: g.store.Snapshot, Secret: secret, Fingerprint: g.network.Fingerprint,
 		Status: g.status, Network: &g.network,
 	})
-	g.serveHTTP(g.network.Control, tlsConfig, web.Handler(web.Options{
+	g.serveHTTP("control", g.network.Control, tlsConfig, web.Handler(web.Options{
 		Control: operations, AllowedOrigins: settings.AllowedOrigins, AllowedHosts: settings.AllowedHosts, OwnNames: g.network.OwnNames,
 		Metrics: g.metrics.Handler(),
 	}))
@@ -239,19 +277,15 @@ func (g *gateway) startControl() (err error) {
 	return nil
 }
 
-// maxHTTPConnections keeps a flood on one port from taking the memory and the
-// file descriptors of the others.
-const maxHTTPConnections = 2048
-
-func (g *gateway) serveHTTP(port *bind.Port, tlsConfig *tls.Config, handler http.Handler) {
-	g.spawn(func(ctx context.Context) {
-		port.Serve(ctx, func(listener *bind.Listener) {
-			limited := netutil.LimitListener(listener, maxHTTPConnections)
-			if tlsConfig != nil {
-				limited = tls.NewListener(limited, tlsConfig)
-			}
-			control.ServeHTTP(ctx, limited, handler)
+func (g *gateway) serveHTTP(name string, port *bind.Port, tlsConfig *tls.Config, handler http.Handler) {
+	shared := httpserve.NewPort(tlsConfig, func(from netip.Addr) {
+		g.trail.Record(audit.Event{
+			Kind: audit.KindRefused, Address: from.String(), Reason: "evicted",
+			Message: fmt.Sprintf("refused %s: too many idle or unauthenticated connections are open on the %s port", from, name),
 		})
+	})
+	g.spawn(func(ctx context.Context) {
+		port.Serve(ctx, func(listener *bind.Listener) { shared.Serve(ctx, listener, handler) })
 	})
 }
 

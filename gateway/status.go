@@ -8,8 +8,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
-	"github.com/nodegate/nodegate/gateway/internal/access"
-	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
 	"github.com/nodegate/nodegate/gateway/internal/release"
 	"github.com/nodegate/nodegate/gateway/internal/state/metrics"
 )
@@ -44,6 +42,8 @@ func (g *gateway) status() api.Status {
 	}
 	report("agent", g.chat)
 	report("identity", g.fleet)
+	report("pairing", g.registry)
+	report("config", &g.running)
 	return status
 }
 
@@ -66,9 +66,6 @@ func (g *gateway) greet() {
 		g.log.Info("TLS fingerprint: "+status.Fingerprint, zap.String("fingerprint", status.Fingerprint))
 	}
 	g.log.Info(fmt.Sprintf(`control plane: %s; "nodegate console" signs a browser in`, status.Control))
-	for _, warning := range access.Unmatched(g.registry, pattern.Rules(g.config.Agent.MayCall)) {
-		g.log.Warn("agent.mayCall: " + warning)
-	}
 	if paired := g.registry.Count(); paired > 0 {
 		g.log.Info(fmt.Sprintf(`paired nodes: %d, in %s; "nodegate nodes status" shows who is back`, paired, status.Home))
 	} else {

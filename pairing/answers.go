@@ -188,7 +188,7 @@ func (r *Registry) answerAsk(view Request, choice Choice, what string) (*Node, e
 	if err := choice.Scopes.Within(NodeScopes()); err != nil {
 		return nil, err
 	}
-	node, err := r.editLocked(view.NodeID, func(node *Node) {
+	node, err := r.edit(view.NodeID, false, func(node *Node) {
 		node.answer(view.Grants, choice.Commands)
 		node.Scopes = union(node.Scopes, choice.Scopes)
 	})

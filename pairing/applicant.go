@@ -42,24 +42,34 @@ func (r *Registry) Hello(claim Declaration, token string, origin Origin) (*Node,
 	claim = claim.normal()
 	hash := HashToken(token)
 
-	r.mu.Lock()
-	old := r.nodes[claim.NodeID]
-	if err := admits(old, claim, token, hash, origin); err != nil {
-		r.mu.Unlock()
-		return nil, err
+	for {
+		old := r.Node(claim.NodeID)
+		if err := admits(old, claim, token, hash, origin); err != nil {
+			return nil, err
+		}
+		node := *old // A long declaration takes a while, so the lock is not held meanwhile.
+		node.Declaration, node.LastSeen, node.LastOrigin = old.updated(claim), time.Now(), origin
+		node.refreshAsk()
+		if !r.replaceIfUnchanged(old, &node) {
+			continue
+		}
+		if node.Ask != nil && (old.Ask == nil || old.Ask.ID != node.Ask.ID) {
+			r.observer.Requested(node.request())
+		}
+		return &node, nil
 	}
-	node := *old
-	node.Declaration, node.LastSeen, node.LastOrigin = old.updated(claim), time.Now(), origin
-	node.refreshAsk()
-	r.set(node.NodeID, &node)
-	r.unsaved[node.NodeID] = struct{}{}
-	r.confirmByHello(node.NodeID, origin)
-	r.mu.Unlock()
+}
 
-	if node.Ask != nil && (old.Ask == nil || old.Ask.ID != node.Ask.ID) {
-		r.observer.Requested(node.request())
+func (r *Registry) replaceIfUnchanged(old, node *Node) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.nodes[old.NodeID] != old {
+		return false
 	}
-	return &node, nil
+	r.set(node.NodeID, node)
+	r.unsaved[node.NodeID] = struct{}{}
+	r.confirmByHello(node.NodeID, node.LastOrigin)
+	return true
 }
 
 func admits(node *Node, claim Declaration, token string, hash TokenHash, origin Origin) error {

@@ -162,9 +162,11 @@ func (r *Registry) RevokeDevice(id string) (Device, error) {
 // caller holds writing.
 func (r *Registry) editDevice(id, outcome string, change func(*Device)) (Device, error) {
 	device := r.Device(id)
+	before := device.Revocations
 	device.ID = id
 	change(&device)
-	if err := r.commit(Change{Devices: []Device{device}}); err != nil {
+	err := r.commit(Change{Devices: []Device{device}, withdraws: device.Revocations > before})
+	if _, applied := errors.AsType[*UnstoredError](err); err != nil && !applied {
 		return Device{}, err
 	}
 	r.mu.Lock()
@@ -172,5 +174,5 @@ func (r *Registry) editDevice(id, outcome string, change func(*Device)) (Device,
 	if q := r.deviceRequest(id); q != nil {
 		r.end(q, outcome)
 	}
-	return device, nil
+	return device, err
 }

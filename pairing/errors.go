@@ -30,6 +30,16 @@ type InvalidError struct{ Reason string }
 
 func (e *InvalidError) Error() string { return e.Reason }
 
+// UnstoredError says that a right has been taken away, and that the Store does not
+// have that yet.
+type UnstoredError struct{ Cause error }
+
+func (e *UnstoredError) Error() string {
+	return fmt.Sprintf("it has taken effect, but could not be stored (%v). The gateway keeps trying, and a restart before then undoes it", e.Cause)
+}
+
+func (e *UnstoredError) Unwrap() error { return e.Cause }
+
 func invalid(format string, args ...any) error {
 	return &InvalidError{fmt.Sprintf(format, args...)}
 }

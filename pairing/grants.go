@@ -18,19 +18,23 @@ func (r *Registry) Grant(id string, grant Grant) (*Node, error) {
 	if err := grant.Scopes.Within(NodeScopes()); err != nil {
 		return nil, err
 	}
-	return r.edit(id, func(node *Node) {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	return r.edit(id, false, func(node *Node) {
 		node.grant(grant.Commands)
 		node.Scopes = union(node.Scopes, grant.Scopes)
 		node.TLSOnly = node.TLSOnly && !grant.Plaintext
 	})
 }
 
-// Ungrant takes rights from a node.
+// Ungrant takes rights from a node, even if it returns an UnstoredError.
 func (r *Registry) Ungrant(id string, grant Grant) (*Node, error) {
 	if err := grant.Scopes.Within(NodeScopes()); err != nil {
 		return nil, err
 	}
-	return r.edit(id, func(node *Node) {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	return r.edit(id, true, func(node *Node) {
 		node.decline(grant.Commands)
 		node.Scopes = without(node.Scopes, grant.Scopes...)
 		node.TLSOnly = node.TLSOnly || grant.Plaintext

@@ -256,7 +256,7 @@ func (r *Registry) Rename(id, name string) (*Node, error) {
 			return nil, err
 		}
 	}
-	return r.editLocked(id, func(node *Node) { node.Alias = name })
+	return r.edit(id, false, func(node *Node) { node.Alias = name })
 }
 
 // Collision is a stored name that could not be given today.

@@ -34,7 +34,10 @@ type Change struct {
 	// Handovers apply, in order, to all that is stored under a node's id.
 	Handovers []Handover
 
-	answers *request // the request that this change approves, if any
+	// withdraws is set if it only takes rights away. Then it applies even if it
+	// cannot be stored.
+	withdraws bool
+	answers   *request // the request that this change approves, if any
 }
 
 // Handover takes what is private to the id From. It goes to the id To, or out
@@ -68,6 +71,10 @@ type Registry struct {
 
 	// writing orders the writes to the store. It is taken before mu.
 	writing sync.Mutex
+	// unstored are changes that are in effect, oldest first. Guarded by writing.
+	unstored []Change
+	// storeFailure is why there are any, or nil.
+	storeFailure atomic.Pointer[UnstoredError]
 
 	// mu is never held during a write or a callback.
 	mu             sync.RWMutex
@@ -219,9 +226,9 @@ func (r *Registry) sweep() error {
 	r.mu.Unlock()
 
 	if change.Nodes == nil && change.Adoptions == nil && change.Devices == nil {
-		return nil
+		return r.catchUp()
 	}
-	err := r.store.SavePairing(change)
+	err := r.save(change)
 	if err != nil {
 		r.mu.Lock()
 		for _, node := range change.Nodes {
@@ -236,11 +243,46 @@ func (r *Registry) sweep() error {
 	return err
 }
 
+// save stores a change, after those that are already in effect. The caller holds writing.
+func (r *Registry) save(change Change) error {
+	if err := r.catchUp(); err != nil {
+		return err
+	}
+	return r.store.SavePairing(change)
+}
+
+func (r *Registry) catchUp() error {
+	for len(r.unstored) > 0 {
+		if err := r.store.SavePairing(r.unstored[0]); err != nil {
+			return err
+		}
+		r.unstored = r.unstored[1:]
+	}
+	r.storeFailure.Store(nil)
+	return nil
+}
+
+// Status fails while a withdrawal of rights is in effect and not stored.
+func (r *Registry) Status() (string, error) {
+	if failure := r.storeFailure.Load(); failure != nil {
+		return "", fmt.Errorf("a revocation or a withdrawal is pending: %w", failure)
+	}
+	return "", nil
+}
+
 // commit stores a change, applies it, and tells the Observer. The change's nodes
-// then belong to the Registry. The caller holds writing.
+// then belong to the Registry. After an UnstoredError it has been applied all
+// the same. The caller holds writing.
 func (r *Registry) commit(change Change) error {
-	if err := r.store.SavePairing(change); err != nil {
+	err := r.save(change)
+	if err != nil && !change.withdraws {
 		return fmt.Errorf("nothing was changed: %w", err)
+	}
+	if err != nil {
+		unstored := &UnstoredError{err}
+		r.unstored = append(r.unstored, change)
+		r.storeFailure.Store(unstored)
+		err = unstored
 	}
 	r.mu.Lock()
 	r.apply(change)
@@ -258,7 +300,7 @@ func (r *Registry) commit(change Change) error {
 	for _, handover := range change.Handovers {
 		r.observer.Vacated(handover.From)
 	}
-	return nil
+	return err
 }
 
 func (r *Registry) apply(change Change) {
@@ -290,14 +332,8 @@ func (r *Registry) apply(change Change) {
 	}
 }
 
-// edit commits a change to a copy of one node.
-func (r *Registry) edit(id string, change func(*Node)) (*Node, error) {
-	r.writing.Lock()
-	defer r.writing.Unlock()
-	return r.editLocked(id, change)
-}
-
-func (r *Registry) editLocked(id string, change func(*Node)) (*Node, error) {
+// edit commits a change to a copy of one node. The caller holds writing.
+func (r *Registry) edit(id string, withdraws bool, change func(*Node)) (*Node, error) {
 	old := r.Node(id)
 	if old == nil {
 		return nil, invalid("no node %q is paired", id)
@@ -305,5 +341,5 @@ func (r *Registry) editLocked(id string, change func(*Node)) (*Node, error) {
 	node := *old
 	change(&node)
 	node.refreshAsk()
-	return &node, r.commit(Change{Nodes: []*Node{&node}})
+	return &node, r.commit(Change{Nodes: []*Node{&node}, withdraws: withdraws})
 }

@@ -58,7 +58,8 @@ func (r *Registry) retiredUnder(id string) *Retirement {
 }
 
 // Revoke unpairs a node. Its token then raises no request until Unblock, its
-// name and id are retired, and its private sessions are archived.
+// name and id are retired, and its private sessions are archived. It is
+// unpaired even if the error is an UnstoredError.
 func (r *Registry) Revoke(id string) (*Node, error) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
@@ -71,6 +72,7 @@ func (r *Registry) Revoke(id string) (*Node, error) {
 		Blocks:      []Block{deadToken(node)},
 		Retirements: []Retirement{{NodeID: id, Name: node.Alias}},
 		Handovers:   []Handover{{From: id}},
+		withdraws:   true,
 	})
 }
 

@@ -12,7 +12,10 @@ import (
 func (c *cli) devicesCommand() *cobra.Command {
 	onDevice := func(use, short string, op api.Operation[api.DeviceParams, api.Device], done string) *cobra.Command {
 		return command(use, short, cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
-			return show(ctx, c, op, api.DeviceParams{DeviceID: args[0]}, func(device api.Device) { c.printf(done, device.DeviceID) })
+			return show(ctx, c, op, api.DeviceParams{DeviceID: args[0]}, func(device api.Device) {
+				c.printf(done, device.DeviceID)
+				c.warn(device.Warnings)
+			})
 		})
 	}
 	return group("devices", "Trust and revoke clients of the control plane",

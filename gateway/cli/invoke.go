@@ -54,7 +54,7 @@ func (m millis) Set(text string) error {
 func invokeFlags(cmd *cobra.Command, params *api.InvokeParams) {
 	nodeFlag(cmd, &params.Node)
 	cmd.Flags().Var(millis{&params.WaitMs}, "wait", "how long to hold the command for a node that is offline")
-	cmd.Flags().Var(millis{&params.TimeoutMs}, "invoke-timeout", "how long to wait for the result (default: longer than the command takes)")
+	cmd.Flags().Var(millis{&params.TimeoutMs}, "invoke-timeout", "how long to wait for the result (default: as long as the node works on it)")
 	cmd.Flags().Var(millis{&params.TimeoutMs}, "timeout", "the same as --invoke-timeout")
 	_ = cmd.Flags().MarkHidden("timeout") // It exists.
 }
@@ -75,7 +75,10 @@ func (c *cli) invoke(ctx context.Context, params *api.InvokeParams) (api.InvokeR
 		defer stop()
 		showing.Go(func() { c.showProgress(waiting, params.Node) })
 	}
-	return call(ctx, c, api.Invoke, *params)
+	client := c.client()
+	defer client.Close()
+	result, err := api.InvokeOrStop(ctx, client, *params)
+	return result, c.explain(err)
 }
 
 // showProgress says what a slow invoke is waiting for, until ctx ends.
@@ -158,13 +161,10 @@ func (c *cli) readText(path string) ([]byte, error) {
 // printResult prints the legacy shape, which has the payload twice: as a value
 // and as text. A person at a terminal is spared the text.
 func (c *cli) printResult(result api.InvokeResult) error {
-	parts, err := api.Encode(result)
-	if err != nil {
-		return err
-	}
 	if c.terminal && !c.json {
-		return c.printJSON(jsontext.Value(bytes.Join(parts, nil)), true)
+		return c.printJSON(jsontext.Value(slices.Concat(result.Head(), result.Payload, []byte("}"))), true)
 	}
+	var err error
 	var buffer, quoted []byte
 	write := func(text []byte) {
 		if err == nil {
@@ -172,7 +172,7 @@ func (c *cli) printResult(result api.InvokeResult) error {
 			_, err = c.stdout.Write(buffer)
 		}
 	}
-	write(parts[0])
+	write(result.Head())
 	eachChunk(result.Payload, write)
 	if string(result.Payload) == "null" {
 		write([]byte(`,"payloadJSON":null}` + "\n"))

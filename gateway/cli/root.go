@@ -68,7 +68,7 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nRun %q for usage", err, cmd.CommandPath()+" --help")
 	})
-	root.AddCommand(c.serveCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(), c.nodeCommand(),
+	root.AddCommand(c.serveCommand(), c.reloadCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(), c.nodeCommand(),
 		c.chatCommand(), c.sessionsCommand(), c.devicesCommand(), c.tokenCommand(), c.consoleCommand(),
 		c.mcpCommand(), c.discoverCommand(), c.dnsCommand(),
 		c.importCommand(), c.doctorCommand(), c.backupCommand(), c.serviceCommand(), c.versionCommand())

@@ -1,19 +1,19 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
-	"runtime"
-	"runtime/debug"
-	"runtime/metrics"
-	"time"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/nodegate/nodegate/gateway"
 	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/operator/legacy"
 )
 
@@ -44,33 +44,23 @@ func (c *cli) serveCommand() *cobra.Command {
 		if _, err := os.Stat(c.home.Database()); err != nil && legacy.Find() != "" {
 			log.Warn(fmt.Sprintf(`found an installation in %s; to keep its devices paired, stop this and run "nodegate import"`, legacy.Find()))
 		}
-		go returnMemoryWhenQuiet(cmd.Context())
-		return gateway.Run(cmd.Context(), settings, log)
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP)
+		defer signal.Stop(hangups)
+		go keepMemorySmall(cmd.Context())
+		return gateway.Run(cmd.Context(), settings, log, gateway.ReloadOn(hangups))
 	}
 	return cmd
 }
 
-// returnMemoryWhenQuiet gives the garbage of a burst back to the system once
-// the burst is over. An idle Go program would keep it for minutes.
-func returnMemoryWhenQuiet(ctx context.Context) {
-	const quiet, worthwhile = 256 << 10, 4 << 20 // bytes allocated in one tick, and since last time
-	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
-	var atLastTick, atLastReturn uint64
-	tick := time.NewTicker(2 * time.Second)
-	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		}
-		metrics.Read(allocated)
-		total := allocated[0].Value.Uint64()
-		if total-atLastTick < quiet && total-atLastReturn > worthwhile {
-			runtime.GC() // Pools empty only at the second collection.
-			debug.FreeOSMemory()
-			atLastReturn = total
-		}
-		atLastTick = total
-	}
+func (c *cli) reloadCommand() *cobra.Command {
+	return command("reload", "Apply the deny lists, the agent and the limits of config.json, with no restart", cobra.NoArgs,
+		func(ctx context.Context, _ []string) error {
+			return show(ctx, c, api.Reload, api.None{}, func(keys api.Reloaded) {
+				c.printf("Applied: %s.", cmp.Or(list(keys.Applied...), "nothing"))
+				if len(keys.NeedRestart) > 0 {
+					c.printf("These need a restart: %s.", list(keys.NeedRestart...))
+				}
+			})
+		})
 }

@@ -4,6 +4,7 @@ package config
 
 import (
 	"cmp"
+	"math"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -24,6 +25,20 @@ type Config struct {
 	UI         UI         `json:"ui"`
 	Talk       Talk       `json:"talk"`
 	Skills     Skills     `json:"skills"`
+	Limits     Limits     `json:"limits"`
+
+	source *source // nil unless it comes from Load
+}
+
+// Limits keep one node or client from taking what others need. The defaults are
+// well above real use.
+type Limits struct {
+	// NodeRate is the requests and events that a node may send in a second.
+	NodeRate Count `json:"nodeRate"`
+	// StoredMiB is the messages that a node or a device may have stored.
+	StoredMiB Count `json:"storedMiB"`
+	// ReserveMiB is the disk that transcripts and results leave free.
+	ReserveMiB Count `json:"reserveMiB"`
 }
 
 // Bridge is the port that nodes connect to.
@@ -167,6 +182,9 @@ type Rules []string
 // Count is a whole number of at least 1.
 type Count int
 
+// MiB returns that many mebibytes in bytes.
+func (c Count) MiB() int64 { return min(int64(c), math.MaxInt64>>20) << 20 }
+
 // Color is six hex digits, with or without #.
 type Color string
 
@@ -228,6 +246,7 @@ func Default(home Home) Config {
 		CanvasHost: CanvasHost{Enabled: true, Port: 18793, Root: Path(home.Path("canvas"))},
 		Agent:      Agent{TimeoutSeconds: 600, ContextTokens: 100_000, MaxTokens: 8192},
 		Tailnet:    Tailnet{Hostname: "nodegate"},
+		Limits:     Limits{NodeRate: 1000, StoredMiB: 4096, ReserveMiB: 256},
 	}
 }
 

@@ -22,7 +22,23 @@ func Load(home Home, flags map[string]*pflag.Flag) (Config, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Config{}, err
 	}
-	return layer(home, home.ConfigFile(), file, flags)
+	loaded, err := layer(home, home.ConfigFile(), file, flags)
+	loaded.source = &source{flags}
+	return loaded, err
+}
+
+// source is what Load needs to read the same settings again.
+type source struct{ flags map[string]*pflag.Flag }
+
+// ErrNoFile is the error of Reread for settings that did not come from Load.
+var ErrNoFile = errors.New("the settings did not come from a file")
+
+// Reread returns what Load would return now, with the same flags.
+func (c *Config) Reread() (Config, error) {
+	if c.source == nil {
+		return Config{}, ErrNoFile
+	}
+	return Load(c.Home, c.source.flags)
 }
 
 // FromObject is Load with parsed JSON in place of the file. Errors call it name.
@@ -84,7 +100,7 @@ func fieldsOf(group reflect.Value, prefix string) map[string]reflect.Value {
 	fields := map[string]reflect.Value{}
 	for field, value := range group.Fields() {
 		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); {
-		case name == "-":
+		case name == "-" || !field.IsExported():
 		case value.Kind() == reflect.Struct:
 			maps.Copy(fields, fieldsOf(value, prefix+name+"."))
 		default:

@@ -2,11 +2,10 @@ package api
 
 import (
 	"bytes"
+	"context"
+	"crypto/rand"
 	"errors"
-	"fmt"
-	"io"
-	"slices"
-	"unicode/utf8"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -25,6 +24,45 @@ type InvokeParams struct {
 	WaitMs int64 `json:"waitMs,omitzero"`
 	// Allow, unless nil, narrows the caller's rights further to node:command patterns.
 	Allow []string `json:"allow,omitzero"`
+	// CallID, if set, lets the same caller stop the command with Cancel.
+	CallID string `json:"callId,omitempty"`
+}
+
+// CancelParams names an invoke in flight by its CallID.
+type CancelParams struct {
+	CallID string `json:"callId"`
+}
+
+// Cancelled says whether there was such an invoke. That then fails with CodeAborted,
+// and with the detail "confirmed" if the node was asked to stop it.
+type Cancelled struct {
+	Found bool `json:"found"`
+}
+
+// InvokeOrStop is Invoke, but if ctx ends it stops the command on the node, and
+// waits a few seconds to hear whether that worked. With Invoke itself, a command
+// that has started goes on.
+func InvokeOrStop(ctx context.Context, c *Client, params InvokeParams) (InvokeResult, error) {
+	const patience, retry = 10 * time.Second, 50 * time.Millisecond
+	if err := ctx.Err(); err != nil {
+		return InvokeResult{}, err
+	}
+	params.CallID = rand.Text()
+	waiting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer giveUp()
+	defer context.AfterFunc(ctx, func() {
+		defer giveUp()
+		stopping, cancel := context.WithTimeout(waiting, patience)
+		defer cancel()
+		for stopping.Err() == nil { // The invoke may not have arrived yet.
+			if cancelled, err := Cancel.Call(stopping, c, CancelParams{CallID: params.CallID}); cancelled.Found || err != nil {
+				break
+			}
+			time.Sleep(retry)
+		}
+		<-stopping.Done()
+	})()
+	return Invoke.Call(waiting, c, params)
 }
 
 // InvokeResult is a node's answer. Its Payload can be a whole video, so it
@@ -40,50 +78,13 @@ type InvokeResult struct {
 
 const payloadMember = `,"payload":`
 
-// NewInvokeResult wraps the text that a node answered.
-func NewInvokeResult(nodeID, command string, text []byte) InvokeResult {
-	switch {
-	case len(text) == 0:
-		text = []byte("null")
-	case peerjson.Validate(text) != nil:
-		text = fmt.Appendf(nil, `{"payloadJSON":%s}`, peerjson.AppendQuoted(nil, text))
-	case !utf8.Valid(text):
-		text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
-	}
-	return InvokeResult{OK: true, NodeID: nodeID, Command: command, Payload: text}
+// Head returns the start of the result's JSON. The Payload and a closing brace follow it.
+func (r InvokeResult) Head() []byte {
+	text := peerjson.MustMarshal(r)
+	return append(text[:len(text)-1], payloadMember...)
 }
 
-// Encode returns a result's JSON, in parts that are to be written in order.
-func Encode(result any) ([][]byte, error) {
-	text, err := json.Marshal(result, peerjson.Lenient)
-	if invoked, ok := result.(InvokeResult); ok && err == nil {
-		return [][]byte{append(text[:len(text)-1], payloadMember...), invoked.Payload, []byte("}")}, nil
-	}
-	return [][]byte{text}, err
-}
-
-// Size returns how many bytes the parts hold.
-func Size(parts [][]byte) (size int) {
-	for _, part := range parts {
-		size += len(part)
-	}
-	return size
-}
-
-// WriteParts writes parts in pieces, and calls progress before each.
-func WriteParts(w io.Writer, parts [][]byte, progress func()) error {
-	for _, part := range parts {
-		for piece := range slices.Chunk(part, 256<<10) {
-			progress()
-			if _, err := w.Write(piece); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// decode undoes Encode. An InvokeResult retains text.
+// decode parses a result. An InvokeResult retains text.
 func decode(text []byte, result any) error {
 	invoked, ok := result.(*InvokeResult)
 	if !ok {

@@ -70,6 +70,8 @@ type Node struct {
 	RoundTripMs float64 `json:"roundTripMs,omitzero"`
 	// Receiving is how much of a long result has arrived so far.
 	Receiving int64 `json:"receivingBytes,omitzero"`
+	// Warnings are set by a change that has taken effect and is not stored yet.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Nodes lists the paired nodes: connected ones first, then by name.

@@ -37,6 +37,8 @@ const (
 	Invite       Operation[InviteParams, Invitation]   = "nodes.invite"
 	GetWideArea  Operation[None, WideArea]             = "dns.zone"
 	Invoke       Operation[InvokeParams, InvokeResult] = "nodes.invoke"
+	Cancel       Operation[CancelParams, Cancelled]    = "nodes.cancel"
+	Reload       Operation[None, Reloaded]             = "reload"
 
 	Send          Stream[SendParams, RunEvent]        = "chat.send"
 	Watch         Stream[SessionParams, RunEvent]     = "chat.watch"
@@ -55,6 +57,13 @@ const (
 	ConsoleLink  Operation[LinkParams, Invitation] = "console.link"
 	Backup       Stream[None, Chunk]               = "backup"
 )
+
+// Reloaded lists the settings that had changed, by key.
+type Reloaded struct {
+	Applied []string `json:"applied"`
+	// NeedRestart take effect only at the next start.
+	NeedRestart []string `json:"needRestart"`
+}
 
 // Chunk is a piece of a file.
 type Chunk struct {

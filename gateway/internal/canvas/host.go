@@ -23,6 +23,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/nodegate/nodegate/gateway/internal/network/httpserve"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -58,13 +59,16 @@ func (h *Host) Prefix(node *pairing.Node) string {
 	return "/" + base64.RawURLEncoding.EncodeToString(append(mac.Sum(nil)[:16], node.NodeID...))
 }
 
-func (h *Host) knows(prefix string) bool {
+// nodeAt returns the node that is served under a prefix, or nil.
+func (h *Host) nodeAt(prefix string) *pairing.Node {
 	decoded, err := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(prefix, "/"))
 	if err != nil || len(decoded) <= 16 {
-		return false
+		return nil
 	}
-	node := h.registry.Node(string(decoded[16:]))
-	return node != nil && hmac.Equal([]byte(h.Prefix(node)), []byte(prefix))
+	if node := h.registry.Node(string(decoded[16:])); node != nil && hmac.Equal([]byte(h.Prefix(node)), []byte(prefix)) {
+		return node
+	}
+	return nil
 }
 
 // route splits a path into the prefix, the part of the host and the file.
@@ -72,10 +76,20 @@ var route = regexp.MustCompile(`^(/[\w-]+)/__clawd(?:bot|is)(?:__/(canvas|a2ui)(
 
 func (h *Host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	match := route.FindStringSubmatch(r.URL.Path)
-	if match == nil || !h.knows(match[1]) {
+	var node *pairing.Node
+	if match != nil {
+		node = h.nodeAt(match[1])
+	}
+	if node == nil {
 		http.NotFound(w, r)
 		return
 	}
+	done, ok := httpserve.Vouch(r, node.Serial)
+	if !ok {
+		http.Error(w, "this node has its share of connections open", http.StatusServiceUnavailable)
+		return
+	}
+	defer done()
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Referrer-Policy", "no-referrer") // The path is a secret.
 	w.Header().Set("X-Content-Type-Options", "nosniff")

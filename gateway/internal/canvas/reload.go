@@ -106,7 +106,7 @@ func (h *Host) serveReloads(w http.ResponseWriter, r *http.Request, prefix strin
 	}
 	defer conn.CloseNow() //nolint:errcheck // There is nothing left to lose.
 	ctx := conn.CloseRead(r.Context())
-	for err == nil && h.knows(prefix) {
+	for err == nil && h.nodeAt(prefix) != nil {
 		select {
 		case <-ctx.Done():
 			return

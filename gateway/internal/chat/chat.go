@@ -10,12 +10,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
+	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
 	"github.com/nodegate/nodegate/gateway/internal/chat/transcript"
+	"github.com/nodegate/nodegate/gateway/internal/share"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 )
 
@@ -28,8 +30,14 @@ var (
 // doing are [fault.Error].
 type Chat struct {
 	store transcript.Store
-	agent *agent.Agent
 	trail *audit.Trail
+	disk  *share.Disk
+	// answers and prompts are the memory of long transcripts, on their way to a
+	// reader and to the model.
+	answers, prompts *share.Pool
+
+	agent       atomic.Pointer[agent.Agent]
+	storedLimit atomic.Int64
 
 	// runs is the parent of every run's context.
 	runs    context.Context
@@ -47,6 +55,7 @@ type Chat struct {
 	notes       map[string]*notes // system events, by session
 	subscribers map[string]map[Subscriber]int
 	interrupted map[string][]Interruption // by node
+	refusedAt   map[string]time.Time      // by speaker, for lack of room
 	lastFailure error
 	totals      Totals
 }
@@ -71,23 +80,37 @@ type Interruption struct {
 	Event *Event
 }
 
+// Options are a Chat's collaborators.
+type Options struct {
+	Store transcript.Store
+	Agent *agent.Agent
+	Trail *audit.Trail
+	// Disk is where the Store is.
+	Disk *share.Disk
+	// Answers is the memory of large results while they are made and sent.
+	Answers *share.Pool
+}
+
 // New returns a Chat, after ending the runs that a crash left open.
-func New(store transcript.Store, answerer *agent.Agent, trail *audit.Trail) (*Chat, error) {
+func New(options Options) (*Chat, error) {
 	c := &Chat{
-		store: store, agent: answerer, trail: trail,
-		queues: map[string][]*Run{}, queued: map[string]int{}, notes: map[string]*notes{},
+		store: options.Store, trail: options.Trail, disk: options.Disk, answers: options.Answers, prompts: share.NewPool(promptMemory),
+		queues: map[string][]*Run{}, queued: map[string]int{}, notes: map[string]*notes{}, refusedAt: map[string]time.Time{},
 		subscribers: map[string]map[Subscriber]int{}, interrupted: map[string][]Interruption{},
+		recent: recentRuns{byNode: map[string][]endedRun{}},
 	}
+	c.agent.Store(options.Agent)
+	c.storedLimit.Store(math.MaxInt64)
 	c.totals.Runs = map[string]uint64{string(Final): 0, string(Failed): 0, string(Aborted): 0}
 	c.runs, c.stop = context.WithCancelCause(context.Background())
-	open, err := store.OpenRuns()
+	open, err := c.store.OpenRuns()
 	if err != nil {
 		return nil, err
 	}
 	for _, left := range open {
 		r := &Run{chat: c, record: left, key: transcript.Canonical(left.Key)}
 		end := r.ending(agent.Message{}, agent.Usage{}, errRestarted)
-		c.recent.add(r.key, left.RunID, end.Err)
+		c.recent.add(left.NodeID, r.key, left.RunID, end.Err)
 		if left.NodeID != "" {
 			c.interrupted[left.NodeID] = append(c.interrupted[left.NodeID], Interruption{left.Key, end})
 		}
@@ -104,11 +127,19 @@ func (c *Chat) Run(ctx context.Context) {
 	c.mu.Unlock()
 	c.submitting.Unlock()
 	c.running.Wait()
-	c.agent.Close()
+	c.agent.Load().Close()
+}
+
+// SetAgent has another agent answer the turns that start from now on.
+func (c *Chat) SetAgent(answerer *agent.Agent) {
+	c.agent.Swap(answerer).Close()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lastFailure = nil
 }
 
 // Model returns the model that answers.
-func (c *Chat) Model() agent.Model { return c.agent.Model() }
+func (c *Chat) Model() agent.Model { return c.agent.Load().Model() }
 
 // Interrupted returns, once, what a node has missed through a crash.
 func (c *Chat) Interrupted(nodeID string) []Interruption {
@@ -137,7 +168,7 @@ func (c *Chat) Forget(nodeID string) {
 	}
 	delete(c.interrupted, nodeID)
 	maps.DeleteFunc(c.notes, func(key string, _ *notes) bool { return isPrivate(key) })
-	c.recent = slices.DeleteFunc(c.recent, func(run endedRun) bool { return isPrivate(run.key) })
+	delete(c.recent.byNode, nodeID)
 }
 
 // Status names the model, or the last failure if no turn has worked since.

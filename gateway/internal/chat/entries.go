@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
 	"github.com/nodegate/nodegate/gateway/internal/chat/transcript"
 )
@@ -37,10 +38,12 @@ func NewEntry(turn int64, message agent.Message) transcript.Entry {
 	return entry
 }
 
-func appendMessages(tx transcript.Tx, sessionID string, turn int64, messages ...agent.Message) error {
-	var entries []transcript.Entry
+// newEntries encodes messages that count against a speaker's stored size.
+func newEntries(speaker access.Principal, turn int64, messages ...agent.Message) (entries []transcript.Entry) {
 	for _, message := range messages {
-		entries = append(entries, NewEntry(turn, message))
+		entry := NewEntry(turn, message)
+		entry.Author = speaker.Key()
+		entries = append(entries, entry)
 	}
-	return tx.Append(sessionID, entries...)
+	return entries
 }

@@ -45,8 +45,12 @@ type Event struct {
 	Err        error       // of Failed
 	StopReason string
 
+	raw   string // of Progress: the reply so far as the model wrote it, which ends in Delta
 	forms map[any]any
 }
+
+// DeltaWithLast returns a Progress event's Delta with that many of the bytes before it.
+func (e *Event) DeltaWithLast(bytes int) string { return e.raw[len(e.raw)-len(e.Delta)-bytes:] }
 
 // Ends reports whether the event is its run's last.
 func (e *Event) Ends() bool { return e.Phase == Final || e.Phase == Failed || e.Phase == Aborted }

@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	maxNotes = 20
+	maxNotes         = 20 // of a session
+	maxNotedSessions = 64 // of one caller
 	// wakeDelay lets events that come together share one turn.
 	wakeDelay = 250 * time.Millisecond
 )
@@ -18,6 +19,7 @@ const (
 // notes are a session's system events, which its next prompt takes along. They
 // live in memory only.
 type notes struct {
+	caller string // the Key of who asked for the first
 	lines  []string
 	waking bool
 }
@@ -31,9 +33,19 @@ func (n *notes) parts() (parts []agent.Part) {
 	return parts
 }
 
+func (c *Chat) notedSessions(caller string) (count int) {
+	for _, n := range c.notes {
+		if n.caller == caller {
+			count++
+		}
+	}
+	return count
+}
+
 func (c *Chat) dropNotes(key string, taken int) {
 	if n := c.notes[key]; n != nil {
-		if n.lines = slices.Delete(n.lines, 0, min(taken, len(n.lines))); len(n.lines) == 0 {
+		n.lines = slices.Delete(n.lines, 0, min(taken, len(n.lines)))
+		if len(n.lines) == 0 {
 			delete(c.notes, key)
 		}
 	}
@@ -56,11 +68,14 @@ func (c *Chat) Note(who access.Principal, key, what, output string) {
 	defer c.mu.Unlock()
 	n := c.notes[key]
 	if n == nil {
-		n = new(notes)
+		if c.notedSessions(who.Key()) >= maxNotedSessions {
+			return
+		}
+		n = &notes{caller: who.Key()}
 		c.notes[key] = n
 	}
 	n.lines = append(n.lines[max(0, len(n.lines)-maxNotes+1):], line)
-	if n.waking || c.runs.Err() != nil || c.Model().ID == "" || c.agent.Unconfined() {
+	if n.waking || c.runs.Err() != nil || c.Model().ID == "" || c.agent.Load().Unconfined() {
 		return
 	}
 	n.waking = true

@@ -84,7 +84,7 @@ func (r *Run) run(ctx context.Context, ahead []*Run) {
 	c.totals.Runs[string(end.Phase)]++
 	c.totals.TokensIn += uint64(max(usage.Input+usage.CacheRead+usage.CacheWrite, 0))
 	c.totals.TokensOut += uint64(max(usage.Output, 0))
-	c.recent.add(r.key, r.ID(), end.Err)
+	c.recent.add(r.record.NodeID, r.key, r.ID(), end.Err)
 	c.queued[r.turn.Speaker.Key()]--
 	if c.queued[r.turn.Speaker.Key()] == 0 {
 		delete(c.queued, r.turn.Speaker.Key())
@@ -104,22 +104,19 @@ func (r *Run) run(ctx context.Context, ahead []*Run) {
 }
 
 func (r *Run) answer(ctx context.Context) (agent.Message, agent.Usage, error) {
-	if _, err := r.chat.admit(r.turn); err != nil { // It may have waited behind other runs.
+	answerer := r.chat.agent.Load()
+	if _, err := admit(r.turn, answerer); err != nil { // It may have waited behind other runs.
 		return agent.Message{}, agent.Usage{}, err
 	}
-	stored, err := r.chat.store.Transcript(r.record.SessionID, r.record.Turn, promptMessages, promptSize)
-	history := make([]agent.Message, len(stored))
-	for i := 0; i < len(stored) && err == nil; i++ {
-		err = peerjson.Unmarshal(stored[i], &history[i])
+	history, err := r.history(ctx)
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
 	}
-	if err == nil && len(history) == 0 {
-		err = errors.New("the session was emptied before this turn ran")
-	}
-	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+	if err != nil {
 		return agent.Message{}, agent.Usage{}, err
 	}
 	r.emit(&Event{Phase: Started})
-	return r.chat.agent.Run(ctx, agent.Turn{
+	return answerer.Run(ctx, agent.Turn{
 		SessionKey: r.key, SessionID: r.record.SessionID, History: history,
 		Speaker: r.turn.Speaker.NodeID(), Voice: r.turn.Voice, Temperature: r.turn.Temperature, Tools: r.turn.Tools,
 		OnText: r.addText, Keep: r.keep,
@@ -129,13 +126,37 @@ func (r *Run) answer(ctx context.Context) (agent.Message, agent.Usage, error) {
 	})
 }
 
+// history returns the transcript up to the run's question. A long one counts against
+// the speaker's share of memory until the run ends.
+func (r *Run) history(ctx context.Context) ([]agent.Message, error) {
+	query := transcript.Query{SessionID: r.record.SessionID, LastTurn: r.record.Turn, Limit: promptMessages, Size: promptSize}
+	stored, err := r.chat.read(ctx, r.chat.prompts, r.turn.Speaker, query)
+	if err != nil {
+		return nil, err
+	}
+	if len(stored) == 0 {
+		return nil, errors.New("the session was emptied before this turn ran")
+	}
+	history := make([]agent.Message, len(stored))
+	for i, text := range stored {
+		if err := peerjson.Unmarshal(text, &history[i]); err != nil {
+			return nil, err
+		}
+	}
+	return history, nil
+}
+
 func (r *Run) keep(messages []agent.Message) error {
-	r.mu.Lock()
-	r.kept = r.text.Len()
-	r.mu.Unlock()
-	return r.chat.store.UpdateChat(func(tx transcript.Tx) error {
-		return appendMessages(tx, r.record.SessionID, r.record.Turn, messages...)
+	entries := newEntries(r.turn.Speaker, r.record.Turn, messages...)
+	err := r.chat.store.UpdateChat(func(tx transcript.Tx) error {
+		return r.chat.appendWithinShare(tx, r.turn.Speaker, r.record.SessionID, entries)
 	})
+	if err == nil {
+		r.mu.Lock()
+		r.kept = r.text.Len()
+		r.mu.Unlock()
+	}
+	return err
 }
 
 // ending stores how the run ended, and returns the event that says so. What the
@@ -153,6 +174,7 @@ func (r *Run) ending(reply agent.Message, usage agent.Usage, err error) *Event {
 		end.Phase, end.Err, last.StopReason, last.ErrorMessage = Failed, err, agent.StopError, err.Error()
 	}
 
+	entries := newEntries(r.turn.Speaker, r.record.Turn, last) // A turn that was taken on gets its end, whatever the limits.
 	if err := r.chat.store.UpdateChat(func(tx transcript.Tx) error {
 		session, err := tx.Session(r.key)
 		if session != nil && session.ID == r.record.SessionID {
@@ -162,7 +184,7 @@ func (r *Run) ending(reply agent.Message, usage agent.Usage, err error) *Event {
 			}
 			err = tx.Save(session)
 		}
-		return cmp.Or(err, appendMessages(tx, r.record.SessionID, r.record.Turn, last), tx.EndRun(r.record))
+		return cmp.Or(err, tx.Append(r.record.SessionID, entries...), tx.EndRun(r.record))
 	}); err != nil && end.Phase == Final {
 		end.Phase, end.Err = Failed, fmt.Errorf("the reply could not be stored: %w", err)
 	}
@@ -202,7 +224,7 @@ func (r *Run) tellProgress() {
 		r.flush = nil
 	}
 	if text := r.text.String(); r.told < len(text) && r.end == nil {
-		r.emitLocked(&Event{Phase: Progress, Text: r.present(text), Delta: text[r.told:]})
+		r.emitLocked(&Event{Phase: Progress, Text: r.present(text), Delta: text[r.told:], raw: text})
 		r.told, r.lastTold = len(text), time.Now()
 	}
 }

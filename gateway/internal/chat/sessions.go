@@ -58,10 +58,27 @@ func (c *Chat) Exists(who access.Principal, key string) (bool, error) {
 	return session != nil, err
 }
 
-// Sessions returns the newest sessions that who sees and wanted accepts.
-func (c *Chat) Sessions(who access.Principal, filter transcript.Filter, limit int, wanted func(*transcript.Session) bool) ([]*transcript.Session, error) {
+// Sessions returns the newest sessions that who sees and wanted accepts. A long
+// list counts against who's share of memory until ctx ends.
+func (c *Chat) Sessions(
+	ctx context.Context, who access.Principal, filter transcript.Filter, limit int, wanted func(*transcript.Session) bool,
+) ([]*transcript.Session, error) {
+	const modestList, sessionSize = 2000, 1 << 10
 	if err := who.Need(pairing.ScopeRead, "listing sessions"); err != nil {
 		return nil, err
+	}
+	filter.VisibleTo = who.NodeID()
+	if who.NodeID() != "" { // More would not fit a line that nodes can read.
+		limit = min(limit, historySize/128)
+	}
+	if limit > modestList {
+		count, err := c.store.CountSessions(limit)
+		if err == nil && count > modestList {
+			err = c.answers.Hold(ctx, who.Key(), int64(count)*sessionSize)
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	var sessions []*transcript.Session
 	err := c.store.Sessions(filter, func(s *transcript.Session) bool {
@@ -74,8 +91,9 @@ func (c *Chat) Sessions(who access.Principal, filter transcript.Filter, limit in
 }
 
 // History returns a session with its newest messages, oldest first. The session
-// is nil if there is none. An image that does not fit comes without content.
-func (c *Chat) History(who access.Principal, key string, limit int) (*transcript.Session, []jsontext.Value, error) {
+// is nil if there is none. An image that does not fit comes without content. A
+// long history counts against who's share of memory until ctx ends.
+func (c *Chat) History(ctx context.Context, who access.Principal, key string, limit int) (*transcript.Session, []jsontext.Value, error) {
 	session, err := c.Session(who, key)
 	if session == nil {
 		return nil, nil, err
@@ -84,7 +102,7 @@ func (c *Chat) History(who access.Principal, key string, limit int) (*transcript
 	if who.NodeID() == "" {
 		size = 64 << 20
 	}
-	messages, err := c.store.Transcript(session.ID, math.MaxInt64, limit, size)
+	messages, err := c.read(ctx, c.answers, who, transcript.Query{SessionID: session.ID, LastTurn: math.MaxInt64, Limit: limit, Size: size})
 	return session, messages, err
 }
 
@@ -153,7 +171,13 @@ func (c *Chat) Inject(who access.Principal, key, text string) (string, error) {
 		}
 		event.Key, event.SessionID, session.UpdatedAt = key, session.ID, message.Timestamp
 		last, err := tx.LastTurn(session.ID)
-		return cmp.Or(err, appendMessages(tx, session.ID, last+1, message), tx.Save(session))
+		if err != nil {
+			return err
+		}
+		if err := c.appendWithinShare(tx, who, session.ID, newEntries(who, last+1, message)); err != nil {
+			return err
+		}
+		return tx.Save(session)
 	})
 	if err == nil {
 		c.publish(event, nil)
@@ -163,10 +187,7 @@ func (c *Chat) Inject(who access.Principal, key, text string) (string, error) {
 
 // Reset gives a session an empty transcript, and archives the old one.
 func (c *Chat) Reset(ctx context.Context, who access.Principal, key string) (fresh *transcript.Session, err error) {
-	if err := c.stopRuns(ctx, who, key); err != nil {
-		return nil, err
-	}
-	err = c.update(who, key, func(tx transcript.Tx, key string, old *transcript.Session) error {
+	err = c.updateAtRest(ctx, who, key, func(tx transcript.Tx, key string, old *transcript.Session) error {
 		if old == nil {
 			if fresh, err = sessionFor(tx, key, who); err != nil {
 				return err
@@ -193,10 +214,7 @@ func (c *Chat) Delete(ctx context.Context, who access.Principal, key string, era
 	if transcript.Canonical(key) == transcript.MainKey {
 		return false, nil, fault.Invalid("Cannot delete the main session (%s).", transcript.MainKey)
 	}
-	if err := c.stopRuns(ctx, who, key); err != nil {
-		return false, nil, err
-	}
-	err = c.update(who, key, func(tx transcript.Tx, key string, session *transcript.Session) error {
+	err = c.updateAtRest(ctx, who, key, func(tx transcript.Tx, key string, session *transcript.Session) error {
 		if deleted = session != nil; !deleted {
 			return nil
 		}
@@ -242,28 +260,41 @@ func (c *Chat) Compact(who access.Principal, key string, keep int) (result Compa
 	return result, err
 }
 
-// stopRuns aborts the runs of a session that who may manage, and waits until they
-// have ended. That includes those which someone has aborted before.
-func (c *Chat) stopRuns(ctx context.Context, who access.Principal, key string) error {
-	key, err := who.OpenSession(key, access.Manage)
+// updateAtRest is update for a change that no run may outlast. It aborts the session's
+// runs, and waits until they have stored their last message. That includes those
+// which someone has aborted before, and any that begin meanwhile.
+func (c *Chat) updateAtRest(ctx context.Context, who access.Principal, key string, change sessionChange) error {
+	canonical, err := who.OpenSession(key, access.Manage)
 	if err != nil {
 		return err
 	}
-	c.mu.Lock()
-	runs := slices.Clone(c.queues[key])
-	for _, r := range runs {
-		r.abort("rpc")
-	}
-	c.mu.Unlock()
-
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	for _, r := range runs {
-		select {
-		case <-r.done:
-		case <-ctx.Done():
-			return fault.Unavailable("the session is still running a turn: try again")
+	for {
+		c.submitting.Lock()
+		runs := c.abortAll(canonical)
+		if len(runs) == 0 {
+			defer c.submitting.Unlock()
+			return c.update(who, key, change)
+		}
+		c.submitting.Unlock()
+		for _, r := range runs {
+			select {
+			case <-r.done:
+			case <-ctx.Done():
+				return fault.Unavailable("the session is still running a turn: try again")
+			}
 		}
 	}
-	return nil
+}
+
+// abortAll also drops the session's notes, which would start another run.
+func (c *Chat) abortAll(key string) []*Run {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.notes, key)
+	for _, r := range c.queues[key] {
+		r.abort("rpc")
+	}
+	return slices.Clone(c.queues[key])
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
 	"github.com/nodegate/nodegate/gateway/internal/chat/transcript"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
+	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 )
 
 const (
@@ -55,7 +57,7 @@ var (
 
 // Submit stores the turn's message and queues its run.
 func (c *Chat) Submit(turn Turn) (*Run, error) {
-	key, err := c.admit(turn)
+	key, err := admit(turn, c.agent.Load())
 	if err != nil {
 		return nil, err
 	}
@@ -92,17 +94,28 @@ func (c *Chat) Submit(turn Turn) (*Run, error) {
 }
 
 // Report is Submit for a turn that came as an event, and so has no answer in
-// which to refuse it. A refusal goes to the starter as the run's failure.
+// which to refuse it. A refusal goes to the starter as the run's failure, and to
+// the audit trail. It says nothing of the agent's health.
 func (c *Chat) Report(turn Turn) {
-	if _, err := c.Submit(turn); err != nil && !errors.Is(err, errEcho) {
+	_, err := c.Submit(turn)
+	if err == nil || errors.Is(err, errEcho) {
+		return
+	}
+	if _, refused := errors.AsType[*fault.Error](err); refused {
+		c.trail.Record(audit.Event{
+			Kind: audit.KindRefused, Actor: turn.Speaker.Key(), NodeID: turn.Speaker.NodeID(), Reason: "turn",
+			Message: fmt.Sprintf("refused a turn of %s in %.80q: %q", turn.Speaker, transcript.Canonical(turn.Key), err),
+		})
+	} else {
 		c.reportFailure(turn, turn.Speaker.NodeID(), err)
-		if turn.Starter != nil {
-			turn.Starter.Notify(&Event{Phase: Failed, RunID: turn.RunID, Seq: 1, At: time.Now(), Err: err})
-		}
+	}
+	if turn.Starter != nil {
+		turn.Starter.Notify(&Event{Phase: Failed, RunID: turn.RunID, Seq: 1, At: time.Now(), Err: err})
 	}
 }
 
-func (c *Chat) admit(turn Turn) (key string, err error) {
+// admit returns the canonical key of a turn that its speaker may put to that agent.
+func admit(turn Turn, answerer *agent.Agent) (key string, err error) {
 	key, err = turn.Speaker.OpenSession(turn.Key, access.Send)
 	switch {
 	case err != nil:
@@ -113,7 +126,7 @@ func (c *Chat) admit(turn Turn) (key string, err error) {
 		return "", fault.Invalid("a message may have %d bytes of text", agent.MaxText)
 	case len(turn.RunID) > transcript.MaxKey:
 		return "", fault.Invalid("a run's id may have %d bytes", transcript.MaxKey)
-	case c.agent.Unconfined() && !turn.Speaker.MayExecuteAnything():
+	case answerer.Unconfined() && !turn.Speaker.MayExecuteAnything():
 		return "", fault.Forbidden("OpenClaw runs a turn with all its powers, so a speaker needs the scope execute, " +
 			"unless the gateway's agent.model names a restricted agent and agent.restricted is set")
 	}
@@ -128,14 +141,14 @@ func (c *Chat) check(r *Run) ([]agent.Part, error) {
 	if r.turn.Speaker.NodeID() == "" {
 		limit = maxQueuedPerClient
 	}
-	failure, ended := c.recent.find(r.key, r.ID())
+	ended := c.recent.find(r.record.NodeID, r.key, r.ID())
 	switch {
 	case c.runs.Err() != nil:
 		return nil, errStopping
 	case slices.ContainsFunc(c.queues[r.key], func(other *Run) bool { return other.ID() == r.ID() && !other.over }):
 		return nil, ErrInFlight
-	case ended:
-		return nil, cmp.Or(failure, ErrFinished)
+	case ended != nil:
+		return nil, cmp.Or(ended.failure, ErrFinished)
 	case c.queued[r.turn.Speaker.Key()] >= limit:
 		return nil, fault.Unavailable("%d turns are queued: wait for their replies", limit)
 	case r.turn.Voice && c.heardBefore(r):
@@ -163,7 +176,7 @@ func (c *Chat) heardBefore(r *Run) bool {
 }
 
 func (r *Run) begin(tx transcript.Tx, question agent.Message) error {
-	if _, err := r.chat.admit(r.turn); err != nil { // The wait for the database may have been long.
+	if _, err := admit(r.turn, r.chat.agent.Load()); err != nil { // The wait for the database may have been long.
 		return err
 	}
 	session, err := sessionFor(tx, r.key, r.turn.Speaker)
@@ -180,13 +193,22 @@ func (r *Run) begin(tx transcript.Tx, question agent.Message) error {
 	}
 	r.record.SessionID, r.record.Turn, r.verbose = session.ID, last+1, session.Options["verboseLevel"] == "on"
 	session.UpdatedAt = question.Timestamp
-	return cmp.Or(tx.Save(session), appendMessages(tx, session.ID, r.record.Turn, messages...), tx.BeginRun(r.record))
+	if err := r.chat.appendWithinShare(tx, r.turn.Speaker, session.ID, newEntries(r.turn.Speaker, r.record.Turn, messages...)); err != nil {
+		return err
+	}
+	if err := tx.Save(session); err != nil {
+		return err
+	}
+	return tx.BeginRun(r.record)
 }
 
 // abortion is the cause of a run that someone stopped.
 type abortion struct{ reason string }
 
 func (a abortion) Error() string { return "the run was aborted" }
+
+// Unwrap gives the code that also stops a tool's command on its node.
+func (a abortion) Unwrap() error { return fault.New(fault.CodeAborted, "%s", a.Error()) }
 
 // abort reports whether the run could still be stopped. The caller holds the Chat's mu.
 func (r *Run) abort(reason string) bool {
@@ -221,27 +243,4 @@ func (c *Chat) Abort(who access.Principal, key, runID, reason string) (stopped [
 		}
 	}
 	return nil, nil
-}
-
-// recentRuns remembers how the latest runs ended.
-type recentRuns []endedRun
-
-type endedRun struct {
-	key, id string
-	failure error
-	at      time.Time
-}
-
-func (runs *recentRuns) add(key, id string, failure error) {
-	const keep = 1000
-	*runs = append((*runs)[max(0, len(*runs)-keep+1):], endedRun{key, id, failure, time.Now()})
-}
-
-func (runs recentRuns) find(key, id string) (failure error, ended bool) { //nolint:revive // The error is the thing found.
-	for _, run := range runs {
-		if run.id == id && run.key == key && time.Since(run.at) < 5*time.Minute {
-			return run.failure, true
-		}
-	}
-	return nil, false
 }

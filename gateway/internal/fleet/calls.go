@@ -8,11 +8,15 @@ import (
 	"time"
 
 	"github.com/nodegate/nodegate/gateway/internal/fault"
+	"github.com/nodegate/nodegate/gateway/internal/share/spool"
 )
 
 // owedTime is how long a result stays owed after its caller gave up. Phones
 // read nothing while they work, and must not be taken for dead meanwhile.
 const owedTime = 10 * time.Minute
+
+// maxAbandoned bounds the results that one node owes to callers who have gone.
+const maxAbandoned = 1024
 
 // reasonNodeError is the cause of an invoke that the node itself has failed.
 const reasonNodeError = "node-error"
@@ -26,7 +30,7 @@ type call struct {
 }
 
 type answer struct {
-	result Result
+	result *spool.Buffer
 	err    error
 }
 
@@ -49,12 +53,18 @@ func (l *Link) expect(id string, program *run) *call {
 	return c
 }
 
-// Answer takes a node's result, and sees to its release. An unknown or late id
-// is ignored.
-func (l *Link) Answer(id string, result Result) {
-	if !l.deliver(id, answer{result: result}) {
-		result.Release()
+// Answer takes a node's result, and sees to it that it is closed. It reports
+// whether a caller was waiting for it.
+func (l *Link) Answer(id string, result *spool.Buffer) bool {
+	if err := result.Err(); err != nil {
+		result.Close()
+		return l.deliver(id, answer{err: fault.Unavailable("the command has run, but its result is lost: %v", err).Because("no-room")})
 	}
+	delivered := l.deliver(id, answer{result: result})
+	if !delivered {
+		result.Close()
+	}
+	return delivered
 }
 
 // Fail takes a node's word that a command has failed. Both texts may be empty.
@@ -84,26 +94,34 @@ func (l *Link) deliver(id string, a answer) bool {
 	}
 	if c.forget != nil {
 		c.forget.Stop()
+		l.abandoned--
 		return false
 	}
 	c.answer <- a
 	return true
 }
 
+// abandon notes that a call's caller has gone.
 func (l *Link) abandon(id string, c *call) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	select {
 	case late := <-c.answer:
-		if late.err == nil {
-			late.result.Release()
+		if late.result != nil {
+			late.result.Close()
 		}
+		return
 	default:
-		if c.program != nil {
-			c.program.agentGetsResult = false
-		}
-		c.forget = time.AfterFunc(owedTime, func() { l.deliver(id, answer{}) })
 	}
+	if c.program != nil {
+		c.program.agentGetsResult = false
+	}
+	wait := owedTime
+	if l.abandoned >= maxAbandoned {
+		wait = 0
+	}
+	l.abandoned++
+	c.forget = time.AfterFunc(wait, func() { l.deliver(id, answer{}) })
 }
 
 // end fails all calls, now and later.

@@ -8,10 +8,12 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
+	"github.com/nodegate/nodegate/gateway/internal/share"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/pairing"
 )
@@ -23,23 +25,44 @@ var ErrStale = errors.New("the token is no longer valid")
 type Fleet struct {
 	registry *pairing.Registry
 	trail    *audit.Trail
-	denied   pattern.Globs
 	timed    func(time.Duration)
+	policy   atomic.Pointer[Policy]
+	rate     *share.Rate
+	held     lines
 
 	mu    sync.RWMutex
 	links map[string]*Link
 }
 
-// New returns an empty Fleet that never sends the denied commands, and tells
-// timed how long each invoke that it sent has taken.
-func New(registry *pairing.Registry, trail *audit.Trail, denied pattern.Globs, timed func(time.Duration)) *Fleet {
-	return &Fleet{registry: registry, trail: trail, denied: denied, timed: timed, links: map[string]*Link{}}
+// Policy is the settings that the fleet applies.
+type Policy struct {
+	// Denied are the commands that are never sent.
+	Denied pattern.Globs
+	// MayCall is what the agent may invoke beyond its defaults.
+	MayCall pattern.Rules
+	// NodeRate is what each node may spend in a second.
+	NodeRate int
+}
+
+// New returns an empty Fleet, which tells timed how long each invoke that it
+// sent has taken.
+func New(registry *pairing.Registry, trail *audit.Trail, policy Policy, timed func(time.Duration)) *Fleet {
+	f := &Fleet{registry: registry, trail: trail, timed: timed, rate: share.NewRate(policy.NodeRate), links: map[string]*Link{}}
+	f.held.bySerial = map[string][]*place{}
+	f.SetPolicy(policy)
+	return f
+}
+
+// SetPolicy applies a Policy from now on, to held commands and running turns too.
+func (f *Fleet) SetPolicy(policy Policy) {
+	f.policy.Store(&policy)
+	f.rate.Set(policy.NodeRate)
 }
 
 // Attach makes conn the node's connection, and closes any older one. It calls
 // welcome before anyone else can send to conn.
 func (f *Fleet) Attach(node *pairing.Node, origin pairing.Origin, conn Conn, welcome func(*Link)) (*Link, error) {
-	link := &Link{Conn: conn, Who: access.Node(node), NodeID: node.NodeID, Origin: origin, Since: time.Now()}
+	link := &Link{Conn: conn, Who: access.Node(node), NodeID: node.NodeID, Origin: origin, Since: time.Now(), fleet: f}
 	link.CouldRead.Store(node.Scopes.Has(pairing.ScopeRead))
 	f.mu.Lock()
 	// Under mu, a revocation has either been seen here or will find the link.

@@ -29,6 +29,16 @@ type Conn interface {
 	// Invoke queues a command, whose answer the transport passes to
 	// [Link.Answer]. It fails if the transport cannot carry the params.
 	Invoke(id, command string, params []byte) error
+	// HasRoom reports whether an invoke with params of that size may be queued
+	// now. Until it does, the caller waits, so that it cannot outrun the node.
+	HasRoom(size int) bool
+	// Cancel asks the node to stop an invoke, and reports whether the node knows
+	// how. It then answers the invoke.
+	Cancel(id string) bool
+	// Abandon tells a node that knows how not to start an invoke, if it has not.
+	Abandon(id string)
+	// WorkTime returns how long the node says that it lets a command run, or 0.
+	WorkTime() time.Duration
 	// Emit queues events, in order.
 	Emit(events ...*Message)
 	// Close ends the connection. The transport then calls [Fleet.Detach].
@@ -50,15 +60,18 @@ type Link struct {
 	// CouldRead is whether the node had the scope read when it was last reviewed.
 	CouldRead atomic.Bool
 
-	rivalry   *rivalry     // nil unless it has displaced another link
-	owed      atomic.Int32 // len(calls)
+	fleet     *Fleet
+	resumeAt  atomic.Pointer[time.Time] // nil unless it is past its rate
+	rivalry   *rivalry                  // nil unless it has displaced another link
+	owed      atomic.Int32              // len(calls)
 	roundTrip atomic.Int64
 	detached  atomic.Bool
 
-	mu    sync.Mutex
-	calls map[string]*call
-	runs  []*run // oldest first
-	ended *Ending
+	mu        sync.Mutex
+	calls     map[string]*call
+	abandoned int    // of calls
+	runs      []*run // oldest first
+	ended     *Ending
 }
 
 // Owes reports whether the node has an invoke to answer.

@@ -14,8 +14,28 @@ type Message struct {
 	// Event is the event's name, and empty for an answer.
 	Event   string
 	Payload jsontext.Value
+	Kind    Kind
 
 	encodings atomic.Pointer[encoding]
+}
+
+// Kind says what a node that is behind in its reading loses without an event.
+type Kind int
+
+// The kinds of event.
+const (
+	// News is skipped only for a node that is very far behind.
+	News Kind = iota
+	// State is made worthless by the next event of its name, but the last must arrive.
+	State
+	// Progress is repeated by a later event.
+	Progress
+)
+
+// As sets the Kind of a new event, and returns that.
+func (m *Message) As(kind Kind) *Message {
+	m.Kind = kind
+	return m
 }
 
 // NewEvent returns an event. The payload's type must have a JSON form.

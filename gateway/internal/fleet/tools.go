@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"maps"
@@ -20,29 +19,28 @@ import (
 
 // Tools is the fleet as the agent sees it during one turn.
 type Tools struct {
-	fleet *Fleet
-	agent access.Principal
-	// wide is set if the agent may reach beyond the node that is speaking.
-	wide bool
+	fleet   *Fleet
+	speaker access.Principal
 }
 
 // ToolsFor returns what the agent may invoke on behalf of a speaker.
-func (f *Fleet) ToolsFor(speaker access.Principal, mayCall pattern.Rules) Tools {
-	return Tools{fleet: f, agent: speaker.Agent(mayCall), wide: len(mayCall) > 0}
-}
+func (f *Fleet) ToolsFor(speaker access.Principal) Tools { return Tools{fleet: f, speaker: speaker} }
+
+// agent returns the agent's Principal under the present Policy.
+func (t Tools) agent() access.Principal { return t.speaker.Agent(t.fleet.policy.Load().MayCall) }
 
 // Offers returns what the agent can invoke now, by the command's name.
 func (t Tools) Offers() []commands.Offer {
 	var nodes []*pairing.Node
-	if t.wide {
+	if len(t.fleet.policy.Load().MayCall) > 0 {
 		nodes = t.fleet.registry.Nodes()
-	} else if self := t.agent.Node(); self != nil {
+	} else if self := t.speaker.Node(); self != nil {
 		nodes = append(nodes, self)
 	}
 	slices.SortFunc(nodes, func(a, b *pairing.Node) int { return strings.Compare(a.NodeID, b.NodeID) })
 	offers := map[string]commands.Offer{}
 	for _, node := range nodes {
-		target := commands.Target{ID: node.NodeID, Name: node.Name(), Self: t.agent.Is(node), Online: t.fleet.LinkOf(node) != nil}
+		target := commands.Target{ID: node.NodeID, Name: node.Name(), Self: t.speaker.Is(node), Online: t.fleet.LinkOf(node) != nil}
 		for _, command := range t.offered(node) {
 			offer, known := offers[command]
 			if !known {
@@ -56,18 +54,18 @@ func (t Tools) Offers() []commands.Offer {
 }
 
 func (t Tools) offered(node *pairing.Node) []string {
-	return slices.DeleteFunc(t.fleet.Invokable(node), func(command string) bool { return t.agent.MayInvoke(node, command, nil) != nil })
+	return slices.DeleteFunc(t.fleet.Invokable(node), func(command string) bool { return t.agent().MayInvoke(node, command, nil) != nil })
 }
 
 // knows reports whether the agent may learn that a node exists.
 func (t Tools) knows(node *pairing.Node, command string) bool {
-	return t.agent.Is(node) || t.agent.MayInvoke(node, command, nil) == nil || len(t.offered(node)) > 0
+	return t.speaker.Is(node) || t.agent().MayInvoke(node, command, nil) == nil || len(t.offered(node)) > 0
 }
 
 // Invoke runs a command for the agent of a session, and calls use with the
 // result, which it must not retain.
 func (t Tools) Invoke(ctx context.Context, session, nodeName, command string, params map[string]any, use func(io.Reader, int64)) error {
-	node := t.agent.Node()
+	node := t.speaker.Node()
 	if nodeName != pattern.Self {
 		node, _ = t.fleet.registry.Find(nodeName) // Its error would list nodes that are not the speaker's business.
 	}
@@ -82,11 +80,11 @@ func (t Tools) Invoke(ctx context.Context, session, nodeName, command string, pa
 	if err != nil {
 		return err
 	}
-	result, err := t.fleet.Invoke(ctx, Invocation{Caller: t.agent, Node: node, Command: command, Params: text})
+	result, err := t.fleet.Invoke(ctx, Invocation{Caller: t.agent(), Node: node, Command: command, Params: text})
 	if err != nil {
 		return err
 	}
-	defer result.Release()
-	use(bytes.NewReader(result.Text), int64(len(result.Text)))
+	defer result.Close()
+	use(result.Reader(), result.Size())
 	return nil
 }

@@ -3,6 +3,7 @@
 package transcript
 
 import (
+	"fmt"
 	"strings"
 	"time"
 
@@ -42,7 +43,24 @@ type Entry struct {
 	Brief []byte
 	// Size is how many bytes Body takes in a frame.
 	Size int
+	// Author is the Key of the principal against whose stored size it counts, if any.
+	Author string
 }
+
+// Query selects the newest messages of a transcript up to a turn: at most Limit,
+// and as many as fit Size, but at least one.
+type Query struct {
+	SessionID   string
+	LastTurn    int64
+	Limit, Size int
+	// Modest, unless 0, makes a query for more bytes than that fail with a LargeError.
+	Modest int
+}
+
+// LargeError says how many bytes a Query would give at most.
+type LargeError struct{ Size int }
+
+func (e *LargeError) Error() string { return fmt.Sprintf("the messages take %d bytes", e.Size) }
 
 // OpenRun is a run that has been acknowledged and has not ended.
 type OpenRun struct {
@@ -60,6 +78,8 @@ type Filter struct {
 	Since    int64
 	Label    string
 	Archived bool
+	// VisibleTo, unless empty, leaves out what is private to other ids than this.
+	VisibleTo string
 }
 
 // Store keeps sessions and transcripts. Reads never wait for a write.
@@ -68,9 +88,10 @@ type Store interface {
 	Session(key string) (*Session, error)
 	// Sessions calls each, newest first, until it returns false.
 	Sessions(filter Filter, each func(*Session) bool) error
-	// Transcript returns the newest messages up to a turn, oldest first: at
-	// most limit, and as many as fit size, but at least one.
-	Transcript(sessionID string, lastTurn int64, limit, size int) ([]jsontext.Value, error)
+	// CountSessions counts sessions and archives, up to a limit.
+	CountSessions(limit int) (int, error)
+	// Transcript returns messages, oldest first.
+	Transcript(Query) ([]jsontext.Value, error)
 	OpenRuns() ([]OpenRun, error)
 	// UpdateChat runs change as one transaction.
 	UpdateChat(change func(Tx) error) error
@@ -96,6 +117,9 @@ type Tx interface {
 	// returns how many that were and how many stay.
 	MoveOld(sessionID, to string, keep int) (moved, kept int, err error)
 	Erase(sessionID string) error
+	// Usage returns the bytes of an author's messages, and those that the Store has
+	// freed and can fill again.
+	Usage(author string) (stored, reusable int64, err error)
 
 	BeginRun(OpenRun) error
 	EndRun(OpenRun) error

@@ -19,6 +19,9 @@ import (
 
 const defaultDeadline = 30 * time.Second
 
+// stopTime lets a node stop a command whose time is up, and say so.
+const stopTime = 10 * time.Second
+
 // Result is the kind of media that a command gives, if any.
 type Result string
 
@@ -97,8 +100,9 @@ func Lookup(name string) Command {
 func (c Command) RunsPrograms() bool { return c.Name == Run || c.Name == SetApprovals }
 
 // Deadline returns how long to wait for the result by default: longer than
-// any duration that params ask for.
-func (c Command) Deadline(params []byte) time.Duration {
+// any duration that params ask for, and than the time for which the node says
+// that it works. WorkTime is 0 if it does not say.
+func (c Command) Deadline(params []byte, workTime time.Duration) time.Duration {
 	var asked struct {
 		Duration float64 `json:"durationMs"`
 		Timeout  float64 `json:"timeoutMs"`
@@ -106,7 +110,14 @@ func (c Command) Deadline(params []byte) time.Duration {
 	}
 	_ = peerjson.Unmarshal(params, &asked) // Other params are the node's to judge.
 	own := min(max(asked.Duration, asked.Timeout, 0)+max(asked.Delay, 0), float64(24*time.Hour/time.Millisecond))
-	return cmp.Or(c.deadline, defaultDeadline) + time.Duration(own)*time.Millisecond
+	deadline := cmp.Or(c.deadline, defaultDeadline) + time.Duration(own)*time.Millisecond
+	if c.Name == Run && asked.Timeout <= 0 { // No node limits a program by itself to less.
+		workTime = max(workTime, 10*time.Minute)
+	}
+	if workTime == 0 {
+		return deadline
+	}
+	return max(deadline, workTime+stopTime)
 }
 
 // Prepare returns params as they are to be sent: compact, because Android

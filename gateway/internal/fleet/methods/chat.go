@@ -2,6 +2,7 @@ package methods
 
 import (
 	"cmp"
+	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -32,7 +33,7 @@ var stopWords = []string{"/stop", "stop", "esc", "abort", "wait", "exit", "inter
 
 // turn returns a Turn of the node's.
 func (t *Table) turn(link *fleet.Link, key, text string) chat.Turn {
-	return chat.Turn{Key: key, Text: text, Speaker: link.Who, Tools: t.Fleet.ToolsFor(link.Who, t.MayCall), Starter: t.listener(link, key)}
+	return chat.Turn{Key: key, Text: text, Speaker: link.Who, Tools: t.Fleet.ToolsFor(link.Who), Starter: t.listener(link, key)}
 }
 
 type historyParams struct {
@@ -47,8 +48,8 @@ type history struct {
 	ThinkingLevel string           `json:"thinkingLevel"`
 }
 
-func (t *Table) history(link *fleet.Link, p historyParams) (history, error) {
-	session, messages, err := t.Chat.History(link.Who, p.SessionKey, *cmp.Or(p.Limit, new(200)))
+func (t *Table) history(ctx context.Context, link *fleet.Link, p historyParams) (history, error) {
+	session, messages, err := t.Chat.History(ctx, link.Who, p.SessionKey, *cmp.Or(p.Limit, new(200)))
 	session = cmp.Or(session, new(transcript.Session))
 	return history{p.SessionKey, session.ID, messages, cmp.Or(session.Options["thinkingLevel"], "off")}, err
 }
@@ -78,7 +79,7 @@ type sent struct {
 	*aborted
 }
 
-func (t *Table) send(link *fleet.Link, p sendParams) (sent, error) {
+func (t *Table) send(_ context.Context, link *fleet.Link, p sendParams) (sent, error) {
 	turn := t.turn(link, p.SessionKey, p.Message)
 	turn.RunID, turn.Hold = p.IdempotencyKey, talkHold
 	var err error
@@ -140,7 +141,7 @@ type aborted struct {
 	RunIDs  []string `json:"runIds"`
 }
 
-func (t *Table) abort(link *fleet.Link, p abortParams) (aborted, error) {
+func (t *Table) abort(_ context.Context, link *fleet.Link, p abortParams) (aborted, error) {
 	return t.abortRuns(link, p.SessionKey, p.RunID, "rpc")
 }
 
@@ -159,7 +160,7 @@ type injectParams struct {
 	Label      string `json:"label" check:"max=100"`
 }
 
-func (t *Table) inject(link *fleet.Link, p injectParams) (object, error) {
+func (t *Table) inject(_ context.Context, link *fleet.Link, p injectParams) (object, error) {
 	if p.Label != "" {
 		p.Message = fmt.Sprintf("[%s]\n\n%s", p.Label, p.Message)
 	}

@@ -1,6 +1,7 @@
 package methods
 
 import (
+	"context"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -116,11 +117,11 @@ type writeConfigParams struct {
 	BaseHash string `json:"baseHash"`
 }
 
-func (t *Table) setConfig(link *fleet.Link, p writeConfigParams) (object, error) {
+func (t *Table) setConfig(_ context.Context, link *fleet.Link, p writeConfigParams) (object, error) {
 	return t.writeConfig(link, p, func(_ nodeConfig, given object) object { return given })
 }
 
-func (t *Table) patchConfig(link *fleet.Link, p writeConfigParams) (object, error) {
+func (t *Table) patchConfig(_ context.Context, link *fleet.Link, p writeConfigParams) (object, error) {
 	return t.writeConfig(link, p, func(visible nodeConfig, given object) object { return mergePatch(asObject(visible), given) })
 }
 

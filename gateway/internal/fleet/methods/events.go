@@ -2,6 +2,7 @@ package methods
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -16,6 +17,8 @@ import (
 	"github.com/nodegate/nodegate/pairing"
 )
 
+const maxReading = 16 << 10
+
 // none is the result of an event, which is never acknowledged.
 type none struct{}
 
@@ -23,6 +26,7 @@ type none struct{}
 // since the node cannot be told. One that is unknown goes to live watchers and
 // is not stored, which is how a sensor reports.
 func (t *Table) Event(link *fleet.Link, name string, payload []byte) Task {
+	link.Spend(fleet.CostOf(len(payload)))
 	row, known := t.events[name]
 	if !known {
 		t.takeReading(link, name, payload)
@@ -46,6 +50,8 @@ func (t *Table) takeReading(link *fleet.Link, name string, payload []byte) {
 	case name == "":
 	case !link.Who.Has(pairing.ScopeWrite):
 		t.refuse(link, "forbidden", fmt.Sprintf("%.100s", name), "reporting needs the scope write")
+	case len(payload) > maxReading:
+		t.refuse(link, "bad-event", fmt.Sprintf("%.100s", name), fmt.Sprintf("its payload has %d bytes, and may have 16 KiB", len(payload)))
 	case t.Trail.Watched():
 		t.publish(link, name, payload)
 	}
@@ -67,7 +73,7 @@ type transcriptParams struct {
 	SessionKey string `json:"sessionKey"`
 }
 
-func (t *Table) transcript(link *fleet.Link, p transcriptParams) (none, error) {
+func (t *Table) transcript(_ context.Context, link *fleet.Link, p transcriptParams) (none, error) {
 	turn := t.turn(link, cmp.Or(strings.TrimSpace(p.SessionKey), "main"), strings.TrimSpace(p.Text))
 	turn.RunID, turn.Voice = "voice-"+uuid.NewString(), true
 	t.report(turn)
@@ -80,7 +86,7 @@ type agentRequestParams struct {
 	SessionKey string `json:"sessionKey"`
 }
 
-func (t *Table) agentRequest(link *fleet.Link, p agentRequestParams) (none, error) {
+func (t *Table) agentRequest(_ context.Context, link *fleet.Link, p agentRequestParams) (none, error) {
 	turn := t.turn(link, cmp.Or(strings.TrimSpace(p.SessionKey), transcript.PrivateKey(link.NodeID)), strings.TrimSpace(p.Message))
 	turn.RunID = uuid.NewString()
 	t.report(turn)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/nodegate/nodegate/gateway/config"
@@ -35,8 +36,6 @@ type Meter interface {
 
 // Options are what the methods work on.
 type Options struct {
-	Denied  pattern.Globs
-	MayCall pattern.Rules
 	// UI, Talk and Skills are as the operator has set them.
 	UI     config.UI
 	Talk   config.Talk
@@ -54,6 +53,7 @@ type Table struct {
 	Options
 	methods map[string]method
 	events  map[string]method
+	denied  atomic.Pointer[map[string]bool] // by name
 
 	wakeWords     wakeWords
 	health        healthCache
@@ -70,15 +70,16 @@ type object = map[string]any
 type method struct {
 	scope  pairing.Scope
 	handle handler
-	denied bool
-	count  func() // nil for events
+	// free is set for an answer that is ready, which costs nobody else anything.
+	free  bool
+	count func() // nil for events
 }
 
 func (t *Table) rows() (methods, events map[string]method) {
 	const read, write, admin = pairing.ScopeRead, pairing.ScopeWrite, pairing.ScopeAdmin
 	methods = map[string]method{
-		"health":        {scope: read, handle: cached(t.healthMessage)},
-		"voicewake.get": {scope: read, handle: cached(t.wakeWords.answer.Load)},
+		"health":        {scope: read, free: true, handle: cached(t.healthMessage)},
+		"voicewake.get": {scope: read, free: true, handle: cached(t.wakeWords.answer.Load)},
 		"voicewake.set": {scope: write, handle: slow(t.setWakeWords)},
 		"talk.mode":     {scope: write, handle: quick(t.talkMode)},
 		"models.list":   {scope: read, handle: quick(t.listModels)},
@@ -137,18 +138,29 @@ func New(options Options) (*Table, error) {
 	t := &Table{Options: options, subscriptions: subscriptions{byLink: map[*fleet.Link]map[string]func(){}}}
 	t.methods, t.events = t.rows()
 	for name, row := range t.methods {
-		row.denied = t.Denied.Matches(name)
 		row.count = t.Meter.RPCCounter(name)
 		t.methods[name] = row
 	}
-	for name, row := range t.events {
-		row.denied = t.Denied.Matches(name)
-		t.events[name] = row
-	}
+	t.Deny(nil)
 	if err := t.loadWakeWords(); err != nil {
 		return nil, err
 	}
 	return t, t.loadConfig()
+}
+
+// Deny sets the patterns of the methods and events that no node may use.
+func (t *Table) Deny(globs pattern.Globs) {
+	var denied map[string]bool // Looking into nil costs nothing.
+	for _, name := range Names() {
+		if !globs.Matches(name) {
+			continue
+		}
+		if denied == nil {
+			denied = map[string]bool{}
+		}
+		denied[name] = true
+	}
+	t.denied.Store(&denied)
 }
 
 // Request answers an RPC, if it is in the table and the node may call it.
@@ -157,21 +169,32 @@ func (t *Table) Request(link *fleet.Link, name string, params []byte) (*fleet.Me
 	if known {
 		row.count()
 	}
-	if err := t.allow(link, name, row); err != nil {
+	err := t.allow(link, name, row)
+	if err != nil || !row.free || len(params) > maxFreeParams {
+		link.Spend(fleet.CostOf(len(params)))
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 	answer, later, err := row.start(link, name, params)
 	if later == nil {
 		return answer, nil, err
 	}
-	return nil, t.timed(name, t.checkedAgain(link, name, row, later)), nil
+	return nil, t.metered(link, name, t.checkedAgain(link, name, row, later)), nil
 }
 
-func (t *Table) timed(name string, task Task) Task {
+const maxFreeParams = 1 << 10
+
+// metered times a task, and charges the node for a long answer.
+func (t *Table) metered(link *fleet.Link, name string, task Task) Task {
 	began := time.Now()
 	return func(ctx context.Context) (*fleet.Message, error) {
-		defer func() { t.Meter.TimeRPC(name, time.Since(began)) }()
-		return task(ctx)
+		answer, err := task(ctx)
+		t.Meter.TimeRPC(name, time.Since(began))
+		if err == nil {
+			link.Spend(fleet.CostOf(len(answer.Payload)) - 1)
+		}
+		return answer, err
 	}
 }
 
@@ -188,7 +211,7 @@ func (t *Table) checkedAgain(link *fleet.Link, name string, row method, task Tas
 // allow returns why a node may not use a row, which it also records, or nil.
 func (t *Table) allow(link *fleet.Link, name string, row method) error {
 	switch {
-	case row.handle == nil || row.denied:
+	case row.handle == nil || (*t.denied.Load())[name]:
 		return t.forbid(link, name, "Method not allowed")
 	case !link.Who.Has(row.scope):
 		return t.forbid(link, name, "Method not allowed: it needs the scope "+row.scope)

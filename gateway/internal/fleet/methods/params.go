@@ -36,14 +36,14 @@ func quick[P, R any](run func(*fleet.Link, P) (R, error)) handler {
 }
 
 // slow adapts a method that may wait.
-func slow[P, R any](run func(*fleet.Link, P) (R, error)) handler {
+func slow[P, R any](run func(context.Context, *fleet.Link, P) (R, error)) handler {
 	return func(link *fleet.Link, text []byte) (*fleet.Message, Task, error) {
 		params, err := decode[P](text)
 		if err != nil {
 			return nil, nil, err
 		}
-		return nil, func(context.Context) (*fleet.Message, error) {
-			result, err := run(link, params)
+		return nil, func(ctx context.Context) (*fleet.Message, error) {
+			result, err := run(ctx, link, params)
 			return fleet.NewAnswer(result), err
 		}, nil
 	}

@@ -38,12 +38,12 @@ type listParams struct {
 	ActiveMinutes *int `json:"activeMinutes" check:"min=1,max=100000000"`
 }
 
-func (t *Table) listSessions(link *fleet.Link, p listParams) (object, error) {
+func (t *Table) listSessions(ctx context.Context, link *fleet.Link, p listParams) (object, error) {
 	filter := transcript.Filter{Label: strings.TrimSpace(p.Label)}
 	if p.ActiveMinutes != nil {
 		filter.Since = time.Now().Add(-time.Duration(*p.ActiveMinutes) * time.Minute).UnixMilli()
 	}
-	sessions, err := t.Chat.Sessions(link.Who, filter, *cmp.Or(p.Limit, new(math.MaxInt)), p.wants)
+	sessions, err := t.Chat.Sessions(ctx, link.Who, filter, *cmp.Or(p.Limit, new(math.MaxInt)), p.wants)
 	model := t.Chat.Model()
 	return object{
 		"ts": time.Now().UnixMilli(), "path": storePath, "count": len(sessions), "sessions": sessions,
@@ -56,7 +56,7 @@ type resolveParams struct {
 	Key string `json:"key"`
 }
 
-func (t *Table) resolveSession(link *fleet.Link, p resolveParams) (object, error) {
+func (t *Table) resolveSession(ctx context.Context, link *fleet.Link, p resolveParams) (object, error) {
 	key, label := strings.TrimSpace(p.Key), strings.TrimSpace(p.Label)
 	var found []*transcript.Session
 	var err error
@@ -69,7 +69,7 @@ func (t *Table) resolveSession(link *fleet.Link, p resolveParams) (object, error
 		found = make([]*transcript.Session, 1)
 		found[0], err = t.Chat.Session(link.Who, key)
 	default:
-		found, err = t.Chat.Sessions(link.Who, transcript.Filter{Label: label}, 1, p.wants)
+		found, err = t.Chat.Sessions(ctx, link.Who, transcript.Filter{Label: label}, 1, p.wants)
 	}
 	if err != nil {
 		return nil, err
@@ -89,7 +89,7 @@ var sessionOptions = map[string][]string{
 	"sendPolicy": {"allow", "deny"}, "groupActivation": {"mention", "always"}, "execNode": nil, "spawnedBy": nil, "model": nil, "label": nil,
 }
 
-func (t *Table) patchSession(link *fleet.Link, p map[string]*string) (object, error) {
+func (t *Table) patchSession(_ context.Context, link *fleet.Link, p map[string]*string) (object, error) {
 	key := *cmp.Or(p["key"], new(string))
 	delete(p, "key")
 	if key == "" {
@@ -139,8 +139,8 @@ type keyParams struct {
 	Key string `json:"key" check:"required"`
 }
 
-func (t *Table) resetSession(link *fleet.Link, p keyParams) (object, error) {
-	session, err := t.Chat.Reset(context.Background(), link.Who, p.Key)
+func (t *Table) resetSession(ctx context.Context, link *fleet.Link, p keyParams) (object, error) {
+	session, err := t.Chat.Reset(ctx, link.Who, p.Key)
 	return object{"ok": true, "key": p.Key, "entry": session}, err
 }
 
@@ -150,8 +150,8 @@ type deleteParams struct {
 	DeleteTranscript bool `json:"deleteTranscript"`
 }
 
-func (t *Table) deleteSession(link *fleet.Link, p deleteParams) (object, error) {
-	deleted, archived, err := t.Chat.Delete(context.Background(), link.Who, p.Key, false)
+func (t *Table) deleteSession(ctx context.Context, link *fleet.Link, p deleteParams) (object, error) {
+	deleted, archived, err := t.Chat.Delete(ctx, link.Who, p.Key, false)
 	return object{"ok": true, "key": p.Key, "deleted": deleted, "archived": archived}, err
 }
 
@@ -160,7 +160,7 @@ type compactParams struct {
 	MaxLines *int   `json:"maxLines" check:"min=1"`
 }
 
-func (t *Table) compactSession(link *fleet.Link, p compactParams) (object, error) {
+func (t *Table) compactSession(_ context.Context, link *fleet.Link, p compactParams) (object, error) {
 	done, err := t.Chat.Compact(link.Who, p.Key, *cmp.Or(p.MaxLines, new(400)))
 	result := object{"ok": true, "key": p.Key, "compacted": done.Archived != "", "kept": done.Kept}
 	if !done.Found {

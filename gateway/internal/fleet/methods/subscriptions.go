@@ -98,7 +98,7 @@ func (t *Table) Run(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		events := []*fleet.Message{fleet.NewEvent("tick", object{"ts": time.Now().UnixMilli()})}
+		events := []*fleet.Message{fleet.NewEvent("tick", object{"ts": time.Now().UnixMilli()}).As(fleet.Progress)}
 		if withHealth {
 			events = append(events, t.healthMessage())
 		}
@@ -169,13 +169,17 @@ func runEvents(e *chat.Event, key string) (events []*fleet.Message) {
 	default:
 		return nil
 	}
+	kind := fleet.News
+	if e.Phase == chat.Progress { // Each repeats the whole reply so far.
+		kind = fleet.Progress
+	}
 	// Phones show live text only from a run whose id is the session's.
 	if e.SessionID != "" && e.StopReason != agent.StopInjected {
 		step := object{"runId": e.SessionID, "stream": stream, "data": data, "seq": e.Seq, "ts": now, "sessionKey": key}
-		events = append(events, fleet.NewEvent("agent", step))
+		events = append(events, fleet.NewEvent("agent", step).As(kind))
 	}
 	if state != nil {
-		events = append(events, fleet.NewEvent("chat", state))
+		events = append(events, fleet.NewEvent("chat", state).As(kind))
 	}
 	return events
 }

@@ -2,6 +2,7 @@ package methods
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"os"
 	"path/filepath"
@@ -41,7 +42,7 @@ func (t *Table) listModels(*fleet.Link, none) (object, error) {
 
 // skillBins returns the programs that the skills require. A node may run those
 // without asking, so a skill that cannot be read adds nothing.
-func (t *Table) skillBins(*fleet.Link, lenient) (object, error) {
+func (t *Table) skillBins(_ context.Context, _ *fleet.Link, _ lenient) (object, error) {
 	bySkill := map[string][]string{}
 	for _, dir := range t.Skills.Dirs {
 		entries, _ := os.ReadDir(string(dir)) // No folder, no skills.

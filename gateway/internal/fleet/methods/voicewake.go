@@ -1,6 +1,7 @@
 package methods
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"sync"
@@ -42,7 +43,7 @@ func (t *Table) loadWakeWords() error {
 }
 
 func (t *Table) announceWakeWords(words []string) {
-	message := fleet.NewEvent("voicewake.changed", triggers{words})
+	message := fleet.NewEvent("voicewake.changed", triggers{words}).As(fleet.State)
 	t.wakeWords.answer.Store(message)
 	t.wakeWords.mu.Lock()
 	t.wakeWords.event = []*fleet.Message{message}
@@ -67,7 +68,8 @@ type setWakeWordsParams struct {
 	Triggers any `json:"triggers"`
 }
 
-func (t *Table) setWakeWords(_ *fleet.Link, params setWakeWordsParams) (triggers, error) {
+func (t *Table) setWakeWords(_ context.Context, link *fleet.Link, params setWakeWordsParams) (triggers, error) {
+	link.Spend(fleet.BroadcastCost)
 	var words []string
 	items, _ := params.Triggers.([]any)
 	for _, item := range items {

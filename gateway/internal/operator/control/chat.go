@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/access"
@@ -24,7 +25,7 @@ func (c *Control) send(ctx context.Context, caller access.Principal, params api.
 	if err != nil {
 		return err
 	}
-	turn.Speaker, turn.Tools = caller, c.Fleet.ToolsFor(caller, c.MayCall)
+	turn.Speaker, turn.Tools = caller, c.Fleet.ToolsFor(caller)
 	run, err := c.Chat.Submit(turn)
 	if err != nil {
 		return err
@@ -86,18 +87,43 @@ func runEvent(e *chat.Event) api.RunEvent {
 	return event
 }
 
-// watcher is one caller of watch.
+// watcher is one caller of watch. While it is behind, a run's deltas are joined.
 type watcher struct {
-	events chan api.RunEvent
-	stop   context.CancelCauseFunc
+	ready chan struct{}
+	stop  context.CancelCauseFunc
+
+	mu    sync.Mutex
+	queue []api.RunEvent
 }
 
+// maxWatcherQueue is how many steps a watcher may be behind. It shares their texts
+// with the session's other watchers.
+const maxWatcherQueue = 128
+
 func (w *watcher) Notify(e *chat.Event) {
-	select {
-	case w.events <- runEvent(e):
+	event := runEvent(e)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	last := len(w.queue) - 1
+	switch {
+	case last >= 0 && e.Phase == chat.Progress && w.queue[last].State == event.State && w.queue[last].RunID == event.RunID:
+		w.queue[last].Delta = e.DeltaWithLast(len(w.queue[last].Delta))
+	case len(w.queue) < maxWatcherQueue:
+		w.queue = append(w.queue, event)
 	default:
 		w.stop(errors.New("the session's events came faster than this watcher took them"))
 	}
+	select {
+	case w.ready <- struct{}{}:
+	default:
+	}
+}
+
+func (w *watcher) take() (events []api.RunEvent) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	events, w.queue = w.queue, nil
+	return events
 }
 
 // watch begins with the state "watching", after which no event is missed.
@@ -108,14 +134,16 @@ func (c *Control) watch(ctx context.Context, caller access.Principal, params api
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	w := &watcher{make(chan api.RunEvent, 128), stop}
+	w := &watcher{ready: make(chan struct{}, 1), stop: stop, queue: []api.RunEvent{{State: "watching", SessionKey: key}}}
 	defer c.Chat.Subscribe(key, w)()
-	for event := (api.RunEvent{State: "watching", SessionKey: key}); ; {
-		if err := each(event); err != nil {
-			return err
+	for {
+		for _, event := range w.take() {
+			if err := each(event); err != nil {
+				return err
+			}
 		}
 		select {
-		case event = <-w.events:
+		case <-w.ready:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -130,12 +158,12 @@ func (c *Control) abort(_ context.Context, caller access.Principal, params api.A
 	return result, err
 }
 
-func (c *Control) history(_ context.Context, caller access.Principal, params api.HistoryParams) (api.History, error) {
+func (c *Control) history(ctx context.Context, caller access.Principal, params api.HistoryParams) (api.History, error) {
 	if params.Limit < 0 {
 		return api.History{}, fault.Invalid("the limit must not be negative")
 	}
 	key := keyOf(params.SessionParams)
-	session, messages, err := c.Chat.History(caller, key, cmp.Or(params.Limit, 200))
+	session, messages, err := c.Chat.History(ctx, caller, key, cmp.Or(params.Limit, 200))
 	return api.History{SessionKey: key, SessionID: cmp.Or(session, new(transcript.Session)).ID, Messages: messages}, err
 }
 
@@ -143,8 +171,8 @@ func sessionView(s *transcript.Session) api.Session {
 	return api.Session{Key: s.Key, SessionID: s.ID, DisplayName: s.DisplayName, UpdatedAt: s.UpdatedAt, TotalTokens: s.TotalTokens}
 }
 
-func (c *Control) listSessions(_ context.Context, caller access.Principal, params api.SessionsParams) (result api.Sessions, err error) {
-	sessions, err := c.Chat.Sessions(caller, transcript.Filter{Archived: params.Archived}, cmp.Or(max(params.Limit, 0), math.MaxInt), nil)
+func (c *Control) listSessions(ctx context.Context, caller access.Principal, params api.SessionsParams) (result api.Sessions, err error) {
+	sessions, err := c.Chat.Sessions(ctx, caller, transcript.Filter{Archived: params.Archived}, cmp.Or(max(params.Limit, 0), math.MaxInt), nil)
 	result.Sessions = slices.Grow(result.Sessions, len(sessions))
 	for _, session := range sessions {
 		result.Sessions = append(result.Sessions, sessionView(session))

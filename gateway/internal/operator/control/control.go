@@ -13,10 +13,11 @@ import (
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/access"
-	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
 	"github.com/nodegate/nodegate/gateway/internal/chat"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/share"
+	"github.com/nodegate/nodegate/gateway/internal/share/spool"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/pairing"
 )
@@ -27,9 +28,12 @@ type Options struct {
 	Fleet    *fleet.Fleet
 	Trail    *audit.Trail
 	Chat     *chat.Chat
-	// MayCall is what the agent may invoke beyond its defaults.
-	MayCall pattern.Rules
-	Home    config.Home
+	Spool    *spool.Space
+	// Answers is the memory of large results while they are made and sent.
+	Answers *share.Pool
+	// Reload applies the settings as they are now.
+	Reload func(access.Principal) (api.Reloaded, error)
+	Home   config.Home
 	// Snapshot copies the database to a new file.
 	Snapshot func(ctx context.Context, path string) error
 	// Secret signs and checks tokens.
@@ -55,9 +59,16 @@ type Network interface {
 // Control is the table of operations, safe for concurrent use.
 type Control struct {
 	Options
-	operations map[string]operation
-	devices    devices
+	operations  map[string]operation
+	devices     devices
+	cancellable cancellable
+	// params and calls are what callers share: the memory of long params, and the
+	// number of operations in flight.
+	params, calls *share.Pool
 }
+
+// maxCalls is for all bearers of tokens together. One device can have half.
+const maxCalls = 8192
 
 // Reply delivers one result. It must not retain it.
 type Reply = func(result any) error
@@ -73,6 +84,8 @@ func New(options Options) *Control {
 	c := &Control{Options: options, operations: map[string]operation{}}
 	c.devices.open = map[string]map[*context.CancelCauseFunc]struct{}{}
 	c.devices.links = map[pairing.TokenHash]consoleLink{}
+	c.cancellable.calls = map[callKey]context.CancelCauseFunc{}
+	c.params, c.calls = share.NewPool(paramsMemory), share.NewPool(maxCalls)
 	const read, write, execute, admin = pairing.ScopeRead, pairing.ScopeWrite, pairing.ScopeExecute, pairing.ScopeAdmin
 
 	unary(c, api.GetStatus, read, c.status)
@@ -97,6 +110,8 @@ func New(options Options) *Control {
 	unary(c, api.Invite, admin, c.invite)
 	unary(c, api.Add, admin, c.add)
 	register(c, string(api.Invoke), operation{scope: execute}, c.invoke)
+	unary(c, api.Cancel, execute, c.cancel)
+	unary(c, api.Reload, admin, c.reload)
 
 	stream(c, api.Send, write, c.send)
 	stream(c, api.Watch, read, c.watch)
@@ -132,6 +147,14 @@ func (c *Control) Do(ctx context.Context, caller access.Principal, name string, 
 	if err := c.Allow(caller, name); err != nil {
 		return fault.From(err)
 	}
+	if !caller.Has(access.ScopeLocal) { // The operator can always get through, if only to revoke.
+		if !c.calls.Take(caller.Key(), 1) {
+			return fault.Unavailable("this device has its share of calls in flight: wait for some to end").Because("busy")
+		}
+		defer c.calls.Return(caller.Key(), 1)
+	}
+	ctx, done := context.WithCancel(ctx) // What the operation holds ends with it.
+	defer done()
 	err := c.operations[name].run(ctx, caller, params, reply)
 	if err == nil {
 		return nil

@@ -86,6 +86,7 @@ func (c *Control) trustDevice(_ context.Context, caller access.Principal, params
 
 func (c *Control) revokeDevice(_ context.Context, caller access.Principal, params api.DeviceParams) (api.Device, error) {
 	device, err := c.Registry.RevokeDevice(params.DeviceID)
+	warnings, err := asWarning(err)
 	if err != nil {
 		return api.Device{}, err
 	}
@@ -95,7 +96,9 @@ func (c *Control) revokeDevice(_ context.Context, caller access.Principal, param
 	}
 	c.devices.mu.Unlock()
 	c.record(caller, audit.KindRevoked, "", "revoked the device %q", device.ID)
-	return c.deviceView(device), nil
+	view := c.deviceView(device)
+	view.Warnings = warnings
+	return view, nil
 }
 
 // consoleLink puts its secret into the fragment, which no server or log sees.

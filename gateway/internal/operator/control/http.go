@@ -4,33 +4,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"net/http"
 	"os"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
+	"github.com/nodegate/nodegate/gateway/internal/network/httpserve"
+	"github.com/nodegate/nodegate/gateway/internal/share/spool"
 )
 
 const (
 	// MaxParams is the most that an operation's params may take.
 	MaxParams = 32 << 20
-	// stallTime ends an answer that the caller does not read, since a large
-	// one keeps others waiting.
+	// stallTime ends an answer that the caller does not read, which holds room in the spool.
 	stallTime = 30 * time.Second
 )
 
 // Route is the pattern under which ServeAs expects to be mounted.
 const Route = "POST /api/{operation}"
-
-// ErrStopping is the cause that requests in flight see at shutdown.
-var ErrStopping = errors.New("the gateway is stopping")
 
 // ServeAs runs the operation that a request names, for caller.
 func (c *Control) ServeAs(caller access.Principal, w http.ResponseWriter, r *http.Request) {
@@ -39,9 +35,9 @@ func (c *Control) ServeAs(caller access.Principal, w http.ResponseWriter, r *htt
 		Fail(w, fault.From(err))
 		return
 	}
-	params, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxParams))
+	params, err := c.ReadParams(r.Context(), caller, r.Body, MaxParams)
 	if err != nil {
-		Fail(w, fault.Invalid("cannot read the params, which may take 32 MiB: %v", err))
+		Fail(w, unreadParams(caller, err))
 		return
 	}
 	streams, began := c.Streams(name), false
@@ -58,6 +54,17 @@ func (c *Control) ServeAs(caller access.Principal, w http.ResponseWriter, r *htt
 	}
 }
 
+func unreadParams(caller access.Principal, err error) *fault.Error {
+	switch distrust := caller.Trusted(); {
+	case distrust != nil:
+		return fault.From(distrust)
+	case errors.Is(err, spool.ErrNoRoom):
+		return fault.Unavailable("cannot read the params: %v", err)
+	default:
+		return fault.Invalid("cannot read the params, which may take 32 MiB: %v", err)
+	}
+}
+
 // Succeed answers a request with a result.
 func Succeed(w http.ResponseWriter, result any) {
 	_ = writeResult(w, http.StatusOK, result, false) // There is nobody left to tell.
@@ -67,7 +74,7 @@ func Succeed(w http.ResponseWriter, result any) {
 func Fail(w http.ResponseWriter, failure *fault.Error) {
 	status := http.StatusServiceUnavailable
 	switch failure.Code {
-	case fault.CodeInvalidRequest:
+	case fault.CodeInvalidRequest, fault.CodeDuplicateID:
 		status = http.StatusBadRequest
 	case fault.CodeUnauthorized, fault.CodeTokenExpired:
 		w.Header().Set("WWW-Authenticate", "Bearer")
@@ -84,21 +91,21 @@ func WireError(failure *fault.Error) *api.Error {
 }
 
 func writeResult(w http.ResponseWriter, status int, result any, streams bool) error {
-	parts, err := api.Encode(result)
+	encoded, err := Encode(result)
 	if err != nil {
 		return err
 	}
-	parts = append(parts, []byte("\n"))
+	encoded.Tail = append(encoded.Tail, '\n')
 	if streams {
 		w.Header().Set("Content-Type", "application/x-ndjson")
 	} else {
 		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("Content-Length", strconv.Itoa(api.Size(parts)))
+		w.Header().Set("Content-Length", strconv.FormatInt(encoded.Size(), 10))
 		w.WriteHeader(status)
 	}
 	response := http.NewResponseController(w)
 	defer response.SetWriteDeadline(time.Time{}) //nolint:errcheck // A dead connection shows at the next write.
-	if err := api.WriteParts(w, parts, func() { _ = response.SetWriteDeadline(time.Now().Add(stallTime)) }); err != nil {
+	if err := encoded.Write(w, func() { _ = response.SetWriteDeadline(time.Now().Add(stallTime)) }); err != nil {
 		return err
 	}
 	return response.Flush()
@@ -141,34 +148,5 @@ func removeDeadSocket(path string) error {
 func (c *Control) ServeSocket(ctx context.Context, socket net.Listener) {
 	mux := http.NewServeMux()
 	mux.HandleFunc(Route, func(w http.ResponseWriter, r *http.Request) { c.ServeAs(access.Operator(), w, r) })
-	ServeHTTP(ctx, socket, mux)
-}
-
-// ServeHTTP serves a listener until it is closed or ctx ends, and returns when
-// every handler has. Requests in flight get a moment to say why they end.
-func ServeHTTP(ctx context.Context, listener net.Listener, handler http.Handler) {
-	requests, stop := context.WithCancelCause(context.WithoutCancel(ctx))
-	var handlers sync.RWMutex // read-locked by each running handler
-	server := &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if !handlers.TryRLock() {
-				panic(http.ErrAbortHandler)
-			}
-			defer handlers.RUnlock()
-			handler.ServeHTTP(w, r)
-		}),
-		BaseContext:       func(net.Listener) context.Context { return requests },
-		ReadHeaderTimeout: 10 * time.Second,
-		ReadTimeout:       time.Minute, // for a body; it is lifted once that is read
-		IdleTimeout:       time.Minute,
-		MaxHeaderBytes:    32 << 10,
-	}
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-	_ = server.Serve(listener) // It ends only with its listener.
-
-	stop(ErrStopping)
-	impatient := time.AfterFunc(time.Second, func() { _ = server.Close() })
-	defer impatient.Stop()
-	handlers.Lock() // For good: no further handler starts.
-	_ = server.Close()
+	httpserve.Serve(ctx, socket, mux)
 }

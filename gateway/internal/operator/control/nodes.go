@@ -3,6 +3,7 @@ package control
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -47,7 +48,10 @@ func (c *Control) nodeView(node *pairing.Node) api.Node {
 	return view
 }
 
-func (c *Control) listNodes(context.Context, access.Principal, api.None) (api.Nodes, error) {
+func (c *Control) listNodes(ctx context.Context, caller access.Principal, _ api.None) (api.Nodes, error) {
+	if err := c.makeRoom(ctx, caller, c.Registry.Count()); err != nil {
+		return api.Nodes{}, err
+	}
 	nodes := c.Registry.Nodes()
 	slices.SortFunc(nodes, func(a, b *pairing.Node) int {
 		return cmp.Or(strings.Compare(a.Name(), b.Name()), strings.Compare(a.NodeID, b.NodeID))
@@ -110,11 +114,22 @@ func (c *Control) change(caller access.Principal, query string, kind audit.Kind,
 		return api.Node{}, err
 	}
 	changed, did, err := apply(node)
+	warnings, err := asWarning(err)
 	if err != nil {
 		return api.Node{}, err
 	}
 	c.record(caller, kind, node.NodeID, "%s", did)
-	return c.nodeView(changed), nil
+	view := c.nodeView(changed)
+	view.Warnings = warnings
+	return view, nil
+}
+
+// asWarning takes a change that is in effect, though not stored, for a success.
+func asWarning(err error) ([]string, error) {
+	if unstored, ok := errors.AsType[*pairing.UnstoredError](err); ok {
+		return []string{unstored.Error()}, nil
+	}
+	return nil, err
 }
 
 func (c *Control) rename(_ context.Context, caller access.Principal, params api.RenameParams) (api.Node, error) {

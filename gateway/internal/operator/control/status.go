@@ -15,6 +15,10 @@ func (c *Control) status(context.Context, access.Principal, api.None) (api.Statu
 	return status, nil
 }
 
+func (c *Control) reload(_ context.Context, caller access.Principal, _ api.None) (api.Reloaded, error) {
+	return c.Reload(caller)
+}
+
 func (c *Control) activity(context.Context, access.Principal, api.None) (api.Activity, error) {
 	var activity api.Activity
 	for _, minute := range c.Trail.LastHour() {
@@ -30,8 +34,8 @@ func eventView(e audit.Event) api.Event {
 	}
 }
 
-func (c *Control) listEvents(_ context.Context, _ access.Principal, params api.EventsParams) (api.Events, error) {
-	filter, err := c.eventFilter(params)
+func (c *Control) listEvents(ctx context.Context, caller access.Principal, params api.EventsParams) (api.Events, error) {
+	filter, err := c.eventFilter(ctx, caller, params)
 	if err != nil {
 		return api.Events{}, err
 	}
@@ -43,15 +47,16 @@ func (c *Control) listEvents(_ context.Context, _ access.Principal, params api.E
 	return api.Events{Events: views}, err
 }
 
-func (c *Control) followEvents(ctx context.Context, _ access.Principal, params api.EventsParams, each func(api.Event) error) error {
-	filter, err := c.eventFilter(params)
+func (c *Control) followEvents(ctx context.Context, caller access.Principal, params api.EventsParams, each func(api.Event) error) error {
+	filter, err := c.eventFilter(ctx, caller, params)
 	if err != nil {
 		return err
 	}
 	return c.Trail.Watch(ctx, filter, func(event audit.Event) error { return each(eventView(event)) })
 }
 
-func (c *Control) eventFilter(params api.EventsParams) (audit.Filter, error) {
+// eventFilter also makes room for the events that the filter asks for.
+func (c *Control) eventFilter(ctx context.Context, caller access.Principal, params api.EventsParams) (audit.Filter, error) {
 	filter := audit.Filter{NodeID: params.Node, Limit: 50}
 	if params.Limit != nil {
 		filter.Limit = *params.Limit
@@ -63,5 +68,5 @@ func (c *Control) eventFilter(params api.EventsParams) (audit.Filter, error) {
 	if node, err := c.Registry.Find(params.Node); err == nil {
 		filter.NodeID = node.NodeID
 	}
-	return filter, nil
+	return filter, c.makeRoom(ctx, caller, filter.Limit/4) // An event is that much smaller than a node.
 }

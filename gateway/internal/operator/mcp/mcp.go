@@ -113,7 +113,7 @@ func (s server) invoke(ctx context.Context, _ *mcp.CallToolRequest, in invokeInp
 	if err := command.Check(in.Params); err != nil {
 		return result(nil, err)
 	}
-	answer, err := api.Invoke.Call(ctx, s.gateway, api.InvokeParams{Node: in.Node, Command: command.Name, Params: []byte(line(in.Params)), Allow: s.allow})
+	answer, err := api.InvokeOrStop(ctx, s.gateway, api.InvokeParams{Node: in.Node, Command: command.Name, Params: []byte(line(in.Params)), Allow: s.allow})
 	if err != nil || command.Result == "" {
 		return result(text(string(answer.Payload), ""), err)
 	}

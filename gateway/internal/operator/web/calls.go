@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
+	"github.com/nodegate/nodegate/gateway/internal/operator/control"
 )
 
 const maxCalls = 64
@@ -46,10 +46,19 @@ type call struct {
 	accepted func()
 }
 
-var errCancelled = errors.New("cancelled")
+// errCancelled has the code that makes the fleet stop a command on its node.
+var errCancelled = fault.New(fault.CodeAborted, "cancelled")
 
-func (s *socket) dispatch(ctx context.Context, message []byte) {
+// errOtherRights ends calls, but not what they have started on a node.
+var errOtherRights = errors.New("the socket has a token with other rights now")
+
+// work is a call's part. It returns the call's last frame, if it has one left.
+type work func(context.Context, *call) (any, *fault.Error)
+
+// dispatch calls release once nothing of the message is needed.
+func (s *socket) dispatch(ctx context.Context, message []byte, release func()) {
 	var f clientFrame
+	var run work
 	var failure *fault.Error
 	switch err := peerjson.Unmarshal(message, &f); {
 	case len(f.ID) > 256:
@@ -62,16 +71,22 @@ func (s *socket) dispatch(ctx context.Context, message []byte) {
 	case f.Type == "auth":
 		failure = s.renew(f)
 	case f.Type == "cancel":
-		s.cancel(func(c *call) bool { return c.id == f.ID })
+		s.cancel(errCancelled, func(c *call) bool { return c.id == f.ID })
 	case f.Type == "query":
-		failure = s.start(ctx, f.ID, func(ctx context.Context, c *call) (any, *fault.Error) { return s.query(ctx, c, f) })
+		run = func(ctx context.Context, c *call) (any, *fault.Error) { return s.query(ctx, c, f) }
 	case f.Type == "subscribe":
 		f.Method, f.Params = string(api.Watch), encode(api.SessionParams{Key: f.SessionID})
 		fallthrough
 	case f.Type == "req":
-		failure = s.start(ctx, f.ID, func(ctx context.Context, c *call) (any, *fault.Error) { return s.request(ctx, c, f) })
+		run = func(ctx context.Context, c *call) (any, *fault.Error) { return s.request(ctx, c, f) }
 	default:
 		failure = fault.Invalid("there is no frame of type %.40q", f.Type)
+	}
+	if run != nil {
+		failure = s.start(ctx, f.ID, run, release)
+	}
+	if run == nil || failure != nil {
+		release()
 	}
 	if failure != nil {
 		s.fail(f.ID, failure)
@@ -91,7 +106,7 @@ func (s *socket) renew(f clientFrame) *fault.Error {
 		return refusal
 	}
 	if !s.caller.Renew(caller) {
-		s.cancel(func(*call) bool { return true })
+		s.cancel(errOtherRights, func(*call) bool { return true })
 		s.caller = caller
 	}
 	expires := caller.Token().Expires
@@ -100,19 +115,19 @@ func (s *socket) renew(f clientFrame) *fault.Error {
 	return nil
 }
 
-func (s *socket) cancel(chosen func(*call) bool) {
+func (s *socket) cancel(cause error, chosen func(*call) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.calls {
 		if chosen(c) {
-			c.cancel(errCancelled)
+			c.cancel(cause)
 		}
 	}
 }
 
 // start runs a call, and returns once that has been accepted, so that calls
-// take effect in order. Run returns the call's last frame, if it has one left.
-func (s *socket) start(ctx context.Context, id peerjson.ID, run func(context.Context, *call) (any, *fault.Error)) *fault.Error {
+// take effect in order. Unless it fails, it calls ended after the call.
+func (s *socket) start(ctx context.Context, id peerjson.ID, run work, ended func()) *fault.Error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	accepted := make(chan struct{})
 	c := &call{id: id, caller: s.caller, cancel: cancel, accepted: sync.OnceFunc(func() { close(accepted) })}
@@ -121,14 +136,17 @@ func (s *socket) start(ctx context.Context, id peerjson.ID, run func(context.Con
 		return refusal
 	}
 	s.running.Go(func() {
+		defer ended()
 		defer c.accepted()
 		defer cancel(nil)
 		last, failure := run(ctx, c)
 		s.forget(c)
-		switch cause := context.Cause(ctx); {
-		case failure != nil && errors.Is(cause, errCancelled):
-			s.fail(id, fault.New(fault.CodeAborted, "cancelled"))
-		case cause != nil && !errors.Is(cause, errCancelled): // The socket says why it ends.
+		cause := context.Cause(ctx)
+		stopped := errors.Is(cause, errCancelled) || errors.Is(cause, errOtherRights)
+		switch {
+		case cause != nil && !stopped: // The socket says why it ends.
+		case failure != nil && stopped:
+			s.fail(id, &fault.Error{Code: fault.CodeAborted, Message: failure.Message, Details: failure.Details})
 		case failure != nil:
 			s.fail(id, failure)
 		case last != nil:
@@ -174,11 +192,15 @@ func (s *socket) request(ctx context.Context, c *call, f clientFrame) (last any,
 		c.accepted()
 	}
 	return last, s.control.Do(ctx, c.caller, f.Method, f.Params, func(result any) error {
-		if c.accepted(); !streams {
+		c.accepted()
+		if !streams {
 			s.forget(c)
 		}
-		parts, err := api.Encode(result)
-		return cmp.Or(err, s.write(slices.Concat([][]byte{head}, parts, [][]byte{[]byte("}")})...))
+		encoded, err := control.Encode(result)
+		if err != nil {
+			return err
+		}
+		return s.write(head, encoded, []byte("}"))
 	})
 }
 
@@ -203,7 +225,7 @@ func (s *socket) query(ctx context.Context, c *call, f clientFrame) (any, *fault
 		return nil
 	})
 	if failure != nil && latest.RunID != "" && errors.Is(context.Cause(ctx), errCancelled) {
-		_ = s.control.Do(ctx, c.caller, string(api.Abort), encode(api.AbortParams{SessionParams: session, RunID: latest.RunID}), func(any) error { return nil })
+		_ = s.control.Do(context.WithoutCancel(ctx), c.caller, string(api.Abort), encode(api.AbortParams{SessionParams: session, RunID: latest.RunID}), func(any) error { return nil })
 	}
 	switch {
 	case failure != nil:

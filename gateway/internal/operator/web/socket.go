@@ -1,6 +1,7 @@
 package web
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -13,6 +14,8 @@ import (
 
 	"github.com/coder/websocket"
 	"github.com/tidwall/gjson"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/control/api"
@@ -59,6 +62,13 @@ func (s *server) serveSocket(w http.ResponseWriter, r *http.Request) {
 	if refusal != nil && refusal.Code != fault.CodeDeviceNotTrusted {
 		control.Fail(w, refusal)
 		return
+	}
+	if refusal == nil {
+		done, ok := vouch(w, r, caller)
+		if !ok {
+			return
+		}
+		defer done()
 	}
 	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}) // ServeHTTP has checked the origin.
 	if err != nil {
@@ -115,18 +125,31 @@ func (s *socket) read(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		message, err := io.ReadAll(io.LimitReader(reader, maxMessage+1))
-		if err == nil && len(message) > maxMessage {
-			s.fail(peerjson.ID(gjson.GetBytes(message[:1<<10], "id").String()), fault.New(fault.CodeTooLarge, "a message may have 8 MiB"))
-			_, err = io.Copy(io.Discard, reader)
-		} else if err == nil && ctx.Err() == nil {
-			s.unheard.Store(0)
-			s.dispatch(ctx, message)
-		}
-		if err != nil {
+		if err := s.take(ctx, reader); err != nil {
 			return err
 		}
 	}
+}
+
+// take reads one message and acts on it. Its memory counts against the caller
+// until the call that it begins, if any, has ended.
+func (s *socket) take(ctx context.Context, reader io.Reader) error {
+	held, release := context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, release)()
+	message, err := s.control.ReadParams(held, s.caller, reader, maxMessage)
+	if errors.Is(err, control.ErrTooLarge) {
+		release()
+		s.fail(peerjson.ID(gjson.GetBytes(message, "id").String()), fault.New(fault.CodeTooLarge, "a message may have 8 MiB"))
+		_, err = io.Copy(io.Discard, reader)
+		return err
+	}
+	if err != nil || ctx.Err() != nil {
+		release()
+		return err
+	}
+	s.unheard.Store(0)
+	s.dispatch(ctx, message, release)
+	return nil
 }
 
 type object = map[string]any
@@ -140,24 +163,33 @@ func (s *socket) fail(id peerjson.ID, why *fault.Error) {
 }
 
 func (s *socket) send(frame any) error {
-	parts, err := api.Encode(frame)
+	text, err := json.Marshal(frame, peerjson.Lenient)
 	if err != nil {
 		return err
 	}
-	return s.write(parts...)
+	return s.write(nil, control.Encoded{Head: text}, nil)
 }
 
-// write sends parts as one message, and cuts off a client that stops reading.
-func (s *socket) write(parts ...[]byte) error {
+// write sends a result between two texts as one message, and cuts off a client that
+// stops reading.
+func (s *socket) write(before []byte, result control.Encoded, after []byte) error {
 	ctx := context.Background()
 	stalled := time.AfterFunc(stallTime, func() { _ = s.conn.CloseNow() })
 	defer stalled.Stop()
-	if size := api.Size(parts); size <= 1<<20 {
-		return s.conn.Write(ctx, websocket.MessageText, slices.Concat(parts...))
+	result.Head, result.Tail = slices.Concat(before, result.Head), slices.Concat(result.Tail, after)
+	if result.Size() <= control.PieceSize {
+		whole := bytes.NewBuffer(make([]byte, 0, result.Size()))
+		if err := result.Write(whole, func() {}); err != nil {
+			return err
+		}
+		return s.conn.Write(ctx, websocket.MessageText, whole.Bytes())
 	}
 	message, err := s.conn.Writer(ctx, websocket.MessageText)
 	if err != nil {
 		return err
 	}
-	return cmp.Or(api.WriteParts(message, parts, func() { stalled.Reset(stallTime) }), message.Close())
+	if err := result.Write(message, func() { stalled.Reset(stallTime) }); err != nil {
+		return errors.Join(err, s.conn.CloseNow())
+	}
+	return message.Close()
 }

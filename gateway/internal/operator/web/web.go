@@ -18,6 +18,7 @@ import (
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
+	"github.com/nodegate/nodegate/gateway/internal/network/httpserve"
 	"github.com/nodegate/nodegate/gateway/internal/network/ipaddr"
 	"github.com/nodegate/nodegate/gateway/internal/operator/control"
 	"github.com/nodegate/nodegate/pairing"
@@ -115,11 +116,25 @@ func (s *server) serveOperation(w http.ResponseWriter, r *http.Request) {
 		control.Fail(w, refusal)
 		return
 	}
+	done, ok := vouch(w, r, caller)
+	if !ok {
+		return
+	}
+	defer done()
 	ctx, end := s.Control.WhileTrusted(r.Context(), caller)
 	defer end(nil)
 	ctx, cancel := context.WithDeadlineCause(ctx, caller.Token().Expires, access.TokenExpired())
 	defer cancel()
 	s.Control.ServeAs(caller, w, r.WithContext(ctx))
+}
+
+// vouch counts a request's connection against its caller, or answers it with a refusal.
+func vouch(w http.ResponseWriter, r *http.Request, caller access.Principal) (done func(), ok bool) {
+	done, ok = httpserve.Vouch(r, caller.Key())
+	if !ok {
+		control.Fail(w, fault.Unavailable("this device has its share of the control port's connections: close some").Because("busy"))
+	}
+	return done, ok
 }
 
 // serveMetrics wants a token with the scope read, except on loopback.

@@ -28,43 +28,70 @@ func (s *Store) Session(key string) (*transcript.Session, error) { return sessio
 
 // Sessions implements [transcript.Store].
 func (s *Store) Sessions(filter transcript.Filter, each func(*transcript.Session) bool) error {
-	rows, err := s.reader.Query(`SELECT creator, record FROM sessions
-		WHERE updated_ms >= ?1 AND (?2 = '' OR label = ?2) AND (key GLOB ?3) = ?4 ORDER BY updated_ms DESC`,
-		filter.Since, filter.Label, transcript.ArchivePrefix+"*", filter.Archived)
+	rows, err := s.reader.Query(sessionsQuery(filter), sql.Named("since", filter.Since), sql.Named("label", filter.Label),
+		sql.Named("own", []byte(transcript.PrivateKey(filter.VisibleTo))))
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
 	for rows.Next() {
 		session := new(transcript.Session)
-		if err := scanSession(rows, session); err != nil || !each(session) {
+		if err := rows.Scan(&session.Creator, asJSON{session}, new(int64)); err != nil || !each(session) {
 			return err
 		}
 	}
 	return rows.Err()
 }
 
+// sessionsQuery reads an index in order, so that the newest few take no longer
+// however many there are, or are private to others.
+func sessionsQuery(filter transcript.Filter) string {
+	const matching = "SELECT creator, record, updated_ms FROM sessions WHERE updated_ms >= @since AND "
+	query := matching + "key NOT GLOB 'archived:*'"
+	switch {
+	case filter.Archived:
+		query = matching + "audience = CAST('archived:' AS BLOB)"
+	case filter.Label != "":
+		query = matching + "label = @label AND label != ''"
+	case filter.VisibleTo != "":
+		query = matching + "audience = x'' UNION ALL " + matching + "audience = @own"
+	}
+	return query + " ORDER BY updated_ms DESC"
+}
+
+// CountSessions implements [transcript.Store].
+func (s *Store) CountSessions(limit int) (count int, err error) {
+	err = s.reader.QueryRow("SELECT min(count(*), ?) FROM sessions", limit).Scan(&count)
+	return count, err
+}
+
+// newestMessages ends a query whose arguments are a session, a turn and a limit.
+const newestMessages = " FROM messages WHERE session_id = ? AND turn <= ? ORDER BY turn DESC, id DESC LIMIT ?"
+
 // Transcript implements [transcript.Store]. Its time depends on what it returns, not
 // on how long the transcript is.
-func (s *Store) Transcript(sessionID string, lastTurn int64, limit, size int) ([]jsontext.Value, error) {
+func (s *Store) Transcript(query transcript.Query) ([]jsontext.Value, error) {
 	tx, err := s.reader.Begin()
 	if err != nil {
 		return nil, err
 	}
 	defer tx.Rollback() //nolint:errcheck // It only reads.
-	rows, err := tx.Query(`SELECT id, size, brief IS NOT NULL, coalesce(brief, body) FROM messages
-		WHERE session_id = ? AND turn <= ? ORDER BY turn DESC, id DESC LIMIT ?`, sessionID, lastTurn, limit)
+	rows, err := tx.Query("SELECT id, size, brief IS NOT NULL, coalesce(brief, body)"+newestMessages, query.SessionID, query.LastTurn, query.Limit)
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
 	var messages []jsontext.Value
+	size := query.Size
 	for rows.Next() {
 		var id, bodySize int
 		var isBrief bool
 		var text []byte
 		if err := rows.Scan(&id, &bodySize, &isBrief, &text); err != nil {
 			return nil, err
+		}
+		if query.Modest > 0 && query.Size-size+bodySize > query.Modest {
+			return nil, measure(tx, query)
 		}
 		if isBrief && bodySize > size {
 			bodySize = peerjson.QuotedSize(text)
@@ -73,13 +100,24 @@ func (s *Store) Transcript(sessionID string, lastTurn int64, limit, size int) ([
 				return nil, err
 			}
 		}
-		if size -= bodySize; size < 0 && messages != nil {
+		size -= bodySize
+		if size < 0 && messages != nil {
 			break
 		}
 		messages = append(messages, text)
 	}
 	slices.Reverse(messages)
 	return messages, rows.Err()
+}
+
+// measure returns the LargeError of a query.
+func measure(tx *sql.Tx, query transcript.Query) error {
+	var total int
+	err := tx.QueryRow("SELECT sum(size) FROM (SELECT size"+newestMessages+")", query.SessionID, query.LastTurn, query.Limit).Scan(&total)
+	if err != nil {
+		return err
+	}
+	return &transcript.LargeError{Size: min(total, query.Size)}
 }
 
 // OpenRuns implements [transcript.Store].
@@ -151,8 +189,15 @@ func (tx *chatTx) Labelled(label string) ([]transcript.Session, error) {
 }
 
 func (tx *chatTx) PrivateTo(nodeID string) ([]transcript.Session, error) {
-	const indexed = "substr(CAST(key AS BLOB), 7 + instr(substr(CAST(key AS BLOB), 7), x'3a'))" // as in sessions_by_owner
-	return tx.sessionsWhere(indexed+" = ? AND key GLOB 'agent:*'", []byte(transcript.PrivateKey(nodeID)))
+	return tx.sessionsWhere("audience = ?", []byte(transcript.PrivateKey(nodeID)))
+}
+
+func (tx *chatTx) Usage(author string) (stored, reusable int64, err error) {
+	err = tx.do(func() error {
+		return tx.tx.QueryRow(`SELECT coalesce((SELECT bytes FROM usage WHERE author = ?), 0), freelist_count * page_size
+			FROM pragma_freelist_count, pragma_page_size`, author).Scan(&stored, &reusable)
+	})
+	return stored, reusable, err
 }
 
 func (tx *chatTx) ChangeCreator(from, to string) error {
@@ -169,9 +214,9 @@ func (tx *chatTx) LastTurn(sessionID string) (int64, error) {
 
 func (tx *chatTx) Append(sessionID string, entries ...transcript.Entry) error {
 	return tx.do(func() error {
-		return execEach(tx.tx, "INSERT INTO messages (session_id, turn, size, brief, body) VALUES (?, ?, ?, ?, ?)", entries,
+		return execEach(tx.tx, "INSERT INTO messages (session_id, turn, size, brief, body, author) VALUES (?, ?, ?, ?, ?, nullif(?, ''))", entries,
 			func(e transcript.Entry) []any {
-				return []any{sessionID, e.Turn, e.Size, sql.Null[[]byte]{V: e.Brief, Valid: e.Brief != nil}, e.Body}
+				return []any{sessionID, e.Turn, e.Size, sql.Null[[]byte]{V: e.Brief, Valid: e.Brief != nil}, e.Body, e.Author}
 			})
 	})
 }

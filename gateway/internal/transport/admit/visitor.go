@@ -78,6 +78,9 @@ func (v *Visitor) apply() *pairing.Applicant {
 // not. It may come again on a live connection, which stays who it was if that
 // fails. A stranger's unknown token is offered to the operator.
 func (v *Visitor) Hello(claim pairing.Declaration, token string) error {
+	if link := v.Link(); link != nil {
+		link.Spend(1 + (len(claim.Commands)+len(claim.Caps))/10)
+	}
 	node, err := v.desk.registry.Hello(claim, token, v.origin)
 	if err == nil {
 		v.withdraw()

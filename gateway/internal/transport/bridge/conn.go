@@ -4,14 +4,12 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
-	"github.com/nodegate/nodegate/gateway/internal/network/ipaddr"
 	"github.com/nodegate/nodegate/gateway/internal/transport/admit"
 	"github.com/nodegate/nodegate/pairing"
 )
@@ -22,15 +20,14 @@ type conn struct {
 	server *Server
 	socket net.Conn
 	stream net.Conn // socket, or TLS over it
-	source netip.Prefix
 	done   chan struct{}
 
 	// Owned by the reading goroutine.
-	reader   *frames.Reader
-	reserved reservation
-	writer   bool // it has claimed the outbox
+	reader *frames.Reader
+	writer bool // it has claimed the outbox
 
 	visitor  admit.Visitor
+	offer    atomic.Pointer[offer]    // nil unless the node has offered something
 	stranger atomic.Pointer[stranger] // nil once the node is in
 	ending   atomic.Pointer[fleet.Ending]
 	close    sync.Once
@@ -39,11 +36,10 @@ type conn struct {
 	tasks    taskQueue
 }
 
-func newConn(s *Server, socket net.Conn, tailnet bool) *conn {
-	origin := pairing.Origin{Addr: ipaddr.Of(socket.RemoteAddr()), Tailnet: tailnet}
-	c := &conn{server: s, socket: socket, stream: socket, source: origin.Source(), done: make(chan struct{})}
+func newConn(s *Server, socket net.Conn, origin pairing.Origin) *conn {
+	c := &conn{server: s, socket: socket, stream: socket, done: make(chan struct{})}
 	s.Desk.Receive(&c.visitor, c, origin)
-	c.reader = frames.NewReader(socket, (*lineLimits)(c))
+	c.reader = frames.NewReader(socket, maxShortLine)
 	c.stranger.Store(newStranger(c))
 	c.liveness.lastRead.Store(s.now())
 	return c
@@ -61,12 +57,9 @@ func (c *conn) start() {
 // read serves the connection until it ends or rests.
 func (c *conn) read() {
 	for c.ending.Load() == nil {
-		if err := c.reader.Fill(); err != nil {
+		if err := c.fill(); err != nil {
 			c.finish(err)
 			return
-		}
-		if c.reader.InLongLine() {
-			c.liveness.received.Store(int64(len(c.reader.Buffered())))
 		}
 		now := c.server.now()
 		wasIdle := now-c.liveness.lastRead.Swap(now) > int64(time.Second) || c.visitor.Link() == nil
@@ -80,6 +73,19 @@ func (c *conn) read() {
 	c.finish(nil)
 }
 
+// fill reads once, or takes a whole line if that turns out to be a long one.
+func (c *conn) fill() error {
+	err := c.reader.Fill()
+	if err == nil {
+		return nil
+	}
+	if _, long := errors.AsType[*frames.TooLongError](err); long && c.visitor.Link() != nil {
+		c.keepToRate(c.visitor.Link())
+		return c.takeLongLine(c.visitor.Link())
+	}
+	return err
+}
+
 // handOffToIdleReader hands the connection to a new goroutine. Parsing has grown this one's
 // stack to several times what waiting needs, and most nodes mostly wait.
 func (c *conn) handOffToIdleReader() {
@@ -89,6 +95,16 @@ func (c *conn) handOffToIdleReader() {
 
 // Receiving implements [fleet.Conn].
 func (c *conn) Receiving() int64 { return c.liveness.received.Load() }
+
+// Evictable implements [share.Guest]. One that waits for the operator is spared,
+// since the registry bounds those.
+func (c *conn) Evictable() bool {
+	stranger := c.stranger.Load()
+	return stranger != nil && !stranger.pending()
+}
+
+// Evict implements [share.Guest].
+func (c *conn) Evict() { c.Close(endEvicted) }
 
 // Ending implements [admit.Peer].
 func (c *conn) Ending() bool { return c.ending.Load() != nil }
@@ -116,7 +132,6 @@ func (c *conn) sayLast(why fleet.Ending, words []byte) {
 
 // finish ends the reading goroutine, and with it the connection.
 func (c *conn) finish(cause error) {
-	c.reserved.release()
 	tooLong, isTooLong := errors.AsType[*frames.TooLongError](cause)
 	switch {
 	case isTooLong:
@@ -139,7 +154,7 @@ func (c *conn) finish(cause error) {
 	c.waitUntil(func() bool { return c.tasks.idle() && c.outbox.backlog.Load() == 0 || time.Now().After(deadline) })
 	c.Close(why)
 	c.closeOutbox()
-	c.server.lobby.leave(c)
+	c.server.lobby.Leave(c)
 	c.server.untrack(c)
 }
 

@@ -3,12 +3,13 @@ package bridge
 import (
 	"cmp"
 	"fmt"
-	"runtime"
 	"strings"
+	"time"
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/share/spool"
 )
 
 // dispatchBuffered handles the lines that have arrived, in order, writes what
@@ -21,24 +22,34 @@ func (c *conn) dispatchBuffered() (handled int) {
 			break
 		}
 		handled, size = handled+1, size+uint64(len(line))+1
-		if len(line) > frames.SharedBufferSize {
-			// This thread may be the one that polled the network. Yielding wakes
-			// another to do that, which the runtime would leave for up to 20 ms.
-			runtime.Gosched()
+		if link := c.visitor.Link(); link != nil {
+			c.keepToRate(link)
 		}
 		c.writer = c.writer || c.outbox.claim()
 		c.dispatch(line)
-		c.reserved.release()
-	}
-	if !c.reader.InLongLine() {
-		c.reserved.release() // The long line was blank.
 	}
 	c.flush()
 	c.server.bytesIn.Add(size)
 	// A node that does not read its answers asks nothing more. One that owes a
 	// result cannot read until we have taken that.
-	c.waitUntil(func() bool { return c.outbox.backlog.Load() < pauseBacklog || c.owes() })
+	c.waitUntil(func() bool { return !c.outbox.isBehind() || c.owes() })
 	return handled
+}
+
+// keepToRate pauses the reading of a node that is past its rate. TCP then slows it.
+func (c *conn) keepToRate(link *fleet.Link) {
+	if pause := link.Pause(); pause > 0 {
+		c.flush()
+		c.sleep(pause)
+		c.liveness.lastRead.Store(c.server.now()) // The wait was ours, not the node's.
+	}
+}
+
+func (c *conn) sleep(d time.Duration) {
+	select {
+	case <-c.done:
+	case <-time.After(d):
+	}
 }
 
 func (c *conn) dispatch(line []byte) {
@@ -48,47 +59,68 @@ func (c *conn) dispatch(line []byte) {
 		if link == nil && isHTTP(line) {
 			c.refuseHTTP()
 		} else {
-			c.malformed(err.Error())
+			c.malformed(err.Error(), len(line))
 		}
 		return
 	}
 	if link != nil {
 		c.visitor.Heard()
 	}
+	var body []byte
+	switch f.Type {
+	case frames.TypeRequest:
+		body = f.Params.Take()
+	case frames.TypeEvent, frames.TypeInvokeRes:
+		body = f.Payload.Take()
+	}
+	c.handle(link, &f, body, len(line))
+}
+
+// handle acts on a frame, whose params or payload are body, from a line of that size.
+func (c *conn) handle(link *fleet.Link, f *frames.Frame, body []byte, size int) {
 	isHandshake := f.Type == frames.TypeHello || f.Type == frames.TypePairRequest
 	switch {
 	case len(f.ID) > maxID:
-		c.malformed("the id is longer than 1 KiB")
-	case isHandshake && len(line) > maxStrangerLine:
-		c.malformed("the handshake frame is longer than 32 KiB")
+		c.malformed("the id is longer than 1 KiB", size)
+	case isHandshake && size >= maxShortLine:
+		c.malformed("the handshake frame is longer than 32 KiB", size)
 	case f.Type == frames.TypeHello:
-		c.hello(&f)
+		c.hello(f)
 	case f.Type == frames.TypePairRequest:
-		c.pairRequest(&f)
+		c.pairRequest(f)
 	case f.Type == frames.TypePong:
 		c.pong(link, f.ID)
 	case f.Type != frames.TypePing && f.Type != frames.TypeRequest && f.Type != frames.TypeEvent && f.Type != frames.TypeInvokeRes:
-		c.malformed(fmt.Sprintf("a node cannot send a frame of type %.40q", f.Type))
+		c.malformed(fmt.Sprintf("a node cannot send a frame of type %.40q", f.Type), size)
 	case link == nil:
-		c.notAuthenticated(&f)
+		c.notAuthenticated(f)
 	case f.Type == frames.TypePing:
 		c.sendFrame(&frames.Frame{Type: frames.TypePong, ID: f.ID})
 	case f.Type == frames.TypeRequest:
-		c.request(link, &f)
+		c.request(link, f, body)
 	case f.Type == frames.TypeEvent:
-		c.event(link, &f)
+		c.event(link, f, body)
 	case f.OK:
-		link.Answer(string(f.ID), fleet.Result{Text: f.Payload.Take(), Release: c.reserved.handOver()})
+		c.answerInvoke(link, f.ID, spool.Of(body))
 	default:
 		said := cmp.Or(f.Error, &frames.Error{Code: frames.CodeUnavailable})
 		link.Fail(string(f.ID), string(said.Code), said.Message)
 	}
 }
 
-func (c *conn) malformed(cause string) {
+// answerInvoke passes a result on. A node that sends long ones unasked pays for them.
+func (c *conn) answerInvoke(link *fleet.Link, id frames.ID, result *spool.Buffer) {
+	size := int(result.Size())
+	if !link.Answer(string(id), result) {
+		link.Spend(fleet.CostOf(size))
+	}
+}
+
+func (c *conn) malformed(cause string, size int) {
 	nodeID := ""
 	if link := c.visitor.Link(); link != nil {
 		nodeID = link.NodeID
+		link.Spend(fleet.CostOf(size))
 	}
 	c.visitor.Refused(nodeID, "malformed", "a malformed line: %q", cause)
 	c.sendError(frames.CodeInvalidRequest, cause)
@@ -103,26 +135,26 @@ func (c *conn) notAuthenticated(f *frames.Frame) {
 	}
 }
 
-func (c *conn) request(link *fleet.Link, f *frames.Frame) {
+func (c *conn) request(link *fleet.Link, f *frames.Frame, params []byte) {
 	method := strings.TrimSpace(f.Method)
 	if f.ID == "" || method == "" {
 		c.respond(f.ID, nil, fault.Invalid("id and method required"))
 		return
 	}
-	answer, run, err := c.server.Handler.Request(link, method, f.Params.Take())
+	answer, run, err := c.server.Handler.Request(link, method, params)
 	if run == nil {
 		c.respond(f.ID, answer, err)
-	} else if !c.enqueue(f.ID, run) {
+	} else if !c.enqueue(link, f.ID, run) {
 		c.respond(f.ID, nil, fault.Unavailable("%d requests are in flight: wait for their answers", maxTasks))
 	}
 }
 
 // event has no answer in which to refuse, so it waits for room.
-func (c *conn) event(link *fleet.Link, f *frames.Frame) {
-	run := c.server.Handler.Event(link, strings.TrimSpace(f.Event), f.Payload.Take())
-	if run != nil && !c.enqueue("", run) {
+func (c *conn) event(link *fleet.Link, f *frames.Frame, payload []byte) {
+	run := c.server.Handler.Event(link, strings.TrimSpace(f.Event), payload)
+	if run != nil && !c.enqueue(link, "", run) {
 		c.flush()
-		c.waitUntil(func() bool { return c.enqueue("", run) })
+		c.waitUntil(func() bool { return c.enqueue(link, "", run) })
 	}
 }
 

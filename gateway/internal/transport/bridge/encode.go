@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
@@ -25,15 +26,42 @@ func encodeError(err error) *frames.Error {
 	return &frames.Error{Code: frames.Code(failure.Code), Message: failure.Message, Details: failure.Details}
 }
 
-// Emit implements [fleet.Conn].
+// Emit implements [fleet.Conn]. A node that is behind is spared events, rather than
+// dropped for another's speed.
 func (c *conn) Emit(events ...*fleet.Message) {
-	c.queue(func(lines []byte) []byte {
-		for _, event := range events {
-			lines = append(lines, *fleet.Encoded(event, encodeEvent)...)
+	for _, event := range events {
+		line := *fleet.Encoded(event, encodeEvent)
+		switch backlog := c.outbox.backlog.Load(); {
+		case event.Kind == fleet.State:
+			c.sendLatest(event.Event, line)
+		case event.Kind == fleet.Progress && backlog > maxQueued, backlog > maxEventBacklog:
+		default:
+			c.send(line)
 		}
-		return lines
-	})
+	}
 }
+
+// HasRoom implements [fleet.Conn]. A small command need not wait for large ones.
+func (c *conn) HasRoom(size int) bool {
+	return !c.outbox.isBehind() || size < maxShortLine && c.outbox.backlog.Load() < maxEventBacklog
+}
+
+// Cancel implements [fleet.Conn].
+func (c *conn) Cancel(id string) bool { return c.sendIfCancels(frames.TypeCancel, id) }
+
+// Abandon implements [fleet.Conn].
+func (c *conn) Abandon(id string) { c.sendIfCancels(frames.TypeAbandon, id) }
+
+func (c *conn) sendIfCancels(frameType frames.Type, id string) bool {
+	cancels := c.offered().cancel
+	if cancels {
+		c.sendFrame(&frames.Frame{Type: frameType, ID: frames.ID(id)})
+	}
+	return cancels
+}
+
+// WorkTime implements [fleet.Conn].
+func (c *conn) WorkTime() time.Duration { return c.offered().workTime }
 
 // Invoke implements [fleet.Conn].
 func (c *conn) Invoke(id, command string, params []byte) error {

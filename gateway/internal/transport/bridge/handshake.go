@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -36,12 +37,34 @@ func (c *conn) extendDeadline() {
 	}
 }
 
+// offer is what a node has offered beyond the original protocol.
+type offer struct {
+	cancel   bool
+	workTime time.Duration
+}
+
+func (c *conn) noteOffer(f *frames.Frame) {
+	if f.Features == nil && f.WorkTimeMs == 0 {
+		c.offer.Store(nil)
+		return
+	}
+	c.offer.Store(&offer{slices.Contains(f.Features, frames.FeatureCancel), time.Duration(f.WorkTimeMs) * time.Millisecond})
+}
+
+func (c *conn) offered() offer {
+	if offer := c.offer.Load(); offer != nil {
+		return *offer
+	}
+	return offer{}
+}
+
 func (c *conn) hello(f *frames.Frame) {
 	c.extendDeadline()
+	c.noteOffer(f)
 	switch err := c.visitor.Hello(pairing.Declaration(f.Declaration), f.Token); {
 	case err == nil, c.Ending():
 	case errors.Is(err, pairing.ErrNoNodeID):
-		c.malformed(err.Error())
+		c.malformed(err.Error(), 0)
 	case errors.Is(err, pairing.ErrNotPaired):
 		c.sendError(frames.CodeNotPaired, "pairing required")
 	case errors.Is(err, pairing.ErrTokenMissing):
@@ -57,9 +80,10 @@ func (c *conn) pairRequest(f *frames.Frame) {
 	c.extendDeadline()
 	s, claim := c.stranger.Load(), pairing.Declaration(f.Declaration)
 	if s == nil {
-		c.malformed("this connection is already authenticated")
+		c.malformed("this connection is already authenticated", 0)
 		return
 	}
+	c.noteOffer(f)
 	if f.Invite != "" {
 		c.redeem(claim, f.Invite)
 		return
@@ -77,7 +101,7 @@ func (c *conn) pairRequest(f *frames.Frame) {
 		c.hold(s)
 	default:
 		s.deadline.Store(deadline)
-		c.malformed(err.Error())
+		c.malformed(err.Error(), 0)
 	}
 }
 
@@ -133,11 +157,15 @@ func (c *conn) Welcome(node *pairing.Node, newToken string) (send func()) {
 	if newToken != "" {
 		lines = (&frames.Frame{Type: frames.TypePairOK, Token: newToken}).Line()
 	}
-	lines = (&frames.Frame{Type: frames.TypeHelloOK, Welcome: welcome}).Append(lines)
+	helloOK := frames.Frame{Type: frames.TypeHelloOK, Welcome: welcome}
+	if c.offered().cancel {
+		helloOK.Features = []string{frames.FeatureCancel}
+	}
+	lines = helloOK.Append(lines)
 	return func() {
 		c.liveness.lastRead.Store(c.server.now())
 		if c.stranger.Swap(nil) != nil {
-			c.server.lobby.leave(c)
+			c.server.lobby.Leave(c)
 		}
 		c.send(lines)
 	}

@@ -3,35 +3,38 @@ package bridge
 import (
 	"time"
 
+	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
 )
 
 // Whatever a peer can grow has a bound here. docs/protocol.md lists them.
 const (
-	maxStrangerLine = 32 << 10
-	maxNodeLine     = 32 << 20
-	maxResultLine   = 192 << 20 // a minute of video, in base64
-	maxID           = 1 << 10   // ids are echoed
+	// maxShortLine is all that a stranger may send in a line. A node's longer
+	// lines go through the spool.
+	maxShortLine  = frames.SharedBufferSize
+	maxNodeLine   = 32 << 20
+	maxResultLine = 192 << 20 // a minute of video, in base64
+	maxID         = 1 << 10   // ids are echoed
 
 	maxStrangers       = 4096
 	maxStrangerBacklog = 8 << 10
-	strangerGrace      = time.Second // before which no stranger is evicted
 	firstFrameTime     = 10 * time.Second
 	strangerTime       = 60 * time.Second
 	holdSilence        = 30 * time.Second
 
-	maxBacklog    = 16 << 20 // unsent bytes of one node
-	pauseBacklog  = 1 << 20  // from here on its requests wait
-	maxBuffers    = 96 << 20 // of all nodes, in and out, apart from the one large line
+	// These are steps of a node's unsent bytes.
+	maxQueued       = 64 << 10  // beyond it they are spooled, and progress events skipped
+	pauseBacklog    = 1 << 20   // from here on its requests, and large invokes, wait
+	maxEventBacklog = 16 << 20  // beyond it all events are skipped, and all invokes wait
+	maxBacklog      = 128 << 20 // it is dropped
+
 	maxTasks      = 64
-	maxAnswering  = 3 // slow requests that run at once, of all nodes
-	lineStallTime = 30 * time.Second
+	requestMemory = 96 << 20 // of the long requests of all nodes
+	lineStallTime = 2 * time.Minute
 
 	pingAfter      = 30 * time.Second
 	pongTime       = 60 * time.Second
 	writeStallTime = 90 * time.Second
-	// scarceStallTime replaces writeStallTime while maxBuffers is used up.
-	scarceStallTime = 2 * time.Second
 	// lingerTime lets a client read a last error, which some lose if the close
 	// is right behind it. Others misbehave after 1.5 s.
 	lingerTime = 500 * time.Millisecond

@@ -1,72 +1,146 @@
 package bridge
 
 import (
+	"io"
 	"sync"
 	"sync/atomic"
 
 	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/internal/share/spool"
 )
-
-// writeChunk is the most that one write takes, so that a slow reader's
-// progress shows. It is also the largest buffer that is used again.
-const writeChunk = 64 << 10
 
 var outBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // outbox is a connection's unsent lines. At most one goroutine writes them:
 // the reading one for its own answers, or one that is started for the purpose.
+//
+// They go out as queued, then overflow, then latest.
 type outbox struct {
 	backlog atomic.Int64 // bytes queued or being written
 	// writingSince is when the current write began, or 0.
 	writingSince atomic.Int64
 
-	mu      sync.Mutex
-	queued  *[]byte // nil when empty
-	claimed bool    // someone will write what is queued
-	closed  bool
+	mu       sync.Mutex
+	queued   *[]byte           // nil when empty, and at most maxQueued
+	overflow *spool.Buffer     // what did not fit there, or nil
+	latest   map[string][]byte // by event, the one line that a node which is behind will get
+	claimed  bool              // someone will write all that
+	closed   bool
 }
+
+// isBehind reports whether the node has so much to read that more should wait.
+func (o *outbox) isBehind() bool { return o.backlog.Load() >= pauseBacklog }
 
 // send queues a line, and does not retain it.
 func (c *conn) send(line []byte) {
-	c.queue(func(queued []byte) []byte { return append(queued, line...) })
-}
-
-func (c *conn) sendFrame(f *frames.Frame) { c.queue(f.Append) }
-
-// queue never waits for the node. One that is too far behind is disconnected,
-// because a dropped line would leave someone waiting.
-func (c *conn) queue(appendLine func([]byte) []byte) {
 	o := &c.outbox
 	o.mu.Lock()
-	if o.closed {
-		o.mu.Unlock()
+	fits := c.add(line)
+	o.mu.Unlock()
+	c.checkBacklog(fits)
+}
+
+// sendLatest is send for a line that makes an earlier one of its name worthless.
+// It retains the line.
+func (c *conn) sendLatest(name string, line []byte) {
+	o := &c.outbox
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.latest == nil && o.backlog.Load() < maxQueued && c.add(line) {
 		return
+	}
+	if o.latest == nil {
+		o.latest = map[string][]byte{}
+	}
+	o.latest[name] = line
+	c.startWriter()
+}
+
+// sendFrame encodes a small frame in place, which most are.
+func (c *conn) sendFrame(f *frames.Frame) {
+	o := &c.outbox
+	if f.Payload.Size() > maxQueued {
+		c.send(f.Line())
+		return
+	}
+	o.mu.Lock()
+	fits := true
+	if queue := o.queueWithRoom(0); queue != nil {
+		before := len(*queue)
+		*queue = f.Append(*queue)
+		o.backlog.Add(int64(len(*queue) - before))
+		c.startWriter()
+	} else {
+		fits = c.add(f.Line())
+	}
+	o.mu.Unlock()
+	c.checkBacklog(fits)
+}
+
+// queueWithRoom returns the queue if the next bytes belong there. The caller holds mu.
+func (o *outbox) queueWithRoom(size int) *[]byte {
+	if o.closed || o.overflow != nil || size > maxQueued {
+		return nil
 	}
 	if o.queued == nil {
 		o.queued = outBuffers.Get().(*[]byte)
 	}
-	before := len(*o.queued)
-	*o.queued = appendLine(*o.queued)
-	backlog := c.addBacklog(len(*o.queued) - before)
-	if !o.claimed {
-		o.claimed = true
-		c.server.running.Go(c.writeAll)
+	if len(*o.queued)+size > maxQueued {
+		return nil
 	}
-	o.mu.Unlock()
-	if backlog > maxBacklog || backlog > maxStrangerBacklog && c.visitor.Link() == nil {
+	return o.queued
+}
+
+// add reports whether there was room for the line. The caller holds mu.
+func (c *conn) add(line []byte) bool {
+	o := &c.outbox
+	if o.closed {
+		return true
+	}
+	if queue := o.queueWithRoom(len(line)); queue != nil {
+		*queue = append(*queue, line...)
+	} else if !c.spill(line) {
+		return false
+	}
+	o.backlog.Add(int64(len(line)))
+	c.startWriter()
+	return true
+}
+
+// spill adds a line to the overflow. If only a part fits, all of the overflow is lost.
+func (c *conn) spill(line []byte) bool {
+	o, link := &c.outbox, c.visitor.Link()
+	if link == nil {
+		return false
+	}
+	if o.overflow == nil {
+		o.overflow = c.server.Spool.Buffer(link.Who.Key())
+	}
+	before := o.overflow.Size()
+	if _, err := o.overflow.Write(line); err != nil {
+		o.overflow.Close()
+		o.backlog.Add(-before)
+		o.overflow, o.closed = nil, true
+		return false
+	}
+	return true
+}
+
+// checkBacklog disconnects a peer whose lines cannot be kept, because a dropped line
+// would leave someone waiting. Only a peer's own unread answers lead there.
+func (c *conn) checkBacklog(fits bool) {
+	backlog := c.outbox.backlog.Load()
+	if !fits || backlog > maxStrangerBacklog && (backlog > maxBacklog || c.visitor.Link() == nil) {
 		c.Close(endNotReading)
 	}
 }
 
-// addBacklog charges the shared budget in whole steps, so that small answers do
-// not make all cores fight over it.
-func (c *conn) addBacklog(bytes int) int64 {
-	const step = 1 << 10
-	backlog := c.outbox.backlog.Add(int64(bytes))
-	if steps := backlog/step - (backlog-int64(bytes))/step; steps != 0 {
-		c.server.memory.used.Add(steps * step)
+// startWriter sees to it that someone writes. The caller holds mu.
+func (c *conn) startWriter() {
+	if !c.outbox.claimed && !c.outbox.closed {
+		c.outbox.claimed = true
+		c.server.running.Go(c.writeAll)
 	}
-	return backlog
 }
 
 // claim makes the caller the writer, unless there is one. It must then flush.
@@ -85,7 +159,7 @@ func (c *conn) flush() {
 		return
 	}
 	c.writer = false
-	if c.owes() || c.outbox.backlog.Load() > writeChunk {
+	if c.owes() || c.outbox.backlog.Load() > maxQueued {
 		c.server.running.Go(c.writeAll)
 	} else {
 		c.writeAll()
@@ -94,32 +168,61 @@ func (c *conn) flush() {
 
 // writeAll writes until nothing is queued, and gives up the claim.
 func (c *conn) writeAll() {
-	for batch := c.outbox.take(); batch != nil; batch = c.outbox.take() {
-		for rest := *batch; len(rest) > 0; {
-			n := min(len(rest), writeChunk)
-			c.outbox.writingSince.Store(c.server.now())
-			if _, err := c.stream.Write(rest[:n]); err != nil {
-				c.Close(networkEnding(err))
-				n = len(rest)
-			}
-			c.addBacklog(-n)
-			rest = rest[n:]
+	for {
+		queued, overflow := c.takeBatch()
+		if queued == nil && overflow == nil {
+			return
 		}
-		c.outbox.writingSince.Store(0)
-		c.server.bytesOut.Add(uint64(len(*batch)))
-		if cap(*batch) <= writeChunk {
-			*batch = (*batch)[:0]
-			outBuffers.Put(batch)
+		if queued != nil {
+			c.write(*queued)
+			*queued = (*queued)[:0]
+			outBuffers.Put(queued)
+		}
+		if overflow != nil {
+			c.writeOverflow(overflow)
 		}
 	}
 }
 
-func (o *outbox) take() *[]byte {
+func (c *conn) takeBatch() (queued *[]byte, overflow *spool.Buffer) {
+	o := &c.outbox
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	batch := o.queued
-	o.queued, o.claimed = nil, batch != nil
-	return batch
+	if o.latest != nil && o.overflow == nil {
+		for _, line := range o.latest {
+			c.add(line) // If there is no room for it, the connection is lost anyway.
+		}
+		o.latest = nil
+	}
+	queued, overflow = o.queued, o.overflow
+	o.queued, o.overflow, o.claimed = nil, nil, queued != nil || overflow != nil
+	return queued, overflow
+}
+
+func (c *conn) writeOverflow(overflow *spool.Buffer) {
+	defer overflow.Close()
+	source, piece := overflow.Reader(), make([]byte, maxQueued)
+	for left := overflow.Size(); left > 0; left -= int64(len(piece)) {
+		piece = piece[:min(left, maxQueued)]
+		if _, err := io.ReadFull(source, piece); err != nil {
+			c.Close(networkEnding(err))
+		}
+		c.write(piece)
+	}
+}
+
+// write takes bytes off the backlog, whether or not the connection takes them.
+func (c *conn) write(piece []byte) {
+	if len(piece) == 0 {
+		return
+	}
+	c.outbox.writingSince.Store(c.server.now())
+	if _, err := c.stream.Write(piece); err != nil {
+		c.Close(networkEnding(err))
+	}
+	c.outbox.writingSince.Store(0)
+	c.outbox.backlog.Add(-int64(len(piece)))
+	c.server.bytesOut.Add(uint64(len(piece)))
 }
 
 // closeOutbox refuses further lines. The writer, if any, fails on the rest.

@@ -5,7 +5,8 @@
 // A connection has one goroutine, which reads. It answers what is cheap itself
 // and writes all answers to one read in one go. Three others exist only while
 // they have work: a writer (outbox.go), a worker for slow requests (tasks.go),
-// and one sweep for the deadlines of all connections (sweep.go).
+// and one sweep for the deadlines of all connections (sweep.go). Long lines, in
+// and out, pass through the spool, so a slow node holds up nobody else.
 package bridge
 
 import (
@@ -21,12 +22,15 @@ import (
 	"time"
 
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/network/ipaddr"
+	"github.com/nodegate/nodegate/gateway/internal/share"
+	"github.com/nodegate/nodegate/gateway/internal/share/spool"
 	"github.com/nodegate/nodegate/gateway/internal/transport/admit"
 	"github.com/nodegate/nodegate/pairing"
 )
 
 // Task is the part of a request or event that may wait. The tasks of one
-// connection run in order.
+// connection run in order. Its context ends once its answer is queued.
 type Task = func(context.Context) (*fleet.Message, error)
 
 // Handler is what a node talks to once it is in. Its methods must not wait.
@@ -64,14 +68,15 @@ type Options struct {
 	Places  Places
 	Desk    *admit.Desk
 	Handler Handler
+	Spool   *spool.Space
 }
 
 // Server is the bridge.
 type Server struct {
 	Options
 	epoch             time.Time
-	lobby             lobby
-	memory            budget
+	lobby             *share.Lobby
+	requests          *share.Pool // the memory of long ones
 	bytesIn, bytesOut atomic.Uint64
 	// running counts every goroutine that the Server has started.
 	running     sync.WaitGroup
@@ -85,7 +90,8 @@ type Server struct {
 
 // New returns a Server. It needs Run, and Serve for each listener.
 func New(options Options) *Server {
-	s := &Server{Options: options, epoch: time.Now(), conns: map[*conn]struct{}{}, lobby: newLobby(), memory: newBudget()}
+	s := &Server{Options: options, epoch: time.Now(), conns: map[*conn]struct{}{}}
+	s.lobby, s.requests = share.NewLobby(maxStrangers), share.NewPool(requestMemory)
 	s.tasks, s.cancelTasks = context.WithCancel(context.Background())
 	return s
 }
@@ -123,15 +129,16 @@ func (s *Server) Serve(listener Listener) {
 		}
 		if err != nil { // Most likely there are no file descriptors left.
 			s.Desk.Refused(netip.Addr{}, "", "accept", "cannot accept connections: %v", err)
-			if !s.lobby.evict() {
+			if !s.lobby.Evict() {
 				time.Sleep(retryInterval)
 			}
 			continue
 		}
-		c := newConn(s, socket, listener.ThroughTailnet(socket))
-		s.lobby.enter(c)
+		origin := pairing.Origin{Addr: ipaddr.Of(socket.RemoteAddr()), Tailnet: listener.ThroughTailnet(socket)}
+		c := newConn(s, socket, origin)
+		s.lobby.Enter(c, origin.Source())
 		if !s.track(c) {
-			s.lobby.leave(c)
+			s.lobby.Leave(c)
 			_ = socket.Close()
 			return
 		}

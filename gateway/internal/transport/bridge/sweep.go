@@ -13,18 +13,10 @@ import (
 type liveness struct {
 	lastRead atomic.Int64
 	lastPing atomic.Int64
-	received atomic.Int64 // of the long line
-	line     atomic.Int32
+	received atomic.Int64 // of the long line that is being read, or 0
 	// answersPings is set by the first pong. Microcontrollers need not send any.
 	answersPings atomic.Bool
 }
-
-// The states of liveness.line.
-const (
-	lineNone    = iota
-	lineReading // a long line holds memory
-	lineWaiting // a long line waits for memory
-)
 
 // sweep enforces every connection's deadlines. One pass a second costs a
 // fraction of what a timer for each would.
@@ -48,20 +40,18 @@ func (c *conn) overdue(now int64) (fleet.Ending, bool) {
 	if stranger := c.stranger.Load(); stranger != nil {
 		return endSilent, now > stranger.deadline.Load()
 	}
-	if since := c.outbox.writingSince.Load(); since != 0 {
-		stalled := time.Duration(now - since)
-		if stalled > writeStallTime && !c.owes() || stalled > scarceStallTime && c.server.memory.scarce() {
-			return endNotReading, true
-		}
+	if since := c.outbox.writingSince.Load(); since != 0 && time.Duration(now-since) > writeStallTime && !c.owes() {
+		return endNotReading, true
 	}
 	silent := time.Duration(now - c.liveness.lastRead.Load())
-	switch c.liveness.line.Load() {
-	case lineReading:
+	if c.liveness.received.Load() > 0 {
 		return endStalled, silent > lineStallTime
-	case lineNone:
-		return endNoPong, silent > pingAfter+pongTime && c.liveness.answersPings.Load() && !c.owes()
 	}
-	return fleet.Ending{}, false
+	if silent <= pingAfter+pongTime || !c.liveness.answersPings.Load() {
+		return fleet.Ending{}, false
+	}
+	// A node that works, or has our ping behind a backlog, cannot answer it.
+	return endNoPong, !c.owes() && c.outbox.backlog.Load() < maxQueued && c.tasks.idle()
 }
 
 func (c *conn) needsPing(now int64) bool {

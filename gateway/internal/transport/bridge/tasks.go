@@ -1,21 +1,24 @@
 package bridge
 
 import (
+	"context"
 	"sync"
 
 	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/gateway/internal/fleet"
 )
 
 // taskQueue is a connection's slow work. Its worker exists while it has some.
 type taskQueue struct {
 	mu      sync.Mutex
-	waiting []queuedTask // the first is running
+	waiting []queuedTask  // the first is running
+	emptied chan struct{} // nil unless the reader waits for that
 }
 
 type queuedTask struct {
-	id      frames.ID // empty for an event
-	run     Task
-	release func()
+	link *fleet.Link
+	id   frames.ID // empty for an event
+	run  Task
 }
 
 func (q *taskQueue) idle() bool {
@@ -24,42 +27,60 @@ func (q *taskQueue) idle() bool {
 	return len(q.waiting) == 0
 }
 
-// enqueue adds a task unless the queue is full. The task keeps the current
-// line's reservation, since it keeps what was decoded from the line.
-func (c *conn) enqueue(id frames.ID, run Task) bool {
+// wait returns when the queue is empty.
+func (q *taskQueue) wait() {
+	q.mu.Lock()
+	if len(q.waiting) == 0 {
+		q.mu.Unlock()
+		return
+	}
+	emptied := make(chan struct{})
+	q.emptied = emptied
+	q.mu.Unlock()
+	<-emptied
+}
+
+// enqueue adds a task unless the queue is full.
+func (c *conn) enqueue(link *fleet.Link, id frames.ID, run Task) bool {
 	q := &c.tasks
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(q.waiting) >= maxTasks {
 		return false
 	}
-	task := queuedTask{id, run, c.reserved.handOver()}
-	if q.waiting = append(q.waiting, task); len(q.waiting) == 1 {
+	task := queuedTask{link, id, run}
+	q.waiting = append(q.waiting, task)
+	if len(q.waiting) == 1 {
 		c.server.running.Go(func() { c.work(task) })
 	}
 	return true
 }
 
+// work runs tasks until there are none. Each but the first waits for the node to
+// read the earlier answers, which may be megabytes, and to keep to its rate.
 func (c *conn) work(task queuedTask) {
-	for more := true; more; task, more = c.tasks.next() {
-		if task.id == "" {
-			_, _ = task.run(c.server.tasks) // An event has no answer.
-		} else {
-			c.answer(task)
+	for {
+		c.runTask(task)
+		next, more := c.tasks.next()
+		if !more {
+			return
 		}
-		task.release()
+		task = next
+		c.waitUntil(func() bool { return !c.outbox.isBehind() })
+		if pause := task.link.Pause(); pause > 0 {
+			c.sleep(pause)
+		}
 	}
 }
 
-// answer runs a request when there is room for its answer, which may be megabytes.
-func (c *conn) answer(task queuedTask) {
-	c.waitUntil(func() bool { return c.outbox.backlog.Load() < pauseBacklog })
-	memory := &c.server.memory
-	memory.answering <- struct{}{}
-	defer func() { <-memory.answering }()
-	c.waitUntil(func() bool { return !memory.scarce() })
-	if why := c.ending.Load(); why == nil || *why != endNotReading {
-		answer, err := task.run(c.server.tasks)
+func (c *conn) runTask(task queuedTask) {
+	if why := c.ending.Load(); why != nil && *why == endNotReading {
+		return
+	}
+	ctx, done := context.WithCancel(c.server.tasks)
+	defer done()
+	answer, err := task.run(ctx)
+	if task.id != "" {
 		c.respond(task.id, answer, err)
 	}
 }
@@ -68,9 +89,14 @@ func (q *taskQueue) next() (task queuedTask, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.waiting[0] = queuedTask{}
-	if q.waiting = q.waiting[1:]; len(q.waiting) == 0 {
-		q.waiting = nil
-		return task, false
+	q.waiting = q.waiting[1:]
+	if len(q.waiting) > 0 {
+		return q.waiting[0], true
 	}
-	return q.waiting[0], true
+	q.waiting = nil
+	if q.emptied != nil {
+		close(q.emptied)
+		q.emptied = nil
+	}
+	return task, false
 }
