@@ -33,13 +33,13 @@ func (c *counts) minute(at time.Time) *Minute {
 	return minute
 }
 
-func (c *counts) add(e Event) {
+func (c *counts) add(e Event, now time.Time) {
 	c.totals[Count{e.Kind, e.Reason}]++
 	switch e.Kind {
 	case KindConnected:
-		c.minute(time.Now()).Connections++
+		c.minute(now).Connections++
 	case KindInvoked:
-		c.minute(time.Now()).Invokes++
+		c.minute(now).Invokes++
 	}
 }
 

@@ -32,6 +32,11 @@ type Event struct {
 	Payload jsontext.Value `json:"payload,omitzero"`
 }
 
+// byStranger reports whether anyone on the network could have caused e.
+func (e Event) byStranger() bool {
+	return e.Actor == "" && (e.Kind == KindRequested || e.Kind == KindRefused)
+}
+
 // Kind says what happened.
 type Kind string
 

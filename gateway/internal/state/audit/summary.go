@@ -2,10 +2,8 @@ package audit
 
 import (
 	"fmt"
+	"hash/maphash"
 	"time"
-
-	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 )
 
 const (
@@ -14,111 +12,130 @@ const (
 	// and from all.
 	strangerEventsPerAddress = 40
 	strangerEvents           = 400
-
-	logWindow = 10 * time.Second
-	logBurst  = 50 // lines of one topic in a logWindow
 )
 
-// repeats keeps strangers from filling the trail.
-type repeats struct {
-	since     time.Time
-	seen      map[repeatKey]*repeat
-	byAddress map[string]int
-	admitted  int
-	dropped   int
+// varietyLimits count the different events that a window tells apart. They let
+// one actor send five commands to each of 10,000 nodes.
+var varietyLimits = limits{each: 5 * Keep, all: 20 * Keep, assured: 16}
+
+// allowance returns how many alike events a window records. It does not apply
+// to decisions, which are all recorded.
+func (k Kind) allowance() int {
+	switch k {
+	case KindRefused:
+		return 1
+	case KindWarning, KindTurnFailed:
+		return 10
+	case KindConnected, KindDisconnected:
+		return 30
+	case KindRequested: // Each names a request of its own.
+		return strangerEventsPerAddress
+	default:
+		return 300
+	}
 }
 
-type repeatKey struct{ nodeID, address, reason string }
+// alwaysLive reports whether followers see even the events that are summarised.
+func (k Kind) alwaysLive() bool {
+	switch k {
+	case KindConnected, KindDisconnected, KindInvoked, KindExecStarted, KindExecFinished, KindExecDenied:
+		return true
+	default:
+		return false
+	}
+}
 
+// likeness is equal for events that are alike. It is a hash so that a window
+// stays small, and has a secret seed so that no peer can aim at another's.
+type likeness uint64
+
+var likenessSeed = maphash.MakeSeed()
+
+func likenessOf(e Event) likeness {
+	address := ""
+	if e.Actor == "" {
+		address = e.Address
+	}
+	return likeness(maphash.Comparable(likenessSeed, [...]string{e.Actor, address, string(e.Kind), e.NodeID, e.Reason, e.Subject}))
+}
+
+// repeats decides which events of one window are recorded, and counts the rest.
+type repeats struct {
+	since    time.Time
+	recorded map[likeness]int // nil between windows
+	variety  shares
+
+	held     map[likeness]*repeat
+	heldList []*repeat // in the order of their first events
+
+	byAddress        map[string]int
+	strangers        int
+	strangersDropped int
+}
+
+// repeat stands for the alike events that came after their allowance.
 type repeat struct {
 	first Event
-	more  int
+	count int
 }
 
 // admit reports whether e is to be recorded. If not, it has been counted.
 func (r *repeats) admit(e Event) bool {
-	if e.Kind.Topic() != topicStrangers {
+	if e.Kind.Topic() == topicDecisions {
 		return true
 	}
-	if r.seen == nil {
-		*r = repeats{since: time.Now(), seen: map[repeatKey]*repeat{}, byAddress: map[string]int{}}
+	if r.recorded == nil {
+		*r = repeats{since: time.Now(), recorded: map[likeness]int{}, held: map[likeness]*repeat{}, byAddress: map[string]int{}}
 	}
-	key := repeatKey{e.NodeID, e.Address, e.Reason}
-	if earlier := r.seen[key]; earlier != nil && e.Kind == KindRefused {
-		earlier.more++
+	like := likenessOf(e)
+	recorded := r.recorded[like]
+	switch {
+	case recorded >= e.Kind.allowance():
+		r.hold(like, e)
 		return false
+	case e.byStranger():
+		if r.strangers >= strangerEvents || r.byAddress[e.Address] >= strangerEventsPerAddress {
+			r.strangersDropped++
+			return false
+		}
+		r.strangers++
+		r.byAddress[e.Address]++
+	case recorded == 0:
+		fits := r.variety.take(e, varietyLimits)
+		if !fits {
+			rest := Event{Kind: e.Kind, Actor: e.Actor, Reason: "flood", Message: "too many different events to list, such as: " + e.Message}
+			r.hold(likenessOf(rest), rest)
+			return false
+		}
 	}
-	if r.admitted >= strangerEvents || r.byAddress[e.Address] >= strangerEventsPerAddress {
-		r.dropped++
-		return false
-	}
-	r.admitted++
-	r.byAddress[e.Address]++
-	if e.Kind == KindRefused {
-		r.seen[key] = &repeat{first: e}
-	}
+	r.recorded[like] = recorded + 1
 	return true
+}
+
+func (r *repeats) hold(like likeness, e Event) {
+	held := r.held[like]
+	if held == nil {
+		held = &repeat{first: e}
+		r.held[like] = held
+		r.heldList = append(r.heldList, held)
+	}
+	held.count++
 }
 
 // summaries ends a window that is over, and returns what it held back.
 func (r *repeats) summaries(final bool) (summaries []Event) {
-	if r.seen == nil || !final && time.Since(r.since) < repeatWindow {
+	if r.recorded == nil || !final && time.Since(r.since) < repeatWindow {
 		return nil
 	}
-	for _, repeat := range r.seen {
-		if repeat.more > 0 {
-			repeat.first.Message += fmt.Sprintf(" (%d more in the last minute)", repeat.more)
-			summaries = append(summaries, repeat.first)
-		}
+	for _, held := range r.heldList {
+		held.first.Message += fmt.Sprintf(" (%d more in the last minute)", held.count)
+		summaries = append(summaries, held.first)
 	}
-	if r.dropped > 0 {
+	if r.strangersDropped > 0 {
 		summaries = append(summaries, Event{Kind: KindRefused, Reason: "flood", Message: fmt.Sprintf(
-			`%d further refusals and requests in the last minute are not listed: "nodegate nodes pending" shows what waits`, r.dropped)})
+			`%d further refusals and requests in the last minute are not listed: "nodegate nodes pending" shows what waits`,
+			r.strangersDropped)})
 	}
 	*r = repeats{}
 	return summaries
-}
-
-// logBudget keeps the log readable when thousands of nodes reconnect.
-type logBudget struct {
-	since   time.Time
-	written map[Topic]int
-}
-
-func (b *logBudget) write(log *zap.Logger, events []Event) {
-	if time.Since(b.since) >= logWindow {
-		for topic, n := range b.written {
-			if n > logBurst {
-				log.Info(fmt.Sprintf(`%d more events (%s) are in "nodegate events"`, n-logBurst, topic))
-			}
-		}
-		b.since, b.written = time.Now(), map[Topic]int{}
-	}
-	for _, e := range events {
-		if topic := e.Kind.Topic(); topic != topicStrangers { // Those are bounded already.
-			if b.written[topic]++; b.written[topic] > logBurst {
-				continue
-			}
-		}
-		level := zapcore.InfoLevel
-		switch e.Kind {
-		case KindRefused, KindWarning:
-			level = zapcore.WarnLevel
-		case KindTurnFailed:
-			level = zapcore.ErrorLevel
-		}
-		log.Log(level, e.Message, zap.Inline(logFields(e)))
-	}
-}
-
-// logFields repeat for programs what the message says to people.
-type logFields Event
-
-func (e logFields) MarshalLogObject(encoder zapcore.ObjectEncoder) error {
-	for _, field := range [][2]string{{"kind", string(e.Kind)}, {"nodeId", e.NodeID}, {"address", e.Address}, {"reason", e.Reason}} {
-		if field[1] != "" {
-			encoder.AddString(field[0], field[1])
-		}
-	}
-	return nil
 }

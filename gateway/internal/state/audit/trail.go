@@ -3,6 +3,7 @@ package audit
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -10,24 +11,29 @@ import (
 )
 
 const (
-	// Keep is how many events of each topic stay stored.
+	// Keep is how many events of each topic stay stored for one actor.
 	Keep = 10_000
+	// TopicShares is how many actors can have all that they keep in one topic.
+	TopicShares = 5
 	// gatherTime lets a burst share one wake-up, and storeTime one commit.
 	gatherTime = 20 * time.Millisecond
 	storeTime  = 2 * time.Second
-	// watcherBacklog is how far a watcher may fall behind: further than all
-	// nodes reconnecting at once.
-	watcherBacklog = 1 << 15
 )
 
-// ErrFellBehind ends a watch that does not keep up.
-var ErrFellBehind = errors.New("events came faster than this watcher took them")
+// freshLimits count the events that wait while the log or the database is slow.
+var freshLimits = limits{each: 2 * Keep, all: 6 * Keep, assured: 8}
+
+// ErrNotPruned means that new events were stored, but old ones were not deleted.
+var ErrNotPruned = errors.New("cannot delete old events")
 
 // Store keeps the trail.
 type Store interface {
-	// AppendEvents adds events, and drops all but the newest keep of each topic.
+	// AppendEvents adds events. Now and then it drops the [Surplus] of a topic,
+	// given keep for each actor and TopicShares times that for all. Any error but
+	// ErrNotPruned means that it has added none.
 	AppendEvents(events []Event, keep int) error
-	// Events returns the newest events that match, oldest first.
+	// Events returns the newest events that match, oldest first. They have no
+	// Actor or Subject.
 	Events(Filter) ([]Event, error)
 }
 
@@ -37,12 +43,12 @@ type Trail struct {
 	store Store
 	log   *zap.Logger
 	wake  chan struct{}
+	feed  feed // Its lock is taken after mu.
 
-	mu       sync.Mutex
-	fresh    []Event // not yet logged
-	repeats  repeats
-	counts   counts
-	watchers map[*watcher]struct{}
+	mu      sync.Mutex
+	fresh   batch
+	repeats repeats
+	counts  counts
 
 	// flushing is taken before mu.
 	flushing sync.Mutex
@@ -51,29 +57,40 @@ type Trail struct {
 	failing  bool
 }
 
-// New returns a Trail. Nothing is logged or stored unless Run is running.
-func New(store Store, log *zap.Logger) *Trail {
-	return &Trail{
-		store: store, log: log, wake: make(chan struct{}, 1), watchers: map[*watcher]struct{}{},
-		counts: counts{totals: map[Count]uint64{}},
-	}
+// batch holds the events that are not yet logged.
+type batch struct {
+	events []Event
+	room   shares
 }
 
-// Record adds an event. Repeated refusals are counted and summarised.
+// New returns a Trail. Nothing is logged or stored unless Run is running.
+func New(store Store, log *zap.Logger) *Trail {
+	return &Trail{store: store, log: log, wake: make(chan struct{}, 1), counts: counts{totals: map[Count]uint64{}}}
+}
+
+// Record adds an event. One that has been repeated beyond the allowance of its
+// kind is only counted, and summarised when the minute ends.
 func (t *Trail) Record(e Event) {
 	e.NodeID, e.Message = clip(e.NodeID), clip(e.Message)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.counts.add(e); t.repeats.admit(e) {
+	now := time.Now()
+	e.TS = now.UnixMilli()
+	t.counts.add(e, now)
+	admitted := t.repeats.admit(e)
+	switch {
+	case admitted:
 		t.add(e)
+	case e.Kind.alwaysLive():
+		t.feed.add(laneRepeats, e)
 	}
 }
 
 func (t *Trail) add(e Event) {
-	e.TS = time.Now().UnixMilli()
-	t.tellWatchers(e)
-	if len(t.fresh) < 4*Keep { // More would only push these out of the store.
-		t.fresh = append(t.fresh, e)
+	t.feed.add(laneRecorded, e)
+	fits := t.fresh.room.take(e, freshLimits)
+	if fits {
+		t.fresh.events = append(t.fresh.events, e)
 	}
 	select {
 	case t.wake <- struct{}{}:
@@ -105,34 +122,52 @@ func (t *Trail) summarise(final bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, summary := range t.repeats.summaries(final) {
+		summary.TS = time.Now().UnixMilli()
 		t.add(summary)
 	}
 }
 
-// flush logs what is fresh. It stores it if asked to, or if it holds a
-// decision, which a crash should not erase.
 func (t *Trail) flush(store bool) {
 	t.flushing.Lock()
 	defer t.flushing.Unlock()
-	t.mu.Lock()
-	fresh := t.fresh
-	t.fresh = nil
-	t.mu.Unlock()
+	t.write(t.takeFresh(func() {}), store)
+}
 
-	t.logged.write(t.log, fresh)
-	for _, e := range fresh {
+// takeFresh calls between after the events that it returns, and before all later ones.
+func (t *Trail) takeFresh(between func()) batch {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	fresh := t.fresh
+	t.fresh = batch{}
+	between()
+	return fresh
+}
+
+// write logs what is fresh. It stores it if asked to, or if it holds a
+// decision, which a crash should not erase. The caller holds flushing.
+func (t *Trail) write(fresh batch, store bool) {
+	t.logged.write(t.log, fresh.events)
+	if lost := fresh.room.denied; lost > 0 {
+		t.log.Warn(fmt.Sprintf("%d events of the busiest actors came faster than the audit trail could be written, and are lost", lost))
+	}
+	for _, e := range fresh.events {
 		store = store || e.Kind.Topic() == topicDecisions
 	}
-	t.unstored = append(t.unstored, fresh...)
+	t.unstored = append(t.unstored, fresh.events...)
 	if !store || len(t.unstored) == 0 {
 		return
 	}
 	err := t.store.AppendEvents(t.unstored, Keep)
+	if errors.Is(err, ErrNotPruned) {
+		t.log.Warn("the audit trail is larger than it should be", zap.Error(err))
+		err = nil
+	}
 	if err != nil && !t.failing {
 		t.log.Warn("the audit trail is kept in memory until the database can be written again", zap.Error(err))
 	}
-	if t.failing = err != nil; t.failing {
-		t.unstored = t.unstored[max(0, len(t.unstored)-Keep):]
+	t.failing = err != nil
+	if t.failing {
+		t.unstored = withoutSurplus(t.unstored, Keep)
 	} else {
 		t.unstored = nil
 	}
@@ -140,9 +175,14 @@ func (t *Trail) flush(store bool) {
 
 // List returns the newest events that match, oldest first.
 func (t *Trail) List(filter Filter) ([]Event, error) {
-	t.flush(true)
+	return t.listUntil(filter, func() {})
+}
+
+// listUntil calls cut at the moment up to which it lists. No event is recorded meanwhile.
+func (t *Trail) listUntil(filter Filter, cut func()) ([]Event, error) {
 	t.flushing.Lock()
 	defer t.flushing.Unlock()
+	t.write(t.takeFresh(cut), true)
 	events, err := t.store.Events(Filter{NodeID: clip(filter.NodeID), Limit: filter.Limit})
 	for _, e := range t.unstored {
 		if filter.Matches(e) {

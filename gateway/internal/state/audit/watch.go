@@ -2,110 +2,79 @@ package audit
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
-// maxWatcherBytes bounds the payloads that wait for one watcher.
-const maxWatcherBytes = 16 << 20
+// noticeGap is the least time between the notices to a follower that stays behind.
+const noticeGap = time.Second
 
-type watcher struct {
-	ready chan struct{}
-
-	// Guarded by the Trail's mu.
-	queue  []Event
-	bytes  int
-	behind bool
-}
-
-// Publish shows an event to those who are watching, and keeps nothing.
+// Publish shows an event to those who are watching, and stores nothing. The
+// payload must not change afterwards.
 func (t *Trail) Publish(e Event) {
 	e.TS, e.NodeID, e.Name, e.Message = time.Now().UnixMilli(), clip(e.NodeID), clip(e.Name), clip(e.Message)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.tellWatchers(e)
+	t.feed.add(laneReadings, e)
 }
 
 // Watched reports whether Publish would reach anyone.
-func (t *Trail) Watched() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return len(t.watchers) > 0
-}
-
-func (t *Trail) tellWatchers(e Event) {
-	for w := range t.watchers {
-		if w.behind = w.behind || len(w.queue) >= watcherBacklog || w.bytes > maxWatcherBytes; !w.behind {
-			w.queue, w.bytes = append(w.queue, e), w.bytes+len(e.Payload)
-		}
-		select {
-		case w.ready <- struct{}{}:
-		default:
-		}
-	}
-}
+func (t *Trail) Watched() bool { return t.feed.followed() }
 
 // Watch calls each with the newest events that match filter, and then with
-// every new one, until ctx ends or each fails.
+// every new one, until ctx ends or each fails. If each falls too far behind, it
+// gets a warning with the reason "skipped" in place of the events that it missed.
 func (t *Trail) Watch(ctx context.Context, filter Filter, each func(Event) error) error {
-	w := &watcher{ready: make(chan struct{}, 1)}
-	t.mu.Lock()
-	t.watchers[w] = struct{}{}
-	t.mu.Unlock()
-	defer func() {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		delete(t.watchers, w)
-	}()
-
-	past, err := t.List(filter)
+	var at cursor
+	past, err := t.listUntil(filter, func() { at = t.feed.join() })
+	defer t.feed.leave()
 	if err != nil {
 		return err
 	}
-	queue, behind := t.take(w)
-	for queue = append(withoutOverlap(past, queue), queue...); ; queue, behind = t.take(w) {
-		for _, e := range queue {
-			if !filter.Matches(e) {
+	for _, e := range past {
+		if err := each(e); err != nil {
+			return err
+		}
+	}
+	return t.follow(ctx, at, filter, each)
+}
+
+func (t *Trail) follow(ctx context.Context, at cursor, filter Filter, each func(Event) error) error {
+	var untold int64
+	var lastNotice time.Time
+	for ctx.Err() == nil {
+		events, skipped, grown := t.feed.read(&at)
+		caughtUp := len(events) == 0
+		untold += skipped
+		if untold > 0 && (caughtUp || time.Since(lastNotice) >= noticeGap) {
+			if err := each(skipNotice(untold, filter)); err != nil {
+				return err
+			}
+			untold, lastNotice = 0, time.Now()
+		}
+		for _, e := range events {
+			if !filter.Matches(e.Event) {
 				continue
 			}
-			if err := each(e); err != nil {
+			if err := each(e.Event); err != nil {
 				return err
 			}
 		}
-		if behind {
-			return ErrFellBehind
-		}
-		select {
-		case <-w.ready:
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if caughtUp {
+			select {
+			case <-grown:
+			case <-ctx.Done():
+			}
 		}
 	}
+	return context.Cause(ctx)
 }
 
-func (t *Trail) take(w *watcher) (queue []Event, behind bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	queue, w.queue, w.bytes = w.queue, nil, 0
-	return queue, w.behind
-}
-
-// withoutOverlap drops from past what happened while it was being read.
-func withoutOverlap(past, live []Event) []Event {
-	type identity struct {
-		ts      int64
-		message string
+func skipNotice(count int64, filter Filter) Event {
+	what := "events"
+	if filter.NodeID != "" { // Whose they were is no longer known.
+		what = "events, of this node or others,"
 	}
-	seen := map[identity]int{}
-	for _, e := range live {
-		seen[identity{e.TS, e.Message}]++
+	return Event{
+		TS: time.Now().UnixMilli(), Kind: KindWarning, Reason: "skipped",
+		Message: fmt.Sprintf("%d %s were skipped: they came faster than this follower took them", count, what),
 	}
-	for len(past) > 0 {
-		last := identity{past[len(past)-1].TS, past[len(past)-1].Message}
-		if seen[last] == 0 {
-			break
-		}
-		seen[last]--
-		past = past[:len(past)-1]
-	}
-	return past
 }

@@ -4,39 +4,99 @@ import (
 	"cmp"
 	"database/sql"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 )
 
+const (
+	// A topic is pruned each time it has grown by this fraction of what an actor
+	// keeps, since pruning reads all of it.
+	pruneFraction = 5
+	// pruneBatch is how many events one transaction deletes. Other writes get
+	// their turn in between.
+	pruneBatch = 2000
+)
+
 // AppendEvents implements [audit.Store].
 func (s *Store) AppendEvents(events []audit.Event, keep int) error {
-	return s.write(func(tx *sql.Tx) error {
-		var seq int64
-		last := map[audit.Topic]int64{}
-		for _, topic := range audit.Topics() {
-			var topicSeq, slot int64
-			err := tx.QueryRow("SELECT seq, slot FROM events WHERE topic = ? ORDER BY slot DESC LIMIT 1", topic).Scan(&topicSeq, &slot)
-			if err != nil && !errors.Is(err, sql.ErrNoRows) {
-				return err
-			}
-			seq, last[topic] = max(seq, topicSeq), slot
-		}
-		if err := execEach(tx, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", events, func(e audit.Event) []any {
-			topic := e.Kind.Topic()
-			seq++
-			last[topic]++
-			return []any{string(topic), last[topic], seq, e.TS, string(e.Kind), e.NodeID, e.Address, e.Reason, e.Message}
-		}); err != nil {
+	var before, after map[audit.Topic]int64
+	err := s.write(func(tx *sql.Tx) error {
+		seq, slots, err := newestEvents(tx)
+		if err != nil {
 			return err
 		}
-		return execEach(tx, "DELETE FROM events WHERE topic = ? AND slot <= ?", audit.Topics(), func(topic audit.Topic) []any {
-			return []any{string(topic), last[topic] - int64(keep)}
+		before, after = maps.Clone(slots), slots
+		return execEach(tx, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", events, func(e audit.Event) []any {
+			topic := e.Kind.Topic()
+			seq++
+			slots[topic]++
+			return []any{string(topic), slots[topic], seq, e.TS, string(e.Kind), e.NodeID, e.Address, e.Reason, e.Message, e.Actor, e.Subject}
 		})
 	})
+	if err != nil {
+		return err
+	}
+
+	// Slots count all that a topic ever got, so they tell when it is due, across restarts too.
+	slack := int64(max(1, keep/pruneFraction))
+	for _, topic := range audit.Topics() {
+		if after[topic] <= int64(keep) || after[topic]/slack == before[topic]/slack {
+			continue
+		}
+		if err := s.pruneEvents(topic, keep); err != nil {
+			return fmt.Errorf("%w: %w", audit.ErrNotPruned, err)
+		}
+	}
+	return nil
 }
 
-// Events implements [audit.Store].
+// newestEvents returns the highest seq, and the highest slot of each topic.
+// Neither ever falls, since pruning spares a topic's newest event.
+func newestEvents(tx *sql.Tx) (seq int64, slots map[audit.Topic]int64, _ error) {
+	slots = map[audit.Topic]int64{}
+	for _, topic := range audit.Topics() {
+		var topicSeq, slot int64
+		err := tx.QueryRow("SELECT seq, slot FROM events WHERE topic = ? ORDER BY slot DESC LIMIT 1", topic).Scan(&topicSeq, &slot)
+		if err != nil && !errors.Is(err, sql.ErrNoRows) {
+			return 0, nil, err
+		}
+		seq, slots[topic] = max(seq, topicSeq), slot
+	}
+	return seq, slots, nil
+}
+
+// pruneEvents deletes a topic's surplus. It finds that without the writer.
+func (s *Store) pruneEvents(topic audit.Topic, keep int) error {
+	var slots []int64
+	sources, err := queryAll(s.reader, func(rows *sql.Rows, source *audit.Source) error {
+		slots = append(slots, 0)
+		return rows.Scan(&slots[len(slots)-1], &source.Actor, &source.NodeID, &source.Subject)
+	}, "SELECT slot, actor, node_id, subject FROM events WHERE topic = ? ORDER BY slot", topic)
+	if err != nil {
+		return err
+	}
+	var doomed []int64
+	for i, surplus := range audit.Surplus(sources, keep, audit.TopicShares*keep) {
+		if surplus {
+			doomed = append(doomed, slots[i])
+		}
+	}
+	for batch := range slices.Chunk(doomed, pruneBatch) {
+		err := s.write(func(tx *sql.Tx) error {
+			_, err := tx.Exec("DELETE FROM events WHERE topic = ? AND slot IN (SELECT value FROM json_each(?))", topic, asJSON{batch})
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Events implements [audit.Store]. It reads only columns that every format has.
 func (s *Store) Events(filter audit.Filter) ([]audit.Event, error) {
 	type numbered struct {
 		audit.Event
