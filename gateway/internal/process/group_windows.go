@@ -5,8 +5,9 @@ import (
 	"strconv"
 )
 
-func killAsGroup(cmd *exec.Cmd) {
-	cmd.Cancel = func() error {
-		return exec.Command("taskkill", "/T", "/F", "/PID", strconv.Itoa(cmd.Process.Pid)).Run()
-	}
+func startInOwnGroup(*exec.Cmd) {}
+
+// stopGroup kills the tree at once, since Windows has no SIGTERM.
+func stopGroup(leader int) error {
+	return exec.Command("taskkill", "/T", "/F", "/PID", strconv.Itoa(leader)).Run()
 }
