@@ -35,11 +35,6 @@ type Credentials struct {
 	TailnetDNS string `json:"tailnetDns,omitempty"`
 }
 
-// Handler runs a command. Params and the result are JSON, and may be empty.
-// Handlers run side by side, and ctx ends with the connection. A
-// [frames.Error] reaches the caller with its code.
-type Handler func(ctx context.Context, command string, params []byte) (result []byte, err error)
-
 // Config describes a node. Only Declaration.NodeID and Address are required.
 //
 // Locate, Save, OnEvent and OnState are called in order and one at a time, on
@@ -62,11 +57,26 @@ type Config struct {
 	// Save gets the Credentials whenever they have worked. If it fails, Run does.
 	Save   func(Credentials) error
 	Handle Handler
+	// HandleStream, if set, is used in place of Handle.
+	HandleStream StreamHandler
 	// OnEvent gets the gateway's events, and may keep the payload. While a callback
 	// runs they wait, up to 16 MiB; then the connection ends with ErrSlowCallback.
 	// Those that wait are delivered before the Offline state, unless Run's ctx ends.
 	OnEvent func(name string, payload []byte)
 	OnState func(State)
+
+	// WorkTime tells the gateway how long a command may take, so that callers wait
+	// as long by default. It is up to the handler to keep to it.
+	WorkTime time.Duration
+	// FinishOffline keeps a handler's ctx alive when the connection is lost. The
+	// node reconnects meanwhile, and the result is discarded.
+	FinishOffline bool
+	// MaxRunning bounds the handlers that run at once, across connections; 0 is no
+	// bound. Up to 1,024 more invokes, or 32 MiB, wait and start in order. One whose
+	// caller or connection has gone never starts.
+	MaxRunning int
+	// Unqueued are quick commands that MaxRunning neither counts nor holds up.
+	Unqueued []string
 }
 
 // Phase is how far a node has come.
@@ -91,7 +101,8 @@ type State struct {
 
 // Node is one node, safe for concurrent use.
 type Node struct {
-	config Config // Its Credentials and Invite belong to Run.
+	config    Config // Its Credentials and Invite belong to Run.
+	scheduler *scheduler
 
 	mu          sync.Mutex
 	declaration frames.Declaration
@@ -99,7 +110,11 @@ type Node struct {
 }
 
 // New returns a Node, which does nothing until Run.
-func New(config Config) *Node { return &Node{config: config, declaration: config.Declaration} }
+func New(config Config) *Node {
+	n := &Node{config: config, declaration: config.Declaration}
+	n.scheduler = newScheduler(config.MaxRunning, n.run)
+	return n
+}
 
 // permanent marks a failure that trying again cannot mend.
 type permanent struct{ error }
@@ -110,6 +125,9 @@ func (p permanent) Unwrap() error { return p.error }
 // Handler and callback has returned. It fails only where trying again is of no
 // use: a refused invite, a wrong certificate before pairing, or a failed Save.
 func (n *Node) Run(ctx context.Context) error {
+	defer n.scheduler.wait()
+	ctx, stopHandlers := context.WithCancel(ctx)
+	defer stopHandlers()
 	for retry := firstRetry; ; retry = min(2*retry, lastRetry) {
 		s, err := n.connect(ctx)
 		if err == nil {
@@ -218,7 +236,7 @@ func (n *Node) sendDeclaration(s *session) {
 		return
 	}
 	s.declared = text
-	_ = s.send(hello(declaration, s.token)) // If this fails, the next connection says it.
+	_ = s.send(n.hello(declaration, s.token)) // If this fails, the next connection says it.
 }
 
 // snapshot returns a text that is the same for equal declarations. Unlike a copy

@@ -35,8 +35,13 @@ func (n *Node) serve(ctx context.Context, s *session) error {
 	n.setSession(s)
 	events := newEventQueue()
 	ended := make(chan error, 1)
+	handlerCtx := connected
+	if n.config.FinishOffline {
+		handlerCtx = ctx
+	}
 	running.Go(func() {
-		ended <- n.readFrames(connected, s, lines, events, &running)
+		ended <- n.readFrames(handlerCtx, s, lines, events, &running)
+		n.scheduler.dropQueue()
 		n.setSession(nil)
 		close(s.done)
 		disconnect()
@@ -58,7 +63,8 @@ func (n *Node) serve(ctx context.Context, s *session) error {
 }
 
 // readFrames returns why the connection must end. It never waits for a callback,
-// a Handler or a write: it queues events, and starts the rest in running.
+// a Handler or a write: it queues events and invokes, and sends pongs in running.
+// Handlers get ctx.
 func (n *Node) readFrames(ctx context.Context, s *session, lines *frames.Reader, events *eventQueue, running *sync.WaitGroup) error {
 	for {
 		f, err := s.next(lines, silenceTime)
@@ -69,8 +75,11 @@ func (n *Node) readFrames(ctx context.Context, s *session, lines *frames.Reader,
 		case frames.TypePing:
 			running.Go(func() { _ = s.send(&frames.Frame{Type: frames.TypePong, ID: f.ID}) })
 		case frames.TypeInvoke:
-			params := f.Params.Take()
-			running.Go(func() { _ = s.send(n.run(ctx, f.ID, f.Command, params)) })
+			n.accept(ctx, &invoke{invokeKey: invokeKey{s, f.ID}, command: f.Command, params: f.Params.Take()})
+		case frames.TypeCancel:
+			n.scheduler.cancel(invokeKey{s, f.ID})
+		case frames.TypeAbandon:
+			n.scheduler.abandon(invokeKey{s, f.ID})
 		case frames.TypeResponse:
 			s.answered(f)
 		case frames.TypeEvent:
@@ -106,7 +115,7 @@ func (n *Node) handshake(s *session, lines *frames.Reader) (State, error) {
 	if asked {
 		err = n.askToPair(s, declaration)
 	} else {
-		err = s.send(hello(declaration, credentials.Token))
+		err = s.send(n.hello(declaration, credentials.Token))
 	}
 	if err != nil {
 		return State{}, err
@@ -138,6 +147,7 @@ func (n *Node) handshake(s *session, lines *frames.Reader) (State, error) {
 			credentials.TailnetDNS = cmp.Or(f.TailnetDNS, credentials.TailnetDNS)
 			n.config.Invite = ""
 			s.token, s.welcomed = credentials.Token, true
+			s.cancels = slices.Contains(f.Features, frames.FeatureCancel)
 			s.declared = snapshot(declaration)
 			if err := n.save(credentials); err != nil {
 				return State{}, err
@@ -160,7 +170,9 @@ func (n *Node) handshake(s *session, lines *frames.Reader) (State, error) {
 }
 
 func (n *Node) askToPair(s *session, declaration frames.Declaration) error {
-	if err := s.send(&frames.Frame{Type: frames.TypePairRequest, Declaration: declaration, Invite: n.config.Invite}); err != nil {
+	request := n.hello(declaration, "")
+	request.Type, request.Invite = frames.TypePairRequest, n.config.Invite
+	if err := s.send(request); err != nil {
 		return err
 	}
 	if n.config.Invite == "" {
@@ -169,8 +181,14 @@ func (n *Node) askToPair(s *session, declaration frames.Declaration) error {
 	return nil
 }
 
-func hello(declaration frames.Declaration, token string) *frames.Frame {
-	return &frames.Frame{Type: frames.TypeHello, Declaration: declaration, Token: token}
+func (n *Node) hello(declaration frames.Declaration, token string) *frames.Frame {
+	return &frames.Frame{
+		Type:        frames.TypeHello,
+		Declaration: declaration,
+		Token:       token,
+		Features:    []string{frames.FeatureCancel},
+		WorkTimeMs:  n.config.WorkTime.Milliseconds(),
+	}
 }
 
 func refusal(f *frames.Frame) error {
@@ -194,27 +212,4 @@ func (s *session) next(lines *frames.Reader, wait time.Duration) (*frames.Frame,
 			return f, nil
 		}
 	}
-}
-
-// maxResult is a little under the longest line that a gateway reads.
-const maxResult = 191 << 20
-
-func (n *Node) run(ctx context.Context, id frames.ID, command string, params []byte) *frames.Frame {
-	answer := &frames.Frame{Type: frames.TypeInvokeRes, ID: id}
-	if declaration, _ := n.current(); n.config.Handle == nil || !slices.Contains(declaration.Commands, command) {
-		answer.Error = frames.Errorf(frames.CodeUnavailable, "command not supported")
-		return answer
-	}
-	result, err := n.config.Handle(ctx, command, params)
-	payload := frames.PayloadOf(result)
-	switch {
-	case err != nil:
-		answer.Error = frames.Errorf(frames.CodeUnavailable, "%v", err)
-		errors.As(err, &answer.Error) // A handler may choose the code.
-	case payload.Size() > maxResult:
-		answer.Error = frames.Errorf(frames.CodeUnavailable, "the result takes %d MiB on the wire, and the limit is %d", payload.Size()>>20, maxResult>>20)
-	default:
-		answer.OK, answer.Payload = true, payload
-	}
-	return answer
 }

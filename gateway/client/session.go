@@ -7,9 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"net"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -27,9 +25,6 @@ const (
 	silenceTime = 25 * time.Second
 	// approvalTime outlasts a request at the gateway.
 	approvalTime = 6 * time.Minute
-	// uploadStallTime allows for waiting behind other nodes' videos.
-	uploadStallTime = 10 * time.Minute
-	writeChunk      = 256 << 10
 )
 
 // ErrWrongCertificate means that whoever answered is not the pinned gateway.
@@ -42,16 +37,21 @@ type session struct {
 	address     string
 	fingerprint string
 	done        chan struct{}
+	closed      atomic.Bool
 
 	// Set by the handshake before the session is shared.
 	token    string
 	welcomed bool
+	cancels  bool // The gateway has accepted frames.FeatureCancel.
 
 	// declaring is held while a hello is sent, so that the newest is sent last.
 	declaring sync.Mutex
 	declared  string // the snapshot of the last hello
 
-	writing sync.Mutex
+	// writing is held for each line. Unlike a mutex, a channel serves its waiters in order.
+	writing chan struct{}
+	// uploading is taken before writing, for a long line.
+	uploading chan struct{}
 	// uploadEnded excuses a silence: no pong can come while our ping is stuck
 	// behind a long line.
 	uploadEnded atomic.Int64
@@ -66,6 +66,17 @@ type response struct {
 	err    error
 }
 
+func newSession(conn net.Conn, address string) *session {
+	return &session{
+		Conn:      conn,
+		address:   address,
+		done:      make(chan struct{}),
+		uploading: make(chan struct{}, 1),
+		writing:   make(chan struct{}, 1),
+		calls:     map[frames.ID]chan<- response{},
+	}
+}
+
 func dial(ctx context.Context, address, pin string, plaintext bool) (*session, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTime)
 	defer cancel()
@@ -73,7 +84,7 @@ func dial(ctx context.Context, address, pin string, plaintext bool) (*session, e
 	if err != nil {
 		return nil, err
 	}
-	s := &session{Conn: socket, address: address, done: make(chan struct{}), calls: map[frames.ID]chan<- response{}}
+	s := newSession(socket, address)
 	if plaintext {
 		return s, nil
 	}
@@ -96,7 +107,8 @@ func Pinned(address, pin string, saw func(fingerprint string)) *tls.Config {
 		InsecureSkipVerify: true, //nolint:gosec // The pin takes the place of a chain.
 		VerifyConnection: func(state tls.ConnectionState) error {
 			seen := frames.Fingerprint(state.PeerCertificates[0].Raw)
-			if saw(seen); pin != "" && pin != seen {
+			saw(seen)
+			if pin != "" && pin != seen {
 				return fmt.Errorf("%w: %s has %s, not %s", ErrWrongCertificate, address, seen, pin)
 			}
 			return nil
@@ -113,22 +125,10 @@ func ParseFingerprint(text string) (string, error) {
 	return pin, nil
 }
 
-// send writes a frame whole. If it cannot, the connection ends.
-func (s *session) send(f *frames.Frame) error {
-	line := f.Line()
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	if len(line) > writeChunk {
-		s.uploadEnded.Store(math.MaxInt64)
-		defer func() { s.uploadEnded.Store(time.Now().UnixNano()) }()
-	}
-	for chunk := range slices.Chunk(line, writeChunk) {
-		_ = s.SetWriteDeadline(time.Now().Add(uploadStallTime)) // The write reports a closed connection.
-		if _, err := s.Write(chunk); err != nil {
-			return errors.Join(err, s.Close())
-		}
-	}
-	return nil
+// Close ends the connection. Invokes of it that are queued never start.
+func (s *session) Close() error {
+	s.closed.Store(true)
+	return s.Conn.Close()
 }
 
 func (s *session) call(ctx context.Context, method string, params []byte) ([]byte, error) {
