@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"os"
+	"os/signal"
 	"strconv"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -39,13 +41,32 @@ stdin, and its stdout is the result.`,
 		if err != nil {
 			return err
 		}
+		ctx, release := holdStopSignals(cmd.Context())
+		defer release()
 		options.Home = c.home
 		options.Address = cmp.Or(args...)
 		options.Token = cmp.Or(options.Token, os.Getenv(nodehost.TokenVariable))
-		options.Choose = func(found []nodehost.Found) (nodehost.Found, error) { return c.chooseGateway(cmd.Context(), found) }
-		return nodehost.Run(cmd.Context(), options, log)
+		options.Choose = func(found []nodehost.Found) (nodehost.Found, error) { return c.chooseGateway(ctx, found) }
+		return nodehost.Run(ctx, options, log)
 	}
 	return cmd
+}
+
+// holdStopSignals returns a context that ends at a signal to stop. Until release
+// no such signal kills the host, which would orphan the programs that it is stopping.
+func holdStopSignals(parent context.Context) (ctx context.Context, release func()) {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // nohup has it ignored.
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(parent, signals...)
+	// A hangup also ends the reader of a piped log. Ignoring SIGPIPE would pass on to the scripts.
+	brokenPipes := make(chan os.Signal, 1)
+	signal.Notify(brokenPipes, syscall.SIGPIPE)
+	return ctx, func() {
+		signal.Stop(brokenPipes)
+		stop()
+	}
 }
 
 func (c *cli) chooseGateway(ctx context.Context, found []nodehost.Found) (nodehost.Found, error) {

@@ -30,7 +30,11 @@ import (
 // every user of the machine.
 const TokenVariable = "NODEGATE_NODE_TOKEN" //nolint:gosec // A name, not a secret.
 
-const rescanInterval = 2 * time.Second
+const (
+	rescanInterval = 2 * time.Second
+	// maxRunning is how many scripts and programs run at once.
+	maxRunning = 32
+)
 
 // Options change what the node remembers. What is left empty stays.
 type Options struct {
@@ -57,19 +61,22 @@ type Options struct {
 	Choose func([]Found) (Found, error)
 }
 
+type builtInCommand func(context.Context, client.Invocation) ([]byte, error)
+
 type host struct {
-	log       *zap.Logger
-	started   time.Time
-	dir       string
-	allowRun  []string
-	envPolicy envPolicy
-	identity  identity
-	builtIn   map[string]func(context.Context, []byte) ([]byte, error)
-	node      *client.Node
-	lastSaid  string // of the connection
+	log        *zap.Logger
+	started    time.Time
+	dir        string
+	allowRun   []string
+	envPolicy  envPolicy
+	identity   identity
+	spoolSpace *spoolSpace
+	builtIn    map[string]builtInCommand
+	node       *client.Node
+	lastSaid   string // of the connection
 }
 
-// Run is a node until ctx ends.
+// Run is a node until ctx ends. It then stops the programs that still run, and waits for them.
 func Run(ctx context.Context, options Options, log *zap.Logger) error {
 	for _, pattern := range options.AllowRun {
 		if _, err := filepath.Match(pattern, ""); err != nil {
@@ -107,12 +114,13 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 		}
 	}
 	h := &host{
-		log:       log,
-		started:   time.Now(),
-		dir:       options.Home.Path("commands"),
-		allowRun:  options.AllowRun,
-		envPolicy: policy,
-		identity:  stored,
+		log:        log,
+		started:    time.Now(),
+		dir:        options.Home.Path("commands"),
+		allowRun:   options.AllowRun,
+		envPolicy:  policy,
+		identity:   stored,
+		spoolSpace: newSpoolSpace(filepath.Dir(path)),
 	}
 	invite, err := h.identity.apply(options, join)
 	if err != nil {
@@ -136,7 +144,7 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 			return err
 		}
 	}
-	h.builtIn = map[string]func(context.Context, []byte) ([]byte, error){
+	h.builtIn = map[string]builtInCommand{
 		"device.info":  h.deviceInfo,
 		"system.run":   h.run,
 		"system.which": which,
@@ -150,7 +158,11 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 		Invite:          invite,
 		InviteAddresses: joinAddresses,
 		Locate:          locator(joinAddresses),
-		Handle:          h.handle,
+		HandleStream:    h.handle,
+		WorkTime:        scriptTime,
+		FinishOffline:   true,
+		MaxRunning:      maxRunning,
+		Unqueued:        []string{"device.info", "system.which"},
 		OnState:         h.report,
 		Save: func(credentials client.Credentials) error {
 			updated := h.identity
@@ -211,22 +223,26 @@ func (h *host) declaration(f *folder) frames.Declaration {
 	}
 }
 
-// handle gets only declared commands, so a name is never a path.
-func (h *host) handle(ctx context.Context, command string, params []byte) (result []byte, err error) {
-	if builtIn := h.builtIn[command]; builtIn != nil {
-		result, err = builtIn(ctx, params)
-	} else if result, err = runScript(ctx, filepath.Join(h.dir, command), params); err == nil {
-		result, err = resultOf(result)
-	}
+func (h *host) handle(ctx context.Context, invocation client.Invocation) (client.Result, error) {
+	result, err := h.runCommand(ctx, invocation)
 	if err != nil {
-		h.log.Warn(fmt.Sprintf("%q failed: %q", command, err))
+		h.log.Warn(fmt.Sprintf("%q failed: %q", invocation.Command, err))
 	} else {
-		h.log.Info(fmt.Sprintf("ran %q", command))
+		h.log.Info(fmt.Sprintf("ran %q", invocation.Command))
 	}
 	return result, err
 }
 
-func (h *host) deviceInfo(context.Context, []byte) ([]byte, error) {
+func (h *host) runCommand(ctx context.Context, invocation client.Invocation) (client.Result, error) {
+	builtIn := h.builtIn[invocation.Command]
+	if builtIn == nil {
+		return h.runScript(ctx, invocation)
+	}
+	text, err := builtIn(ctx, invocation)
+	return client.ResultOf(text), err
+}
+
+func (h *host) deviceInfo(context.Context, client.Invocation) ([]byte, error) {
 	return json.Marshal(map[string]any{
 		"hostname": hostName(), "os": runtime.GOOS, "arch": runtime.GOARCH, "cpus": runtime.NumCPU(),
 		"version": release.Version(), "startedAtMs": h.started.UnixMilli(),

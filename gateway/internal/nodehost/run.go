@@ -21,6 +21,7 @@ import (
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/client"
 	"github.com/nodegate/nodegate/gateway/internal/process"
 )
 
@@ -46,9 +47,9 @@ type runResult struct {
 	Error    *string `json:"error"`
 }
 
-func (h *host) run(ctx context.Context, text []byte) ([]byte, error) {
+func (h *host) run(ctx context.Context, invocation client.Invocation) ([]byte, error) {
 	var params runParams
-	if err := peerjson.Unmarshal(text, &params); err != nil {
+	if err := peerjson.Unmarshal(invocation.Params, &params); err != nil {
 		return nil, frames.Errorf(frames.CodeInvalidRequest, "INVALID_REQUEST: %v", err)
 	}
 	if len(params.Command) == 0 {
@@ -56,6 +57,7 @@ func (h *host) run(ctx context.Context, text []byte) ([]byte, error) {
 	}
 	runID := uuid.NewString()
 	emit := func(event string, more map[string]any) {
+		invocation.Started() // An event may wait behind a long result, and the next invoke need not.
 		payload := map[string]any{
 			"host":       "node",
 			"runId":      runID,
@@ -74,8 +76,7 @@ func (h *host) run(ctx context.Context, text []byte) ([]byte, error) {
 		emit("exec.denied", map[string]any{"reason": "env-not-allowed"})
 		return nil, err
 	}
-	emit("exec.started", nil)
-	result := execute(ctx, program, params)
+	result := execute(ctx, program, params, func() { emit("exec.started", nil) })
 	output := strings.TrimSpace(result.Stdout + "\n" + result.Stderr + *cmp.Or(result.Error, new(string)))
 	emit("exec.finished", map[string]any{
 		"exitCode": result.ExitCode,
@@ -83,6 +84,9 @@ func (h *host) run(ctx context.Context, text []byte) ([]byte, error) {
 		"success":  result.Success,
 		"output":   output[max(0, len(output)-maxEventOutput):],
 	})
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("%s: %w", filepath.Base(program), context.Cause(ctx))
+	}
 	return json.Marshal(result, peerjson.Lenient)
 }
 
@@ -92,7 +96,8 @@ func (h *host) allowed(name, dir string) (program, reason string, err error) {
 	if len(h.allowRun) == 0 {
 		return "", "security=deny", errors.New("SYSTEM_RUN_DISABLED: running programs is off; the node's owner can start it with --allow-run PATTERN")
 	}
-	if program = name; filepath.Base(name) == name {
+	program = name
+	if filepath.Base(name) == name {
 		program, err = exec.LookPath(name)
 	} else if !filepath.IsAbs(name) {
 		program = filepath.Join(dir, name)
@@ -112,7 +117,8 @@ func (h *host) allowed(name, dir string) (program, reason string, err error) {
 	return "", "allowlist-miss", fmt.Errorf("SYSTEM_RUN_DENIED: allowlist miss; the node's owner can start it with --allow-run %s", shellescape.Quote(program))
 }
 
-func execute(ctx context.Context, program string, params runParams) runResult {
+// execute calls started once it has tried to start the program.
+func execute(ctx context.Context, program string, params runParams, started func()) runResult {
 	limit := scriptTime
 	if params.TimeoutMs > 0 {
 		limit = time.Duration(params.TimeoutMs) * time.Millisecond
@@ -127,17 +133,28 @@ func execute(ctx context.Context, program string, params runParams) runResult {
 	output := &outputCap{room: maxRunOutput}
 	stdout, stderr := &cappedBuffer{outputCap: output}, &cappedBuffer{outputCap: output}
 	cmd.Stdout, cmd.Stderr = stdout, stderr
-	err := process.Run(cmd)
+	err := process.Start(cmd)
+	// started may block. The program must be reaped meanwhile, or its time limit would count on.
+	var announcing sync.WaitGroup
+	defer announcing.Wait()
+	announcing.Go(started)
+	if err == nil {
+		err = process.Wait(cmd)
+	}
 
-	result := runResult{Success: err == nil, Stdout: stdout.kept.String(), Stderr: stderr.kept.String()}
+	result := runResult{Stdout: stdout.kept.String(), Stderr: stderr.kept.String()}
 	if output.exceeded {
 		result.Stderr += "... (truncated)"
 	}
+	// A program that is stopped may exit with any status from its trap, even 0.
 	switch {
-	case cmd.ProcessState != nil && cmd.ProcessState.Exited():
-		result.ExitCode = new(cmd.ProcessState.ExitCode())
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		result.TimedOut = true
+	case ctx.Err() != nil:
+		result.Error = new(context.Cause(ctx).Error())
+	case cmd.ProcessState != nil && cmd.ProcessState.Exited():
+		result.Success = err == nil
+		result.ExitCode = new(cmd.ProcessState.ExitCode())
 	default:
 		result.Error = new(fmt.Sprint(err))
 	}
@@ -149,7 +166,6 @@ type outputCap struct {
 	mu       sync.Mutex
 	room     int
 	exceeded bool
-	onExceed func() // may be nil
 }
 
 // cappedBuffer keeps what there is room for, and drops the rest.
@@ -163,17 +179,15 @@ func (b *cappedBuffer) Write(p []byte) (int, error) {
 	defer b.mu.Unlock()
 	n, _ := b.kept.Write(p[:min(len(p), b.room)]) // A Buffer takes everything.
 	b.room -= n
-	if b.exceeded = b.exceeded || n < len(p); b.exceeded && b.onExceed != nil {
-		b.onExceed()
-	}
+	b.exceeded = b.exceeded || n < len(p)
 	return len(p), nil
 }
 
-func which(_ context.Context, text []byte) ([]byte, error) {
+func which(_ context.Context, invocation client.Invocation) ([]byte, error) {
 	var params struct {
 		Bins []string `json:"bins"`
 	}
-	if err := peerjson.Unmarshal(text, &params); err != nil {
+	if err := peerjson.Unmarshal(invocation.Params, &params); err != nil {
 		return nil, frames.Errorf(frames.CodeInvalidRequest, "INVALID_REQUEST: %v", err)
 	}
 	found := map[string]string{}
