@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// MaxText is the most text in one message. Escaped at its worst, it still
-	// fits a line that nodes can read.
+	// MaxText is the most text in one message, and in all replies of a turn.
+	// Escaped at its worst, it still fits a line that nodes can read.
 	MaxText = 500_000
 	// maxSteps bounds how often the model is asked within one turn.
 	maxSteps = 16
@@ -44,6 +44,7 @@ type request struct {
 	text  func(delta string)
 	// alive is called at each sign of life from the model.
 	alive func()
+	tally tally
 }
 
 // Turn is one question to the agent.
@@ -79,8 +80,12 @@ type Agent struct {
 
 // New returns the Agent that the settings describe. It connects to nothing.
 func New(settings config.Agent) *Agent {
+	transport := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true,
+		MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: maxHeaders,
+	}
 	a := &Agent{settings: settings, http: &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute},
+		Transport: boundedTransport{Transport: transport, joinsLines: settings.Provider == config.ProviderAnthropic},
 		// A redirect would take the key along.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}

@@ -49,10 +49,15 @@ func (c *claude) complete(ctx context.Context, r *request) (Message, error) {
 	}
 	stream := c.messages.NewStreaming(ctx, params)
 	defer stream.Close()
-	reply := claudeReply{blocks: map[int64]*claudeBlock{}}
+	reply := claudeReply{blocks: map[int64]*claudeBlock{}, tally: &r.tally}
 	for !reply.complete && stream.Next() {
 		r.alive()
-		reply.add(stream.Current(), r.text)
+		if err := reply.add(stream.Current(), r.text); err != nil {
+			return Message{}, err
+		}
+	}
+	if limit, ok := errors.AsType[limitError](stream.Err()); ok {
+		return Message{}, limit
 	}
 	if failure, ok := errors.AsType[*anthropic.Error](stream.Err()); ok {
 		return Message{}, refusal(failure.Response, []byte(failure.RawJSON()))
@@ -125,29 +130,28 @@ type claudeReply struct {
 	blocks          map[int64]*claudeBlock
 	stop            anthropic.StopReason
 	usage           Usage
+	tally           *tally
 }
 
 type claudeBlock struct {
-	anthropic.ContentBlockStartEventContentBlockUnion
-	body strings.Builder // the text, thinking or arguments
+	kind, id, name, data string
+	body                 strings.Builder // the text, thinking or arguments
+	signature            strings.Builder
 }
 
-func (c *claudeReply) add(event anthropic.MessageStreamEventUnion, text func(string)) {
+func (c *claudeReply) add(event anthropic.MessageStreamEventUnion, text func(string)) error {
 	c.began = true
 	switch event.Type {
 	case "message_start":
 		u := event.Message.Usage
 		c.count(u.InputTokens, u.OutputTokens, u.CacheReadInputTokens, u.CacheCreationInputTokens)
 	case "content_block_start":
-		b := &claudeBlock{ContentBlockStartEventContentBlockUnion: event.ContentBlock}
-		c.blocks[event.Index] = b
-		b.body.WriteString(b.Text + b.Thinking)
-		text(b.Text)
+		text(event.ContentBlock.Text)
+		return c.beginBlock(event.Index, event.ContentBlock)
 	case "content_block_delta":
 		if b, d := c.blocks[event.Index], event.Delta; b != nil {
-			b.body.WriteString(d.Text + d.Thinking + d.PartialJSON)
-			b.Signature += d.Signature
 			text(d.Text)
+			return c.extend(b, d.Text+d.Thinking+d.PartialJSON, d.Signature)
 		}
 	case "message_delta":
 		u := event.Usage
@@ -156,6 +160,40 @@ func (c *claudeReply) add(event anthropic.MessageStreamEventUnion, text func(str
 	case "message_stop":
 		c.complete = true
 	}
+	return nil
+}
+
+func (c *claudeReply) beginBlock(index int64, start anthropic.ContentBlockStartEventContentBlockUnion) error {
+	// The SDK's strings may be parts of the whole event, which they would keep in memory.
+	b := &claudeBlock{
+		kind: strings.Clone(start.Type), id: strings.Clone(start.ID), name: strings.Clone(start.Name), data: strings.Clone(start.Data),
+	}
+	c.blocks[index] = b
+	if len(b.name) > maxCallName {
+		return errLongName
+	}
+	if b.kind == "tool_use" {
+		if err := c.tally.beginCall(); err != nil {
+			return err
+		}
+	}
+	if err := c.hold(b, entryCost+len(b.kind)+len(b.id)+len(b.name)+len(b.data)); err != nil {
+		return err
+	}
+	return c.extend(b, start.Text+start.Thinking, start.Signature)
+}
+
+func (c *claudeReply) extend(b *claudeBlock, body, signature string) error {
+	b.body.WriteString(body)
+	b.signature.WriteString(signature)
+	return c.hold(b, len(body)+len(signature))
+}
+
+func (c *claudeReply) hold(b *claudeBlock, size int) error {
+	if b.kind == "tool_use" {
+		return c.tally.holdCall(size)
+	}
+	return c.tally.hold(size)
 }
 
 // count takes running totals, of which an event may have only some.
@@ -171,14 +209,14 @@ func (c *claudeReply) message() (Message, error) {
 	var original []block // Thinking must go back unchanged, and in its place.
 	for _, index := range slices.Sorted(maps.Keys(c.blocks)) {
 		switch b := c.blocks[index]; {
-		case b.Type == "text" && strings.TrimSpace(b.body.String()) != "":
+		case b.kind == "text" && strings.TrimSpace(b.body.String()) != "":
 			original = append(original, anthropic.NewTextBlock(b.body.String()))
-		case b.Type == "thinking":
-			original = append(original, anthropic.NewThinkingBlock(b.Signature, b.body.String()))
-		case b.Type == "redacted_thinking":
-			original = append(original, anthropic.NewRedactedThinkingBlock(b.Data))
-		case b.Type == "tool_use":
-			call := callPart(b.ID, b.Name, b.body.String())
+		case b.kind == "thinking":
+			original = append(original, anthropic.NewThinkingBlock(b.signature.String(), b.body.String()))
+		case b.kind == "redacted_thinking":
+			original = append(original, anthropic.NewRedactedThinkingBlock(b.data))
+		case b.kind == "tool_use":
+			call := callPart(b.id, b.name, b.body.String())
 			reply.Content, original = append(reply.Content, call), append(original, claudeCall(call))
 		}
 	}

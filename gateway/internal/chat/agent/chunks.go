@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -18,13 +19,13 @@ import (
 
 // chunk is one event of a Chat Completions stream.
 type chunk struct {
-	Error   any `json:"error"`
+	Error   *jsontext.Value `json:"error"`
 	Choices []struct {
 		Delta struct {
 			Content          string           `json:"content"`
 			Refusal          string           `json:"refusal"`
 			ToolCalls        []callPiece      `json:"tool_calls"`
-			ReasoningDetails []map[string]any `json:"reasoning_details"`
+			ReasoningDetails []jsontext.Value `json:"reasoning_details"`
 		} `json:"delta"`
 		FinishReason string `json:"finish_reason"`
 	} `json:"choices"`
@@ -48,7 +49,8 @@ type callPiece struct {
 type chunkReply struct {
 	opening   opening
 	calls     []*partialCall
-	reasoning []object
+	reasoning reasoningDetails
+	tally     *tally
 	finish    string
 	usage     *Usage
 }
@@ -57,17 +59,21 @@ type chunkReply struct {
 // bend the format: some name an event's field "error", and one leaves out the
 // blank line after the last.
 func readChunks(response *http.Response, r *request, openClaw bool) (Message, error) {
-	reply := chunkReply{opening: opening{pass: r.text}}
+	reply := chunkReply{opening: opening{pass: r.text}, tally: &r.tally}
 	if openClaw {
 		reply.opening.placeholder = "No response from OpenClaw."
 	}
 	lines := bufio.NewScanner(response.Body)
-	lines.Buffer(nil, 32<<20)
+	lines.Buffer(nil, 2*maxEvent) // The transport's limit comes first.
 	for lines.Scan() {
+		if limit, ok := errors.AsType[limitError](lines.Err()); ok {
+			return Message{}, limit
+		}
 		r.alive()
 		field, data, _ := bytes.Cut(bytes.TrimSpace(lines.Bytes()), []byte(":"))
 		var c chunk
-		switch data = bytes.TrimSpace(data); {
+		data = bytes.TrimSpace(data)
+		switch {
 		case string(field) == "error":
 			return Message{}, refusal(response, data)
 		case string(field) != "data" || len(data) == 0:
@@ -78,7 +84,9 @@ func readChunks(response *http.Response, r *request, openClaw bool) (Message, er
 		case c.Error != nil:
 			return Message{}, refusal(response, data)
 		default:
-			reply.add(c)
+			if err := reply.add(c); err != nil {
+				return Message{}, err
+			}
 		}
 	}
 	switch {
@@ -91,33 +99,47 @@ func readChunks(response *http.Response, r *request, openClaw bool) (Message, er
 	}
 }
 
-func (c *chunkReply) add(next chunk) {
+func (c *chunkReply) add(next chunk) error {
 	if u := next.Usage; u != nil {
 		c.usage = &Usage{Input: u.Prompt, Output: u.Completion, TotalTokens: cmp.Or(u.Total, u.Prompt+u.Completion)}
 	}
 	if len(next.Choices) == 0 {
-		return
+		return nil
 	}
 	choice := next.Choices[0]
 	c.finish = cmp.Or(choice.FinishReason, c.finish)
 	c.opening.write(choice.Delta.Content + choice.Delta.Refusal)
 	for _, piece := range choice.Delta.ToolCalls {
-		c.addCall(piece)
+		if err := c.addCall(piece); err != nil {
+			return err
+		}
 	}
 	for _, detail := range choice.Delta.ReasoningDetails {
-		c.addReasoning(detail)
+		if err := c.reasoning.add(detail, c.tally); err != nil {
+			return err
+		}
 	}
+	return nil
 }
 
 type partialCall struct {
 	index     int
 	id, name  string
 	arguments strings.Builder
+	shape     jsonShape // of the arguments
 }
 
-// addCall joins pieces by index. But Ollama gives every call the index 0, or
-// none, so a new id or a name after whole arguments also begins a call.
-func (c *chunkReply) addCall(piece callPiece) {
+// endsBefore reports whether a piece with this call's index begins another call.
+// Ollama gives every call the index 0, or none.
+func (p *partialCall) endsBefore(piece callPiece) bool {
+	if piece.ID != "" && p.id != "" && piece.ID != p.id {
+		return true
+	}
+	return piece.Function.Name != "" && piece.Function.Arguments != "" && p.shape.closed()
+}
+
+// addCall joins pieces by index.
+func (c *chunkReply) addCall(piece callPiece) error {
 	index := *cmp.Or(piece.Index, new(0))
 	var call *partialCall
 	for _, earlier := range c.calls {
@@ -125,37 +147,34 @@ func (c *chunkReply) addCall(piece callPiece) {
 			call = earlier
 		}
 	}
-	if call == nil || piece.ID != "" && call.id != "" && piece.ID != call.id ||
-		piece.Function.Name != "" && piece.Function.Arguments != "" && jsontext.Value(call.arguments.String()).IsValid() {
+	if call == nil || call.endsBefore(piece) {
+		if err := c.tally.beginCall(); err != nil {
+			return err
+		}
 		call = &partialCall{index: index}
 		c.calls = append(c.calls, call)
 	}
-	if call.id = cmp.Or(call.id, piece.ID); piece.Function.Name != call.name { // Some split the name, some repeat it.
+	before := call.size()
+	call.id = cmp.Or(call.id, piece.ID)
+	if piece.Function.Name != call.name { // Some split the name, some repeat it.
 		call.name += piece.Function.Name
 	}
+	if len(call.name) > maxCallName {
+		return errLongName
+	}
 	call.arguments.WriteString(piece.Function.Arguments)
+	for _, b := range []byte(piece.Function.Arguments) {
+		call.shape.add(b)
+	}
+	return c.tally.holdCall(call.size() - before)
 }
 
-// addReasoning joins the pieces of OpenRouter's reasoning, whose signature may
-// come after its text.
-func (c *chunkReply) addReasoning(detail object) {
-	last := len(c.reasoning) - 1
-	if last < 0 || detail["type"] != "reasoning.text" || c.reasoning[last]["type"] != "reasoning.text" {
-		c.reasoning = append(c.reasoning, detail)
-		return
-	}
-	for key, value := range detail {
-		before, _ := c.reasoning[last][key].(string)
-		if text, _ := value.(string); key == "text" || before == "" && text != "" {
-			c.reasoning[last][key] = before + text
-		}
-	}
-}
+func (p *partialCall) size() int { return len(p.id) + len(p.name) + p.arguments.Len() }
 
 // message goes by the calls, since servers also finish with "stop" after them.
 func (c *chunkReply) message() (Message, error) {
 	c.opening.end()
-	reply := Message{Usage: c.usage, StopReason: StopDone, reasoning: c.reasoning}
+	reply := Message{Usage: c.usage, StopReason: StopDone, reasoning: c.reasoning.all()}
 	for _, call := range c.calls {
 		if call.id == "" || slices.ContainsFunc(reply.Content, func(other Part) bool { return other.ID == call.id }) {
 			call.id = "call_" + rand.Text()
@@ -187,15 +206,23 @@ func (o *opening) write(delta string) {
 		o.pass(delta)
 		return
 	}
-	o.held = strings.TrimLeftFunc(o.held+delta, func(r rune) bool { return !o.thinking && unicode.IsSpace(r) })
-	if o.thinking = o.thinking || strings.HasPrefix(o.held, begin); o.thinking {
-		if _, after, closed := strings.Cut(o.held, end); closed {
-			o.held, o.thinking = "", false
-			o.write(after)
-		} else {
-			o.held = o.held[max(0, len(o.held)-len(end)):]
+	o.held += delta
+	for {
+		if !o.thinking {
+			o.held = strings.TrimLeftFunc(o.held, unicode.IsSpace)
+			o.thinking = strings.HasPrefix(o.held, begin)
 		}
-	} else if !strings.HasPrefix(begin, o.held) && !strings.HasPrefix(o.placeholder, o.held) {
+		if !o.thinking {
+			break
+		}
+		_, after, closed := strings.Cut(o.held, end)
+		if !closed {
+			o.held = o.held[max(0, len(o.held)-len(end)):]
+			return
+		}
+		o.held, o.thinking = after, false
+	}
+	if !strings.HasPrefix(begin, o.held) && !strings.HasPrefix(o.placeholder, o.held) {
 		o.done = true
 		o.pass(o.held)
 	}

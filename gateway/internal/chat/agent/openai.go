@@ -77,7 +77,7 @@ func (o *openAI) do(ctx context.Context, method, endpoint string, body []byte) (
 }
 
 func (o *openAI) refusal(response *http.Response) *serverError {
-	complaint, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10)) // The status says enough without it.
+	complaint, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // The status says enough without it.
 	failure := refusal(response, complaint)
 	switch {
 	case failure.status == http.StatusOK && failure.message == "":
@@ -183,7 +183,7 @@ func assistantMessage(m Message) object {
 	if calls != nil {
 		message["tool_calls"] = calls
 	}
-	if details, ok := m.reasoning.([]object); ok && len(details) > 0 {
+	if details, ok := m.reasoning.([]any); ok && len(details) > 0 {
 		message["reasoning_details"] = details
 	}
 	return message

@@ -26,7 +26,6 @@ const (
 
 var (
 	errStalled = fmt.Errorf("the model's answer stalled for %v", stallTime)
-	errTooLong = fmt.Errorf("the model's answer is longer than %d bytes", MaxText)
 	// errAdapted means that a backend has changed its request to suit the server.
 	errAdapted = errors.New("the model server refused a parameter")
 )
@@ -37,6 +36,7 @@ func (a *Agent) ask(ctx context.Context, r *request, continues bool) (Message, e
 	images, retries := maxImages, 0
 	for attempt := 0; ; attempt++ {
 		sent := *r
+		sent.tally = tally{text: r.tally.text, held: r.tally.held}
 		if a.noTools.Load() {
 			sent.tools = nil
 		}
@@ -47,6 +47,7 @@ func (a *Agent) ask(ctx context.Context, r *request, continues bool) (Message, e
 		reply, spoke, err := a.stream(ctx, &sent, continues)
 		failure, _ := errors.AsType[*serverError](err)
 		if err == nil || spoke || ctx.Err() != nil || attempt >= 12 {
+			r.tally = sent.tally
 			return reply, err
 		}
 		switch smaller := trim(sent.messages, sizeOf(sent.messages)/2); {
@@ -95,7 +96,7 @@ func (a *Agent) stream(ctx context.Context, r *request, continues bool) (reply M
 		if text.Len() == 0 {
 			delta = strings.TrimLeftFunc(delta, unicode.IsSpace)
 		}
-		if text.Len()+len(delta) > MaxText {
+		if r.tally.text+len(delta) > MaxText {
 			stop(errTooLong)
 		}
 		if delta == "" || ctx.Err() != nil {
@@ -105,6 +106,7 @@ func (a *Agent) stream(ctx context.Context, r *request, continues bool) (reply M
 			r.OnText("\n\n")
 		}
 		text.WriteString(delta)
+		r.tally.text += len(delta)
 		r.OnText(delta)
 		r.alive()
 	}

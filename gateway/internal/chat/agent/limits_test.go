@@ -1,0 +1,93 @@
+package agent_test
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/nodegate/nodegate/gateway/config"
+	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
+)
+
+// endless sends an opening, and then pieces until the gateway hangs up.
+func endless(t *testing.T, status int, opening string, piece func(i int) string) func(*ModelRequest) {
+	return func(r *ModelRequest) {
+		r.Writer.Header().Set("Content-Type", "text/event-stream")
+		r.Writer.WriteHeader(status)
+		sent, err := io.WriteString(r.Writer, opening)
+		for i := 0; err == nil; i++ {
+			if sent > 64<<20 {
+				t.Errorf("the gateway has taken %d bytes, and still reads", sent)
+				return
+			}
+			text := piece(i)
+			sent += len(text)
+			_, err = io.WriteString(r.Writer, text)
+		}
+	}
+}
+
+func TestEndlessRepliesEnd(t *testing.T) {
+	const gap = "\n\n"
+	filler := strings.Repeat("x", 8000)
+	same := func(text string) func(int) string { return func(int) string { return text } }
+	call := func(fields string) func(int) string { return same(calls(`{"function":{`+fields+`}}`) + gap) }
+	detail := func(fields string) string { return Delta(`{"reasoning_details":[{`+fields+`}]}`) + gap }
+	numbered := func(block string) func(int) string { return func(i int) string { return start(i, block) + gap } }
+	thinking, toolUse := start(0, `{"type":"thinking"}`)+gap, start(0, `{"type":"tool_use","id":"a","name":"n"}`)+gap
+	type flood struct {
+		opening string
+		piece   func(int) string
+		err     string
+	}
+	for provider, floods := range map[config.Provider]map[string]flood{
+		config.ProviderOpenAI: {
+			"arguments":       {"", call(`"arguments":"` + filler + `"`), "tool calls are longer"},
+			"a repeated name": {call(`"arguments":"{\"a\":\""`)(0), call(`"name":"n","arguments":"{}{}{}{}{}{}{}{}"`), "tool calls are longer"},
+			"a name":          {"", func(i int) string { return call(fmt.Sprintf(`"name":"n%d"`, i))(0) }, "named a tool"},
+			"calls":           {"", func(i int) string { return calls(fmt.Sprintf(`{"index":%d}`, i)) + gap }, "512 tool calls"},
+			"reasoning":       {"", same(detail(`"type":"reasoning.text","text":"` + filler + `"`)), "in one turn"},
+			"details":         {"", same(detail("")), "in one turn"},
+			"fields":          {"", func(i int) string { return detail(fmt.Sprintf(`"type":"reasoning.text","k%d":1`, i)) }, "in one turn"},
+			"a line":          {"data: ", same(filler), "event of more than"},
+			"values":          {`data: {"choices":[`, same("{},"), "JSON values"},
+		},
+		config.ProviderAnthropic: {
+			"arguments":   {toolUse, same(delta(0, "input_json", "partial_json", filler) + gap), "tool calls are longer"},
+			"a name":      {"", numbered(`{"type":"tool_use","name":"` + filler + `"}`), "named a tool"},
+			"calls":       {"", numbered(`{"type":"tool_use"}`), "512 tool calls"},
+			"thinking":    {thinking, same(delta(0, "thinking", "thinking", filler) + gap), "in one turn"},
+			"a signature": {thinking, same(delta(0, "signature", "signature", filler) + gap), "in one turn"},
+			"blocks":      {"", numbered(`{"type":"redacted_thinking","data":"` + filler + `"}`), "in one turn"},
+			"a line":      {"data: ", same(filler), "event of more than"},
+			"an event":    {"", same("data: " + filler + "\n"), "event of more than"},
+		},
+	} {
+		for name, f := range floods {
+			t.Run(string(provider)+" "+name, func(t *testing.T) {
+				o := run(t, provider, endless(t, 200, f.opening, f.piece))
+				Fails(t, o.err, f.err)
+				Equal(t, "requests and invokes", []int{len(o.requests), len(o.invoked)}, []int{1, 0})
+			})
+		}
+		Fails(t, run(t, provider, endless(t, 403, "", same(filler))).err, "403")
+	}
+}
+
+func TestRepliesOfOneTurnShareItsLimits(t *testing.T) {
+	call := calls(`{"function":{"name":"node_lamp_set"}}`)
+	long := strings.Repeat("x", 400_000)
+	Fails(t, run(t, config.ProviderOpenAI, raw(Delta(`{"content":"`+long+`"}`), call, done)).err, "answer is longer")
+	Fails(t, run(t, config.ProviderOpenAI, raw(Delta(`{"reasoning_details":[{"data":"`+long+`"}]}`), call, done)).err, "in one turn")
+}
+
+func TestTheLongestRealReplyPasses(t *testing.T) {
+	long := strings.Repeat("a, {b} ", 65_000)
+	o := run(t, config.ProviderAnthropic, steps(claudeStream("tool_use",
+		start(0, `{"type":"thinking"}`), delta(0, "thinking", "thinking", long), delta(0, "signature", "signature", long+long),
+		start(1, `{"type":"tool_use","id":"a","name":"node_lamp_set"}`), delta(1, "input_json", "partial_json", `{"n":"`+long+`"}`),
+	), claudeStream("end_turn")))
+	Check(t, o.err)
+	Equal(t, "invokes", len(o.invoked), 1)
+}
