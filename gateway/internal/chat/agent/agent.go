@@ -22,6 +22,9 @@ const (
 	MaxText = 500_000
 	// maxSteps bounds how often the model is asked within one turn.
 	maxSteps = 16
+	// maxRoundCalls and maxTurnCalls bound the tool calls that run.
+	maxRoundCalls = 32
+	maxTurnCalls  = 100
 )
 
 // ErrNoProvider is the failure of every turn while there is no agent.
@@ -45,6 +48,8 @@ type request struct {
 	// alive is called at each sign of life from the model.
 	alive func()
 	tally tally
+	// callsRun counts the tool calls of the turn so far.
+	callsRun int
 }
 
 // Turn is one question to the agent.
@@ -174,8 +179,10 @@ func (a *Agent) redact(text string) string {
 func (a *Agent) loop(ctx context.Context, turn Turn) (reply Message, usage Usage, err error) {
 	r := &request{Turn: turn, system: a.systemPrompt(turn), messages: usable(turn.History), tools: toolsOf(turn.Tools)}
 	r.fresh = max(0, len(r.messages)-1)
-	for step, spoke := 0, false; step < maxSteps; step++ {
-		if reply, err = a.ask(ctx, r, spoke); err != nil {
+	var spoke, toldToStop bool
+	for step := range maxSteps {
+		reply, err = a.ask(ctx, r, spoke)
+		if err != nil {
 			return reply, usage, err
 		}
 		usage.Add(reply.Usage)
@@ -189,13 +196,16 @@ func (a *Agent) loop(ctx context.Context, turn Turn) (reply Message, usage Usage
 			return reply, usage, errors.New("the model gave an empty answer")
 		case calls == nil:
 			return reply, usage, nil
+		case toldToStop:
+			return reply, usage, fmt.Errorf("the model was still calling tools after %d calls, the most for one turn", maxTurnCalls)
 		}
 		reply.StopReason = StopToolUse
-		exchange := []Message{reply}
-		for _, call := range calls {
-			exchange = append(exchange, r.runTool(ctx, call))
+		toldToStop = r.callsRun+min(len(calls), maxRoundCalls) > maxTurnCalls
+		exchange := append([]Message{reply}, r.runTools(ctx, calls)...)
+		if err := turn.Keep(exchange); err != nil {
+			return Message{}, usage, err
 		}
-		if err := cmp.Or(turn.Keep(exchange), ctx.Err()); err != nil {
+		if err := ctx.Err(); err != nil {
 			return Message{}, usage, err
 		}
 		r.fresh, r.messages = len(r.messages), append(r.messages, exchange...)

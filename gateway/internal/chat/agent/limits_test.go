@@ -91,3 +91,37 @@ func TestTheLongestRealReplyPasses(t *testing.T) {
 	Check(t, o.err)
 	Equal(t, "invokes", len(o.invoked), 1)
 }
+
+func manyCalls(count int) func(*ModelRequest) {
+	var pieces []string
+	for i := range count {
+		pieces = append(pieces, fmt.Sprintf(`{"index":%d,"function":{"name":"node_lamp_set"}}`, i))
+	}
+	return raw(calls(pieces...), done)
+}
+
+func TestToolCallsAreBounded(t *testing.T) {
+	for name, c := range map[string]struct {
+		script    func(*ModelRequest)
+		invokes   int
+		told, err string
+	}{
+		"twenty lamps":       {script: steps(manyCalls(20), say("ok")), invokes: 20},
+		"forty lamps":        {script: steps(manyCalls(40), manyCalls(8), say("ok")), invokes: 40, told: "ask for this one again"},
+		"a model that stops": {script: steps(manyCalls(32), manyCalls(32), manyCalls(32), manyCalls(5), say("ok")), invokes: 100, told: "stop and"},
+		"one that does not":  {script: manyCalls(300), invokes: 100, told: "stop and", err: "after 100 calls"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := run(t, config.ProviderOpenAI, c.script)
+			if c.err == "" {
+				Check(t, o.err)
+			} else {
+				Fails(t, o.err, c.err)
+			}
+			Equal(t, "invokes", len(o.invoked), c.invokes)
+			last := o.requests[len(o.requests)-1].Body.String()
+			Contains(t, last, c.told)
+			Equal(t, "results for the calls", strings.Count(last, `"tool_call_id"`), strings.Count(last, `"id":"call_`))
+		})
+	}
+}

@@ -86,11 +86,21 @@ func withoutOwnSchemas(tools []tool) []tool {
 }
 
 func listNodes(nodes []commands.Target) string {
-	rank := func(node commands.Target) int { return slices.Index([]bool{node.Self, node.Online, true}, true) }
+	rank := func(node commands.Target) int {
+		switch {
+		case node.Self:
+			return 0
+		case node.Online:
+			return 1
+		default:
+			return 2
+		}
+	}
+	remarks := []string{" (the one that is speaking)", "", " (offline)"}
 	nodes = slices.SortedStableFunc(slices.Values(nodes), func(a, b commands.Target) int { return rank(a) - rank(b) })
 	var listed []string
 	for _, node := range nodes[:min(len(nodes), maxListedNodes)] {
-		listed = append(listed, fmt.Sprintf("id %q, named %.60q%s", node.ID, node.Name, []string{" (the one that is speaking)", "", " (offline)"}[rank(node)]))
+		listed = append(listed, fmt.Sprintf("id %q, named %.60q%s", node.ID, node.Name, remarks[rank(node)]))
 	}
 	if len(nodes) > maxListedNodes {
 		listed = append(listed, fmt.Sprintf("and %d more, by id or name", len(nodes)-maxListedNodes))
@@ -110,16 +120,38 @@ func callPart(id, name, arguments string) Part {
 
 const unparsedArguments = "_unparsed"
 
-// runTool always returns a result, since a call without one spoils a transcript.
-func (r *request) runTool(ctx context.Context, call Part) Message {
-	r.OnTool(call, nil)
-	content, err := r.invoke(ctx, call)
+var (
+	errRoundFull = fmt.Errorf("not run: at most %d tool calls run at once, so ask for this one again", maxRoundCalls)
+	errTurnFull  = fmt.Errorf("not run: at most %d tool calls run in one turn, so stop and tell the user what is left", maxTurnCalls)
+)
+
+// runTools returns a result for every call, since a call without one spoils a
+// transcript. Listeners hear only of the calls that are within the limits.
+func (r *request) runTools(ctx context.Context, calls []Part) (results []Message) {
+	for i, call := range calls {
+		switch {
+		case r.callsRun >= maxTurnCalls:
+			results = append(results, toolResult(call, nil, errTurnFull))
+		case i >= maxRoundCalls:
+			results = append(results, toolResult(call, nil, errRoundFull))
+		default:
+			r.callsRun++
+			r.OnTool(call, nil)
+			content, err := r.invoke(ctx, call)
+			result := toolResult(call, content, err)
+			r.OnTool(call, &result)
+			results = append(results, result)
+		}
+	}
+	return results
+}
+
+func toolResult(call Part, content []Part, err error) Message {
 	if err != nil {
 		content = []Part{{Type: PartText, Text: err.Error()}}
 	}
 	result := NewMessage(RoleTool, "")
 	result.Content, result.ToolCallID, result.ToolName, result.IsError = content, call.ID, call.Name, err != nil
-	r.OnTool(call, &result)
 	return result
 }
 
