@@ -77,10 +77,8 @@ type Agent struct {
 	settings config.Agent
 	backend  backend // nil without a provider
 	http     *http.Client
-	// context is how many bytes of history are sent. It shrinks when the model
-	// turns out to hold less.
-	context atomic.Int64
-	noTools atomic.Bool
+	windows  *windows
+	noTools  atomic.Bool
 }
 
 // New returns the Agent that the settings describe. It connects to nothing.
@@ -94,7 +92,7 @@ func New(settings config.Agent) *Agent {
 		// A redirect would take the key along.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
-	a.context.Store(int64(settings.ContextTokens) * bytesPerToken)
+	a.windows = newWindows(int(settings.ContextTokens) * bytesPerToken)
 	// A key from the environment is for its own service, not for any baseUrl.
 	withDefaults := func(baseURL, keyVariable string) {
 		if settings.BaseURL == "" {

@@ -70,7 +70,8 @@ func answered(following []Message, id string) bool {
 func trim(messages []Message, budget int) []Message {
 	start, size := -1, 0
 	for i, m := range slices.Backward(messages) {
-		if size += sizeOf(messages[i : i+1]); size > budget && start >= 0 {
+		size += sizeOf(messages[i : i+1])
+		if size > budget && start >= 0 {
 			break
 		}
 		if m.Role == RoleUser {
@@ -83,7 +84,8 @@ func trim(messages []Message, budget int) []Message {
 func sizeOf(messages []Message) (size int) {
 	for _, m := range messages {
 		for _, part := range m.Content {
-			if size += 16 + len(part.Text) + len(part.Arguments); part.Type == PartImage {
+			size += 16 + len(part.Text) + len(part.Arguments)
+			if part.Type == PartImage {
 				size += imageSize
 			}
 		}
@@ -102,7 +104,8 @@ func withImages(messages []Message, count int) []Message {
 				continue
 			}
 			fitted, ok := Part{}, false
-			if count--; count >= 0 || current && count >= -maxImages {
+			count--
+			if count >= 0 || current && count >= -maxImages {
 				fitted, ok = fit(part)
 			}
 			if !ok {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 )
 
@@ -44,7 +45,7 @@ func TestEndlessRepliesEnd(t *testing.T) {
 	for provider, floods := range map[config.Provider]map[string]flood{
 		config.ProviderOpenAI: {
 			"arguments":       {"", call(`"arguments":"` + filler + `"`), "tool calls are longer"},
-			"a repeated name": {call(`"arguments":"{\"a\":\""`)(0), call(`"name":"n","arguments":"{}{}{}{}{}{}{}{}"`), "tool calls are longer"},
+			"a repeated name": {call(`"arguments":"{\"a\":\""`)(0), call(`"name":"n","arguments":"{}{}{}{}"`), "tool calls are longer"},
 			"a name":          {"", func(i int) string { return call(fmt.Sprintf(`"name":"n%d"`, i))(0) }, "named a tool"},
 			"calls":           {"", func(i int) string { return calls(fmt.Sprintf(`{"index":%d}`, i)) + gap }, "512 tool calls"},
 			"reasoning":       {"", same(detail(`"type":"reasoning.text","text":"` + filler + `"`)), "in one turn"},
@@ -101,6 +102,7 @@ func manyCalls(count int) func(*ModelRequest) {
 }
 
 func TestToolCallsAreBounded(t *testing.T) {
+	full := manyCalls(32)
 	for name, c := range map[string]struct {
 		script    func(*ModelRequest)
 		invokes   int
@@ -108,7 +110,7 @@ func TestToolCallsAreBounded(t *testing.T) {
 	}{
 		"twenty lamps":       {script: steps(manyCalls(20), say("ok")), invokes: 20},
 		"forty lamps":        {script: steps(manyCalls(40), manyCalls(8), say("ok")), invokes: 40, told: "ask for this one again"},
-		"a model that stops": {script: steps(manyCalls(32), manyCalls(32), manyCalls(32), manyCalls(5), say("ok")), invokes: 100, told: "stop and"},
+		"a model that stops": {script: steps(full, full, full, manyCalls(5), say("ok")), invokes: 100, told: "stop and"},
 		"one that does not":  {script: manyCalls(300), invokes: 100, told: "stop and", err: "after 100 calls"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -124,4 +126,23 @@ func TestToolCallsAreBounded(t *testing.T) {
 			Equal(t, "results for the calls", strings.Count(last, `"tool_call_id"`), strings.Count(last, `"id":"call_`))
 		})
 	}
+}
+
+func TestAnOverflowShortensOnlyItsOwnSession(t *testing.T) {
+	model := StartModel(t, steps(refuse(400, `{"error":{"code":"context_length_exceeded"}}`), say("ok")))
+	a := agent.New(settingsFor(model, config.ProviderOpenAI))
+	defer a.Close()
+	var history []agent.Message
+	for range 40 {
+		history = append(history, agent.NewMessage(agent.RoleUser, strings.Repeat("q", 1000)))
+	}
+	for _, session := range []string{"overflows", "other", "overflows"} {
+		_, _, err := a.Run(t.Context(), agent.Turn{SessionID: session, History: history, OnText: func(string) {}})
+		Check(t, err)
+	}
+	var sent []int
+	for _, request := range model.Requests() {
+		sent = append(sent, request.Body.Len("messages")-1)
+	}
+	Equal(t, "the messages in each request", sent, []int{40, 20, 40, 20})
 }

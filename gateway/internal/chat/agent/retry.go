@@ -43,7 +43,7 @@ func (a *Agent) ask(ctx context.Context, r *request, continues bool) (Message, e
 		if a.keepsHistory() {
 			sent.messages, sent.fresh = r.messages[r.fresh:], 0
 		}
-		sent.messages = withImages(trim(sent.messages, int(a.context.Load())), images)
+		sent.messages = withImages(trim(sent.messages, a.windows.of(r.SessionID)), images)
 		reply, spoke, err := a.stream(ctx, &sent, continues)
 		failure, _ := errors.AsType[*serverError](err)
 		if err == nil || spoke || ctx.Err() != nil || attempt >= 12 {
@@ -55,7 +55,7 @@ func (a *Agent) ask(ctx context.Context, r *request, continues bool) (Message, e
 		case failure == nil || a.keepsHistory() && !failure.unsent:
 			return reply, err
 		case failure.says(overflowWords...) && len(smaller) < len(sent.messages):
-			a.context.Store(int64(max(sizeOf(sent.messages)/2, minContext)))
+			a.windows.shrink(r.SessionID, sizeOf(sent.messages)/2)
 			r.messages, r.fresh = trim(r.messages, sizeOf(smaller)), 0
 		case failure.says("does not support tools", "tool-choice", "tool choice", "support tool use") && sent.tools != nil:
 			a.noTools.Store(true)
