@@ -15,9 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/disintegration/imaging"
 	"github.com/google/uuid"
-	_ "golang.org/x/image/webp" // Imaging brings the other formats.
 	"tailscale.com/atomicfile"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -127,25 +125,4 @@ func (m File) Save(out, what string) (string, error) {
 		return "", fmt.Errorf("cannot save the %s: %w", m.Kind(), err)
 	}
 	return filepath.Abs(out)
-}
-
-// Fit returns an image that is within both limits: itself, or a smaller JPEG.
-func (m File) Fit(maxSide, maxBytes int) (File, error) {
-	size, _, err := image.DecodeConfig(bytes.NewReader(m.Data))
-	if len(m.Data) <= maxBytes && (err != nil || max(size.Width, size.Height) <= maxSide) {
-		return m, nil // Others may read what we cannot.
-	}
-	if int64(size.Width)*int64(size.Height) > 64<<20 {
-		return m, fmt.Errorf("the image has %d by %d pixels, too many to scale down", size.Width, size.Height)
-	}
-	picture, err := imaging.Decode(bytes.NewReader(m.Data), imaging.AutoOrientation(true))
-	for side := maxSide; err == nil; side = side * 3 / 4 {
-		var scaled bytes.Buffer
-		picture = imaging.Fit(picture, side, side, imaging.Box)
-		if err = imaging.Encode(&scaled, picture, imaging.JPEG, imaging.JPEGQuality(80)); err == nil && scaled.Len() <= maxBytes {
-			m, _ = Sniff(scaled.Bytes())
-			return m, nil
-		}
-	}
-	return m, fmt.Errorf("the image cannot be scaled down: %w", err)
 }

@@ -48,8 +48,8 @@ type request struct {
 	// alive is called at each sign of life from the model.
 	alive func()
 	tally tally
-	// callsRun counts the tool calls of the turn so far.
-	callsRun int
+	// callsRun and pictureBytes count what tools have done in the turn so far.
+	callsRun, pictureBytes int
 }
 
 // Turn is one question to the agent.

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"encoding/base64"
 	"slices"
 	"strings"
@@ -95,7 +96,7 @@ func sizeOf(messages []Message) (size int) {
 
 // withImages keeps the newest images, and puts a remark in place of the others.
 // With a count of zero, only those of the current turn stay.
-func withImages(messages []Message, count int) []Message {
+func withImages(ctx context.Context, messages []Message, count int) []Message {
 	messages = slices.Clone(messages)
 	current := true
 	for i, m := range slices.Backward(messages) {
@@ -106,7 +107,7 @@ func withImages(messages []Message, count int) []Message {
 			fitted, ok := Part{}, false
 			count--
 			if count >= 0 || current && count >= -maxImages {
-				fitted, ok = fit(part)
+				fitted, ok = fit(ctx, part)
 			}
 			if !ok {
 				fitted = Part{Type: PartText, Text: "(An image is left out here.)"}
@@ -119,7 +120,7 @@ func withImages(messages []Message, count int) []Message {
 	return messages
 }
 
-func fit(part Part) (Part, bool) {
+func fit(ctx context.Context, part Part) (Part, bool) {
 	data, err := base64.StdEncoding.DecodeString(part.Content)
 	image, ok := media.Sniff(data)
 	if err != nil || !ok || image.Kind() != commands.Image {
@@ -129,6 +130,6 @@ func fit(part Part) (Part, bool) {
 	if len(data) > maxImageBytes {
 		side = scaledSide
 	}
-	image, err = image.Fit(side, maxImageBytes)
+	image, err = image.FitContext(ctx, side, maxImageBytes)
 	return ImagePart(image, part.FileName), err == nil
 }

@@ -43,7 +43,7 @@ func (a *Agent) ask(ctx context.Context, r *request, continues bool) (Message, e
 		if a.keepsHistory() {
 			sent.messages, sent.fresh = r.messages[r.fresh:], 0
 		}
-		sent.messages = withImages(trim(sent.messages, a.windows.of(r.SessionID)), images)
+		sent.messages = withImages(ctx, trim(sent.messages, a.windows.of(r.SessionID)), images)
 		reply, spoke, err := a.stream(ctx, &sent, continues)
 		failure, _ := errors.AsType[*serverError](err)
 		if err == nil || spoke || ctx.Err() != nil || attempt >= 12 {

@@ -17,13 +17,11 @@ import (
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
-	"github.com/nodegate/nodegate/gateway/internal/media"
 )
 
 const (
 	maxTools       = 100
 	maxListedNodes = 30
-	maxToolText    = 30_000
 )
 
 // Invoker is the node commands that one turn may use.
@@ -148,7 +146,8 @@ func (r *request) runTools(ctx context.Context, calls []Part) (results []Message
 
 func toolResult(call Part, content []Part, err error) Message {
 	if err != nil {
-		content = []Part{{Type: PartText, Text: err.Error()}}
+		text := err.Error() // It may be a node's, and of any length.
+		content = []Part{{Type: PartText, Text: shorten(text, int64(len(text)))}}
 	}
 	result := NewMessage(RoleTool, "")
 	result.Content, result.ToolCallID, result.ToolName, result.IsError = content, call.ID, call.Name, err != nil
@@ -182,31 +181,14 @@ func (r *request) invoke(ctx context.Context, call Part) (content []Part, err er
 	if err := t.Check(params); err != nil {
 		return nil, err
 	}
-	invokeErr := r.Tools.Invoke(ctx, r.SessionKey, node, t.Name, params, func(result io.Reader, _ int64) {
-		var text []byte
-		if text, err = io.ReadAll(result); err == nil {
-			content, err = present(t.Command, text)
-		}
-	})
-	return content, cmp.Or(invokeErr, err)
-}
-
-// present turns a command's result into what a model can take.
-func present(command commands.Command, result []byte) ([]Part, error) {
-	text := fmt.Sprintf("%.*s", maxToolText, result)
-	switch {
-	case command.Result == commands.Image:
-		image, err := media.Take(result, commands.Image)
-		if err == nil {
-			image, err = image.Fit(scaledSide, maxImageBytes)
-		}
-		return []Part{{Type: PartText, Text: "The device took this picture."}, ImagePart(image, "")}, err
-	case command.Result == commands.Video:
-		text = fmt.Sprintf("The device recorded a video of about %d KB, which cannot be shown here and was not kept.", len(result)*3/4000)
-	case len(result) == 0:
-		text = "Done."
-	case len(text) < len(result):
-		text += fmt.Sprintf("\n(Cut off: the result has %d bytes.)", len(result))
+	if t.Result == commands.Image && r.pictureBytes >= maxTurnPictures {
+		return nil, errManyPictures
 	}
-	return []Part{{Type: PartText, Text: text}}, nil
+	invokeErr := r.Tools.Invoke(ctx, r.SessionKey, node, t.Name, params, func(result io.Reader, size int64) {
+		content, err = r.present(ctx, t.Result, result, size)
+	})
+	if invokeErr != nil {
+		return nil, invokeErr
+	}
+	return content, err
 }
