@@ -135,6 +135,9 @@ func (g *gateway) openState() error {
 		return err
 	}
 	g.stops = append(g.stops, unlock)
+	if err := control.RemoveBackupLeftovers(g.config.Home); err != nil {
+		g.log.Warn("cannot remove what an interrupted backup left", zap.Error(err))
+	}
 	// Whoever has seen the bridge's port open can count on the socket too.
 	switch g.socket, err = control.Listen(g.config.Home.Socket(), 0o600); {
 	case errors.Is(err, syscall.EROFS):

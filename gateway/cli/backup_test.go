@@ -4,10 +4,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
@@ -36,6 +39,69 @@ func TestBackupUnderLoadRestores(t *testing.T) {
 	for id, token := range tokens {
 		restored.Dial().TLS().Enter(id, token)
 	}
+}
+
+func TestBackupFollowsLinks(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("links need privileges")
+	}
+	elsewhere := t.TempDir()
+	g := Start(t, func(c *config.Config) { Check(t, os.Symlink(elsewhere, c.Home.Path("tls"))) })
+	home := g.Config.Home
+	for _, name := range []string{"tls/extra", "nodegate.db.old", "earlier.tgz"} {
+		Check(t, os.WriteFile(home.Path(name), []byte("kept"), 0o600))
+	}
+	for name, target := range map[string]string{
+		"file": "tls/extra", "twin": "tls", "tls/loop": ".", "dangling": "nowhere", "itself": "itself", "live": "nodegate.db",
+	} {
+		Check(t, os.Symlink(target, home.Path(name)))
+	}
+	file := filepath.Join(t.TempDir(), "backup.tar.gz")
+	output, err := begin(g, "backup "+file)()
+	Check(t, err)
+	Contains(t, output, `"tls/loop" is saved only as a link`, `"dangling" is saved only`, `"itself" is saved only`,
+		`"live" is left out`, `"earlier.tgz" is left out`)
+	Lacks(t, output, "control.sock")
+
+	Check(t, os.RemoveAll(elsewhere))
+	restored := Start(t, func(c *config.Config) { Check(t, exec.Command("tar", "-xzf", file, "-C", string(c.Home)).Run()) })
+	Equal(t, "the fingerprint", restored.Status.Fingerprint, g.Status.Fingerprint)
+	for _, name := range []string{"file", "twin/extra", "nodegate.db.old"} {
+		text, err := os.ReadFile(restored.Config.Home.Path(name))
+		Check(t, err)
+		Equal(t, name, string(text), "kept")
+	}
+}
+
+func namesIn(t *testing.T, dir, pattern string) (names []string) {
+	paths, err := filepath.Glob(filepath.Join(dir, pattern))
+	Check(t, err)
+	for _, path := range paths {
+		names = append(names, filepath.Base(path))
+	}
+	return names
+}
+
+func TestKilledBackupsLeaveNothingForGood(t *testing.T) {
+	g := Start(t, func(c *config.Config) {
+		for folder, file := range map[string]string{".backup-123": "nodegate.db", ".backup-2026": "the-operators-own"} {
+			Check(t, os.Mkdir(c.Home.Path(folder), 0o700))
+			Check(t, os.WriteFile(c.Home.Path(folder, file), nil, 0o600))
+		}
+	})
+	Equal(t, "the state folder", namesIn(t, string(g.Config.Home), ".backup-*"), []string{".backup-2026"})
+
+	dir, longAgo := t.TempDir(), time.Now().Add(-2*abandonedAfter)
+	for _, name := range []string{"abandoned", "running"} {
+		Check(t, os.WriteFile(filepath.Join(dir, draftPrefix+name), nil, 0o600))
+	}
+	Check(t, os.Chtimes(filepath.Join(dir, draftPrefix+"abandoned"), longAgo, longAgo))
+	_, err := begin(g, "backup "+filepath.Join(dir, "saved"))()
+	Check(t, err)
+	g.Stop()
+	_, err = begin(g, "backup "+filepath.Join(dir, "failed"))()
+	Fails(t, err, "nodegate serve")
+	Equal(t, "the backup's folder", namesIn(t, dir, "*"), []string{draftPrefix + "running", "saved"})
 }
 
 func TestMetricsHaveNoLabelFromOutside(t *testing.T) {
