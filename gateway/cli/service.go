@@ -30,11 +30,11 @@ WantedBy=%s
 
 func (c *cli) serviceCommand() *cobra.Command {
 	var node bool
-	act := func(use, short string, args cobra.PositionalArgs, run func(service.Service) error) *cobra.Command {
-		cmd := command(use, short, args, func(_ context.Context, args []string) error {
+	act := func(use, short string, args cobra.PositionalArgs, run func(context.Context, service.Service) error) *cobra.Command {
+		cmd := command(use, short, args, func(ctx context.Context, args []string) error {
 			managed, err := service.New(nil, c.serviceConfig(node, args))
 			if err == nil {
-				err = run(managed)
+				err = run(ctx, managed)
 			}
 			if errors.Is(err, service.ErrNotInstalled) {
 				return errors.New(`the service is not installed: "nodegate service install" does that`)
@@ -44,32 +44,59 @@ func (c *cli) serviceCommand() *cobra.Command {
 		cmd.Flags().BoolVar(&node, "node", false, `the node host ("nodegate node"), not the gateway`)
 		return cmd
 	}
-	install := act("install [--node] [-- ARGUMENT...]", "Start it now, and after every boot, with those arguments", cobra.ArbitraryArgs, func(managed service.Service) error {
-		if err := managed.Install(); err != nil {
-			return fmt.Errorf("cannot install the service for %s: %w", managed.Platform(), err)
-		}
-		if err := managed.Start(); err != nil {
-			return fmt.Errorf("the service is installed, but does not start: %w", err)
-		}
-		if c.printf("%s is installed and started (%s).", managed, managed.Platform()); forThisUser() && runtime.GOOS == "linux" {
-			c.remark(`So that it runs while you are not logged in, run once: loginctl enable-linger`)
-		}
-		return nil
-	})
+	install := act("install [--node] [-- ARGUMENT...]", "Start it now, and after every boot, with those arguments",
+		cobra.ArbitraryArgs, c.installService)
 	install.Example = "  nodegate service install\n  nodegate service install --node -- --allow-run uname"
 	return group("service", "Keep the gateway or the node host running", install,
-		act("uninstall", "Stop it, and remove the service; its state stays", cobra.NoArgs, func(managed service.Service) error {
-			_ = managed.Stop() // It need not be running.
-			return managed.Uninstall()
-		}),
-		act("status", "Say whether it is running", cobra.NoArgs, func(managed service.Service) error {
-			status, err := managed.Status()
-			if err != nil {
-				return err
-			}
-			word := map[service.Status]string{service.StatusRunning: "running", service.StatusStopped: "stopped", service.StatusUnknown: "unknown"}[status]
-			return c.print(map[string]string{"status": word}, func() { c.printf("%s", word) })
-		}))
+		act("uninstall", "Stop it, and remove the service; its state stays", cobra.NoArgs, uninstallService),
+		act("status", "Say whether it is running", cobra.NoArgs, c.showService))
+}
+
+func (c *cli) installService(ctx context.Context, managed service.Service) error {
+	if err := managed.Install(); err != nil {
+		return fmt.Errorf("cannot install the service for %s: %w", managed.Platform(), err)
+	}
+	if err := managed.Start(); err != nil {
+		return fmt.Errorf("the service is installed, but does not start: %w\n%s", err, serviceCause(ctx, managed))
+	}
+	word, err := watchService(ctx, managed)
+	if err != nil {
+		return fmt.Errorf("the service is installed, but may not be running: %w", err)
+	}
+	if word != serviceRunning {
+		return fmt.Errorf("the service is installed, but does not stay up. Fix the cause, or uninstall it.\n%s", serviceCause(ctx, managed))
+	}
+	c.printf("%s is installed and started (%s).", managed, managed.Platform())
+	if forThisUser() && runtime.GOOS == "linux" {
+		c.remark(`So that it runs while you are not logged in, run once: loginctl enable-linger`)
+	}
+	return nil
+}
+
+func uninstallService(_ context.Context, managed service.Service) error {
+	_ = managed.Stop() // It need not be running.
+	return managed.Uninstall()
+}
+
+func (c *cli) showService(ctx context.Context, managed service.Service) error {
+	state, err := lookAtService(ctx, managed)
+	if err != nil {
+		return err
+	}
+	word := state.word
+	if word == serviceRunning && state.restarted { // This may be the moment before its next failure.
+		word, err = watchService(ctx, managed)
+		if err != nil {
+			return err
+		}
+	}
+	if err := c.print(map[string]string{"status": word}, func() { c.printf("%s", word) }); err != nil {
+		return err
+	}
+	if word == serviceFailing {
+		return fmt.Errorf("the service does not stay up.\n%s", serviceCause(ctx, managed))
+	}
+	return nil
 }
 
 // forThisUser reports whether the service is the user's own rather than the system's.
