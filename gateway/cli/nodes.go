@@ -45,7 +45,23 @@ func onNode(use, short string, most int, run func(ctx context.Context, node stri
 }
 
 func nodeFlag(cmd *cobra.Command, node *string) {
-	cmd.Flags().StringVar(node, "node", "", "the `node`: its id, its name or the start of its id")
+	cmd.Flags().Var(oneNode{node}, "node", "the `node`: its id, its name or the start of its id")
+}
+
+// oneNode is a --node flag that refuses a second node, which would silently
+// take the place of the first.
+type oneNode struct{ name *string }
+
+func (oneNode) Type() string { return "string" }
+
+func (n oneNode) String() string { return *n.name }
+
+func (n oneNode) Set(name string) error {
+	if *n.name != "" && *n.name != name {
+		return fmt.Errorf("it already names %q, and takes only one node: run the command once for each", *n.name)
+	}
+	*n.name = name
+	return nil
 }
 
 func (c *cli) nodesStatusCommand() *cobra.Command {

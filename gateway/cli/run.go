@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -24,11 +25,13 @@ func (c *cli) runCommand() *cobra.Command {
 		env := map[string]string{}
 		for _, pair := range variables {
 			name, value, ok := strings.Cut(pair, "=")
-			if env[name] = value; !ok || name == "" {
+			if !ok || name == "" {
 				return fmt.Errorf("--env takes NAME=VALUE, not %q", pair)
 			}
+			env[name] = value
 		}
-		if t.params["command"] = argv; len(env) > 0 {
+		t.params["command"] = argv
+		if len(env) > 0 {
 			t.params["env"] = env
 		}
 		if session != "" {
@@ -42,15 +45,51 @@ func (c *cli) runCommand() *cobra.Command {
 	return t.flag("cwd", "cwd", "").flag("command-timeout", "timeoutMs", "").flag("needs-screen-recording", "needsScreenRecording", "").Command
 }
 
-func (c *cli) runProgram(ctx context.Context, t *typed) error {
-	var ran struct {
-		ExitCode *int   `json:"exitCode"`
-		TimedOut bool   `json:"timedOut"`
-		Success  bool   `json:"success"`
-		Stdout   string `json:"stdout"`
-		Stderr   string `json:"stderr"`
-		Error    string `json:"error"`
+// runResult is a node's answer to system.run.
+type runResult struct {
+	ExitCode *int   `json:"exitCode"`
+	TimedOut bool   `json:"timedOut"`
+	Success  bool   `json:"success"`
+	Stdout   string `json:"stdout"`
+	Stderr   string `json:"stderr"`
+	Error    string `json:"error"`
+	// Not every node sends these two.
+	Truncated *bool `json:"truncated"`
+	Exact     *bool `json:"exact"`
+}
+
+// truncationMark is what nodes put after output that they have cut.
+const truncationMark = "... (truncated)"
+
+func (r runResult) isCut() bool {
+	if r.Truncated != nil {
+		return *r.Truncated
 	}
+	return strings.HasSuffix(strings.TrimSpace(r.Stderr), truncationMark) || strings.HasSuffix(strings.TrimSpace(r.Stdout), truncationMark)
+}
+
+func (r runResult) isAltered() bool {
+	if r.Exact != nil {
+		return !*r.Exact
+	}
+	return strings.ContainsRune(r.Stdout, utf8.RuneError) || strings.ContainsRune(r.Stderr, utf8.RuneError)
+}
+
+// damage returns why the output is not what the program wrote, or nil.
+func (r runResult) damage() error {
+	switch {
+	case r.isCut():
+		return errors.New("the output is incomplete: the node cut it off, as most do at 200,000 bytes. " +
+			"Fetch it in parts, or through a script in the node's commands/ folder, whose result may be far larger")
+	case r.isAltered():
+		return errors.New("the output is damaged: it is not UTF-8, so the node replaced some bytes. " +
+			"Encode it on the node, as in: nodegate nodes run -- base64 FILE | base64 -d")
+	}
+	return nil
+}
+
+func (c *cli) runProgram(ctx context.Context, t *typed) error {
+	var ran runResult
 	result, err := t.invokeInto(ctx, &ran)
 	if err != nil {
 		return c.explainGuard(ctx, t.target.Node, err)
@@ -61,15 +100,29 @@ func (c *cli) runProgram(ctx context.Context, t *typed) error {
 		c.passOn(c.stdout, ran.Stdout)
 		c.passOn(c.stderr, ran.Stderr)
 	}
-	switch code := *cmp.Or(ran.ExitCode, new(0)); {
-	case ran.TimedOut:
+	failure, damage := ran.failure(), ran.damage()
+	switch {
+	case failure != nil:
+		if damage != nil {
+			c.remark("Warning: %v", damage)
+		}
+		return failure
+	case damage != nil:
+		return damage
+	}
+	return err
+}
+
+func (r runResult) failure() error {
+	switch code := *cmp.Or(r.ExitCode, new(0)); {
+	case r.TimedOut:
 		return errors.New("run timed out")
 	case code > 0 && code < 256:
 		return exitStatus(code)
-	case code != 0 || !ran.Success && ran.ExitCode == nil:
-		return fmt.Errorf("the program failed: %.500q", cmp.Or(ran.Error, fmt.Sprint("run exit ", code)))
+	case code != 0 || !r.Success && r.ExitCode == nil:
+		return fmt.Errorf("the program failed: %.500q", cmp.Or(r.Error, fmt.Sprint("run exit ", code)))
 	}
-	return err
+	return nil
 }
 
 // explainGuard adds the way past a node's own guard, if that has refused and the

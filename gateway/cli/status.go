@@ -54,7 +54,7 @@ func (c *cli) eventsCommand() *cobra.Command {
 		})
 	})
 	cmd.Flags().BoolVarP(&following, "follow", "f", false, "keep printing events, those that nodes report too; with --json, one a line")
-	cmd.Flags().StringVar(&params.Node, "node", "", "only the events of this `node`")
+	cmd.Flags().Var(oneNode{&params.Node}, "node", "only the events of this `node`")
 	params.Limit = cmd.Flags().IntP("limit", "n", 50, "how many past events to show")
 	return cmd
 }
