@@ -1,12 +1,13 @@
 package gateway_test
 
 import (
+	"bufio"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -111,28 +112,38 @@ func TestTokensAsOtherIssuersWriteThem(t *testing.T) {
 
 func TestATokenThatExpiresMeanwhileIsRefusedAsExpired(t *testing.T) {
 	g := Start(t)
-	g.Connect("pi", "light")
+	n := g.Connect("pi", "light")
 	Do(g, api.TrustDevice, api.DeviceParams{DeviceID: "outside"})
-	token := outsideToken(g, jwt.MapClaims{"exp": time.Now().Unix() + 2, "scope": "execute admin"})
-
-	body, lateBody := io.Pipe()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, g.Status.Control+"/api/nodes.revoke", body)
-	Check(t, err)
-	request.Header.Set("Authorization", "Bearer "+token)
-	request.Close = true
-	go func() {
-		_, err := api.Invoke.Call(t.Context(), remote(g, token), api.InvokeParams{Node: "pi", Command: "light"})
-		if codeOf(err) != api.CodeTokenExpired {
-			t.Errorf("an invoke that outlasts its token: %v", err)
+	// A machine that is too slow to begin both requests in one lifetime gets a longer one.
+	for seconds := int64(2); seconds <= 32; seconds *= 2 {
+		token := outsideToken(g, jwt.MapClaims{"exp": time.Now().Unix() + seconds, "scope": "execute admin"})
+		const body = `{"node":"pi"}`
+		conn, err := net.Dial("tcp", strings.TrimPrefix(g.Status.Control, "http://"))
+		Check(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		answers := bufio.NewReader(conn)
+		nextStatus := func() int {
+			response, err := http.ReadResponse(answers, nil)
+			Check(t, err)
+			defer response.Body.Close()
+			return response.StatusCode
 		}
-		fmt.Fprint(lateBody, `{"node":"pi"}`)
-		lateBody.Close()
-	}()
-	response, err := http.DefaultClient.Do(request)
-	Check(t, err)
-	defer response.Body.Close()
-	Equal(t, "the status of a late body", response.StatusCode, http.StatusUnauthorized)
-	Equal(t, "the node", describe(g, "pi").Paired, true)
+		fmt.Fprintf(conn, "POST /api/nodes.revoke HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\n", conn.RemoteAddr(), token)
+		fmt.Fprintf(conn, "Expect: 100-continue\r\nContent-Length: %d\r\n\r\n", len(body))
+		if nextStatus() != http.StatusContinue { // That is sent only once the token has been accepted.
+			continue
+		}
+
+		_, err = api.Invoke.Call(t.Context(), remote(g, token), api.InvokeParams{Node: "pi", Command: "light", TimeoutMs: 120_000})
+		Equal(t, "an invoke that outlasts its token", codeOf(err), api.CodeTokenExpired)
+		fmt.Fprint(conn, body)
+		Equal(t, "the status of a late body", nextStatus(), http.StatusUnauthorized)
+		Equal(t, "the node", describe(g, "pi").Paired, true)
+		if slices.ContainsFunc(n.Drain(), func(frame Object) bool { return frame["type"] == "invoke" }) {
+			return
+		}
+	}
+	t.Fatal("no token lasted until both requests had begun")
 }
 
 // A token from a clock that is ahead is what a revocation meets when the

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,6 +73,8 @@ func converse(n *Node, frame Object, want string) Object {
 type ledger struct {
 	valid, revoked map[string]string // tokens by node id
 	messages       []string
+	// These are set once there is something of each kind to check. A revocation follows a valid token.
+	hasRevoked, hasMessage atomic.Bool
 }
 
 func (l *ledger) pairAndRevoke(b *binary, round int) {
@@ -98,18 +101,20 @@ func (l *ledger) pairAndRevoke(b *binary, round int) {
 			l.valid[id] = token
 		} else if _, err := Try(b.Gateway, api.Revoke, api.NodeParams{Node: id}); err == nil {
 			l.revoked[id] = token
+			l.hasRevoked.Store(true)
 		}
 	}
 }
 
 func (l *ledger) chat(n *Node, round int) {
-	for i := 0; ; i++ {
+	for i := range 400 { // With their replies, they fit the one page of history that check reads.
 		message := fmt.Sprintf("message %d.%d;", round, i)
 		params := Object{"sessionKey": fmt.Sprint("round-", round), "message": message, "idempotencyKey": message}
 		if converse(n, Object{"type": "req", "id": "1", "method": "chat.send", "params": params}, "res") == nil {
 			return
 		}
 		l.messages = append(l.messages, message)
+		l.hasMessage.Store(true)
 		time.Sleep(5 * time.Millisecond)
 	}
 }
@@ -139,6 +144,8 @@ func survivesKills(t *testing.T, kills int) {
 		var working sync.WaitGroup
 		working.Go(func() { l.pairAndRevoke(b, round) })
 		working.Go(func() { l.chat(n, round) })
+		Eventually(t, "a token is revoked", l.hasRevoked.Load)
+		Eventually(t, "a message is acknowledged", l.hasMessage.Load)
 		time.Sleep(time.Duration(random.Int64N(int64(40 * time.Millisecond))))
 		b.kill()
 		working.Wait()
@@ -149,6 +156,9 @@ func survivesKills(t *testing.T, kills int) {
 	for round, l := range ledgers {
 		l.check(b, round)
 		valid, revoked, messages = valid+len(l.valid), revoked+len(l.revoked), messages+len(l.messages)
+	}
+	if min(valid, revoked, messages) < kills {
+		t.Errorf("too little was checked: each of %d kills needs a token, a revocation and a message", kills)
 	}
 	t.Logf("%d kills: %d tokens work, %d revoked ones do not, and %d acknowledged messages are there", kills, valid, revoked, messages)
 }

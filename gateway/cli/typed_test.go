@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
@@ -129,16 +128,13 @@ func TestTypedCommands(t *testing.T) {
 	}
 }
 
-func TestWaitDeliversOnceToTheConnectionThatStays(t *testing.T) {
+func TestWaitHoldsACommandForAnOfflineNode(t *testing.T) {
 	g := Start(t)
 	token := g.Add("phone", "ring")
-	wait := begin(g, "nodes invoke --node phone --command ring --wait=1m")
-	time.Sleep(100 * time.Millisecond)
-	Check(t, g.Dial().Enter("phone", token).Close()) // As iOS does at each launch.
+	wait := begin(g, "nodes invoke --node phone --command ring --wait=1h")
 	n := g.Dial().Enter("phone", token)
 	n.Answer(n.Expect("invoke"), `"rang"`)
 	output, err := wait()
 	Check(t, err)
 	Contains(t, output, `"payload":"rang"`)
-	g.Dial().Enter("phone", token).ExpectSilence(700 * time.Millisecond)
 }

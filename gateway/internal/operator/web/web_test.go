@@ -256,14 +256,38 @@ func TestRevocationAndExpiryEndASocket(t *testing.T) {
 	_, status := upgrade(g, before, websocket.DialOptions{})
 	Equal(t, "an old token of a device that is trusted again", status, http.StatusUnauthorized)
 
-	short := Do(g, api.IssueToken, api.TokenParams{DeviceID: "web", Scopes: pairing.Scopes{"read"}, TTLMs: 3000}).Token
-	renewed, expiring := dial(g, short), dial(g, short)
-	renewed.send(Object{"type": "auth", "token": g.Token("other", pairing.ScopeAdmin)})
-	Equal(t, "another device's token", renewed.next().Text("code"), "UNAUTHORIZED")
-	renewed.send(Object{"type": "auth", "token": after})
-	renewed.next()
-	expiring.expectEnd("TOKEN_EXPIRED")
-	Equal(t, "the renewed socket", renewed.request("status", nil)["ok"], any(true))
+	foreign := dial(g, after)
+	foreign.send(Object{"type": "auth", "token": g.Token("other", pairing.ScopeAdmin)})
+	Equal(t, "another device's token", foreign.next().Text("code"), "UNAUTHORIZED")
+
+	// A machine that is too slow for one lifetime gets a longer one.
+	for lifetime := 2 * time.Second; lifetime < 4*Patience; lifetime *= 2 {
+		short := Do(g, api.IssueToken, api.TokenParams{DeviceID: "web", Scopes: pairing.Scopes{"read"}, TTLMs: lifetime.Milliseconds()})
+		expires := time.UnixMilli(short.ExpiresAt)
+		renewed, expiring, err := dialTwiceAndRenewOne(g, short.Token, after)
+		if !time.Now().Before(expires) {
+			continue
+		}
+		Check(t, err)
+		time.Sleep(time.Until(expires))
+		expiring.expectEnd("TOKEN_EXPIRED")
+		Equal(t, "the renewed socket", renewed.request("status", nil)["ok"], any(true))
+		return
+	}
+	t.Fatal("no token outlasted two dials")
+}
+
+func dialTwiceAndRenewOne(g *Gateway, token, newToken string) (renewed, other *client, err error) {
+	renewed, first := upgrade(g, token, websocket.DialOptions{})
+	other, second := upgrade(g, token, websocket.DialOptions{})
+	if first != http.StatusSwitchingProtocols || second != http.StatusSwitchingProtocols {
+		return nil, nil, fmt.Errorf("the upgrades got %d and %d", first, second)
+	}
+	if err := wsjson.Write(context.Background(), renewed.Conn, Object{"type": "auth", "token": newToken}); err != nil {
+		return nil, nil, err
+	}
+	_, err = renewed.read()
+	return renewed, other, err
 }
 
 func TestBadFramesLeaveOtherQueriesAlone(t *testing.T) {
