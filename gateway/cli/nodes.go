@@ -184,6 +184,7 @@ func (c *cli) revokeCommand() *cobra.Command {
 	return onNode("revoke NODE", "Unpair a node, and end its connection at once", 0, func(ctx context.Context, node string, _ []string) error {
 		return show(ctx, c, api.Revoke, api.NodeParams{Node: node}, func(node api.Node) {
 			c.printf("Revoked %q (%s). Its token is dead, and its private session is archived.", node.Name(), node.NodeID)
+			c.warn(node.Warnings)
 		})
 	})
 }
@@ -203,6 +204,7 @@ func (c *cli) rightsCommand(op api.Operation[api.GrantParams, api.Node], verb, s
 		params.Node, params.Commands, params.Scopes = node, append(params.Commands, args...), asScopes(scopes)
 		return show(ctx, c, op, params, func(node api.Node) {
 			c.printGrants(node)
+			c.warn(node.Warnings)
 			for _, command := range params.Commands {
 				if slices.Contains(node.Granted, command) && !slices.Contains(node.Invokable, command) {
 					c.remark("%q cannot be invoked yet: the node does not declare it, or bridge.commands.deny matches it.", command)

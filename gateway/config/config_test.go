@@ -29,7 +29,7 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 	for _, file := range []string{"// nothing yet", "{}", "{bridge: {tls: null}}"} {
 		c, err := load(t, file, nil)
 		Check(t, err)
-		Equal(t, "the settings", c, config.Default(c.Home))
+		Equal(t, "what differs from the defaults", len(config.Differences(c, config.Default(c.Home))), 0)
 	}
 }
 

@@ -29,14 +29,9 @@ var (
 	smallPlaces = make(chan struct{}, 2)
 )
 
-// Fit is FitContext for a caller that waits however long it takes.
-func (m File) Fit(maxSide, maxBytes int) (File, error) {
-	return m.FitContext(context.Background(), maxSide, maxBytes)
-}
-
-// FitContext returns an image that is within both limits: itself, or a smaller
+// Fit returns an image that is within both limits: itself, or a smaller
 // JPEG. It waits while others are being scaled, until ctx ends.
-func (m File) FitContext(ctx context.Context, maxSide, maxBytes int) (File, error) {
+func (m File) Fit(ctx context.Context, maxSide, maxBytes int) (File, error) {
 	size, format, err := image.DecodeConfig(bytes.NewReader(m.Data))
 	side := max(size.Width, size.Height)
 	if len(m.Data) <= maxBytes && (err != nil || side <= maxSide) {

@@ -52,7 +52,7 @@ func TestScaledPhotosAreUpright(t *testing.T) {
 	}
 	for orientation := range byte(10) {
 		original := photo(t, 128, 64, orientation)
-		scaled, err := original.Fit(64, 1<<20)
+		scaled, err := original.Fit(t.Context(), 64, 1<<20)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -69,19 +69,19 @@ func TestScaledPhotosAreUpright(t *testing.T) {
 func TestOneLargePictureIsScaledAtATime(t *testing.T) {
 	largePlace <- struct{}{}
 	defer func() { <-largePlace }()
-	if _, err := photo(t, 128, 64, 1).Fit(64, 1<<20); err != nil {
+	if _, err := photo(t, 128, 64, 1).Fit(t.Context(), 64, 1<<20); err != nil {
 		t.Errorf("a small picture: %v", err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := claiming(t, 0xC0, 8160, 6144).FitContext(ctx, 64, 1<<20); !errors.Is(err, context.Canceled) {
+	if _, err := claiming(t, 0xC0, 8160, 6144).Fit(ctx, 64, 1<<20); !errors.Is(err, context.Canceled) {
 		t.Errorf("a second large picture did not wait: %v", err)
 	}
 }
 
 func TestAPictureThatTakesTooMuchMemoryIsRefused(t *testing.T) {
 	for _, file := range []File{claiming(t, 0xC0, 20000, 20000), claiming(t, 0xC2, 8160, 6144)} {
-		if _, err := file.Fit(64, 1<<20); err == nil || !strings.Contains(err.Error(), "too many to scale down") {
+		if _, err := file.Fit(t.Context(), 64, 1<<20); err == nil || !strings.Contains(err.Error(), "too many to scale down") {
 			t.Errorf("got %v", err)
 		}
 	}

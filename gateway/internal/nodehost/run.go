@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/go-json-experiment/json"
@@ -45,6 +46,10 @@ type runResult struct {
 	Stdout   string  `json:"stdout"`
 	Stderr   string  `json:"stderr"`
 	Error    *string `json:"error"`
+	// Truncated says that output was dropped. Exact says that it was all UTF-8, which
+	// JSON carries unchanged.
+	Truncated bool `json:"truncated"`
+	Exact     bool `json:"exact"`
 }
 
 func (h *host) run(ctx context.Context, invocation client.Invocation) ([]byte, error) {
@@ -143,6 +148,7 @@ func execute(ctx context.Context, program string, params runParams, started func
 	}
 
 	result := runResult{Stdout: stdout.kept.String(), Stderr: stderr.kept.String()}
+	result.Truncated, result.Exact = output.exceeded, utf8.ValidString(result.Stdout) && utf8.ValidString(result.Stderr)
 	if output.exceeded {
 		result.Stderr += "... (truncated)"
 	}

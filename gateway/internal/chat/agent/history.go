@@ -130,6 +130,6 @@ func fit(ctx context.Context, part Part) (Part, bool) {
 	if len(data) > maxImageBytes {
 		side = scaledSide
 	}
-	image, err = image.FitContext(ctx, side, maxImageBytes)
+	image, err = image.Fit(ctx, side, maxImageBytes)
 	return ImagePart(image, part.FileName), err == nil
 }

@@ -93,7 +93,7 @@ func readPicture(ctx context.Context, result io.Reader, size int64) (Part, error
 	if err != nil {
 		return Part{}, err
 	}
-	picture, err = picture.FitContext(ctx, scaledSide, maxToolPicture)
+	picture, err = picture.Fit(ctx, scaledSide, maxToolPicture)
 	if err != nil {
 		return Part{}, err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
+	"github.com/nodegate/nodegate/gateway/internal/share"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 )
 
@@ -82,7 +83,7 @@ func checkRoomForSnapshot(home config.Home) error {
 	for _, file := range databaseFiles(home) {
 		needed += file.Size()
 	}
-	if free, known := roomForBackup(string(home)); known && free < needed {
+	if free := share.NewDisk(string(home)).Room(); free < needed {
 		return fault.Unavailable("a backup needs %d MiB free in %s for a copy of the database, and there are %d",
 			needed>>20+1, home, free>>20)
 	}

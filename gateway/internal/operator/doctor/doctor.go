@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"runtime"
+	"slices"
 	"time"
 
 	"al.essio.dev/pkg/shellescape"
@@ -78,7 +79,10 @@ func Examine(ctx context.Context, home config.Home, gateway *api.Client) []Findi
 	d.checkFolder()
 	var err error
 	d.settings, err = config.Load(d.home, nil)
-	configured := d.judge("config", err, "correct that setting; docs/settings.md lists them all", "valid")
+	configured := err == nil
+	if !configured || !d.runsOtherSettings() {
+		d.judge("config", err, "correct that setting; docs/settings.md lists them all", "valid")
+	}
 	if d.checkDatabase() {
 		d.checkNodes(ctx)
 	}
@@ -91,6 +95,19 @@ func Examine(ctx context.Context, home config.Home, gateway *api.Client) []Findi
 		d.checkTailscale(ctx)
 	}
 	return d.findings
+}
+
+// runsOtherSettings reports whether config.json has changed under the gateway.
+func (d *doctor) runsOtherSettings() bool { return !d.service("config").OK }
+
+// service returns what the gateway says of one of its parts. Silence counts as well.
+func (d *doctor) service(name string) api.Service {
+	if d.running != nil {
+		if i := slices.IndexFunc(d.running.Services, func(s api.Service) bool { return s.Name == name }); i >= 0 {
+			return d.running.Services[i]
+		}
+	}
+	return api.Service{Name: name, OK: true}
 }
 
 func (d *doctor) checkFolder() {
@@ -134,6 +151,12 @@ func (d *doctor) checkCertificate() {
 }
 
 func (d *doctor) checkAgent(ctx context.Context) {
+	if d.runsOtherSettings() { // A probe would try an agent that may not be in use.
+		if running := d.service("agent"); running.OK {
+			d.find("agent", Warning, "apply config.json, and run doctor again", "not tried; what runs is: %s", running.Detail)
+		}
+		return
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, 30*time.Second, errors.New("the model did not answer within 30 s"))
 	defer cancel()
 	if err := agent.Probe(ctx, d.settings.Agent); errors.Is(err, agent.ErrNoProvider) {

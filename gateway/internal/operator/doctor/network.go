@@ -20,6 +20,8 @@ var serviceFixes = map[string]string{
 	config.BindTsnet:   "open the login URL, or check tailnet.authKey and tailnet.controlUrl",
 	"mdns":             `connect to a network with multicast, or give nodes the address ("nodegate nodes invite")`,
 	"canvas":           "raise the system's limit on watched files",
+	"pairing":          "free some space on the disk; the gateway then stores it by itself",
+	"config":           "do as it says",
 	"agent":            `mend that, and try a turn with "nodegate chat"`,
 }
 

@@ -125,7 +125,7 @@ func (s server) invoke(ctx context.Context, _ *mcp.CallToolRequest, in invokeInp
 		path, err := media.Save("", command.Name)
 		return result(text("The video is saved as "+path, ""), err)
 	}
-	media, err = media.Fit(maxImageSide, maxImageBytes)
+	media, err = media.Fit(ctx, maxImageSide, maxImageBytes)
 	return result(&mcp.ImageContent{Data: media.Data, MIMEType: media.MimeType}, err)
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
 	"github.com/nodegate/nodegate/gateway/internal/chat/transcript"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/share"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/gateway/internal/state/store"
 	"github.com/nodegate/nodegate/gateway/internal/transport/admit"
@@ -96,6 +97,10 @@ func (g *guest) Ending() (closed bool) {
 
 func (g *guest) Close(fleet.Ending)             { g.locked(func() { g.closed = true }) }
 func (g *guest) Refuse(error)                   {}
+func (g *guest) HasRoom(int) bool               { return true }
+func (g *guest) Cancel(string) bool             { return false }
+func (g *guest) Abandon(string)                 {}
+func (g *guest) WorkTime() time.Duration        { return 0 }
 func (g *guest) Emit(...*fleet.Message)         {}
 func (g *guest) CanvasURL(*pairing.Node) string { return "" }
 func (g *guest) Receiving() int64               { return 0 }
@@ -132,9 +137,9 @@ func (m *model) restart(t *rapid.T) {
 	registry, err := pairing.Open(m.db)
 	must(t, err)
 	trail := audit.New(m.db, zap.NewNop())
-	m.chat, err = chat.New(m.db, agent.New(config.Agent{}), trail)
+	m.chat, err = chat.New(chat.Options{Store: m.db, Agent: agent.New(config.Agent{}), Trail: trail, Disk: share.NewDisk("."), Answers: share.NewPool(1 << 30)})
 	must(t, err)
-	m.registry, m.guests, m.fleet = registry, nil, fleet.New(registry, trail, nil, func(time.Duration) {})
+	m.registry, m.guests, m.fleet = registry, nil, fleet.New(registry, trail, fleet.Policy{NodeRate: 1000}, func(time.Duration) {})
 	m.desk = admit.New(registry, m.fleet, trail, m)
 	ctx, cancel := context.WithCancel(context.Background())
 	m.running.Go(func() { registry.Run(ctx, func(err error) { t.Error(err) }) })
@@ -335,7 +340,7 @@ func (m *model) checkNode(t *rapid.T, id string) {
 		}
 	}
 	for _, other := range allIDs {
-		_, messages, err := m.chat.History(access.Node(node), transcript.PrivateKey(other), 100)
+		_, messages, err := m.chat.History(m.ctx, access.Node(node), transcript.PrivateKey(other), 100)
 		if (err == nil) != (other == id) || other == id && l.wrote != (len(messages) > 0) {
 			t.Fatalf("%+v reads %d messages of %s: %v", l, len(messages), other, err)
 		}

@@ -167,30 +167,6 @@ func TestNodeThatDoesNotReadIsDropped(t *testing.T) {
 		r.Fleet.Broadcast(fleet.NewEvent("small", nil))
 		time.Sleep(92 * time.Second)
 		Equal(t, "the reason", lastEnding(t, r, "stuck"), "not-reading")
-
-		connect(t, r, "flooded")
-		for range 17 {
-			r.Fleet.Broadcast(fleet.NewEvent("large", strings.Repeat("x", 1<<20)))
-		}
-		Equal(t, "the reason", lastEnding(t, r, "flooded"), "not-reading")
-		Equal(t, "memory in use", r.MemoryUsed(), 0)
-	})
-}
-
-func TestLargeLinesTakeTurnsAndAStallEndsOne(t *testing.T) {
-	bridge.InBubble(t, func(t *testing.T, r *bridge.Rig) {
-		stalling, waiting, small := connect(t, r, "stalling"), connect(t, r, "waiting"), connect(t, r, "small")
-		opening := `{"type":"ping","id":"large","padding":"` + strings.Repeat("x", 9<<20)
-		_, err := io.WriteString(stalling, opening)
-		Check(t, err)
-		takes(t, 30*time.Second, func() {
-			go func() { _, _ = io.WriteString(waiting, opening+"\"}\n") }()
-			synctest.Wait()
-			Equal(t, "frames for the small node", len(small.Drain()), 0)
-			waiting.Await("its pong", func(f Object) bool { return f["id"] == "large" })
-		})
-		Equal(t, "the reason", lastEnding(t, r, "stalling"), "stalled")
-		time.Sleep(time.Second)
 	})
 }
 

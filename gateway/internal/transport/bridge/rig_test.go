@@ -14,6 +14,8 @@ import (
 
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
 	"github.com/nodegate/nodegate/gateway/internal/network/certs"
+	"github.com/nodegate/nodegate/gateway/internal/share"
+	"github.com/nodegate/nodegate/gateway/internal/share/spool"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/gateway/internal/state/store"
 	"github.com/nodegate/nodegate/gateway/internal/transport/admit"
@@ -27,6 +29,7 @@ type Rig struct {
 	Registry *pairing.Registry
 	Fleet    *fleet.Fleet
 	Trail    *audit.Trail
+	Space    *spool.Space
 	accepted chan net.Conn
 	closed   chan struct{}
 	// Unblock lets one "slow" request finish.
@@ -50,8 +53,10 @@ func InBubble(t *testing.T, test func(*testing.T, *Rig)) {
 		must(err)
 		trail := audit.New(db, zap.NewNop())
 		r := &Rig{accepted: make(chan net.Conn), closed: make(chan struct{}), Unblock: make(chan struct{})}
-		r.Trail, r.Registry, r.Fleet = trail, registry, fleet.New(registry, trail, nil, func(time.Duration) {})
-		r.Server = New(Options{TLS: certs.Config(certificate), Places: r, Desk: admit.New(registry, r.Fleet, trail, r), Handler: r})
+		r.Trail, r.Registry, r.Fleet = trail, registry, fleet.New(registry, trail, fleet.Policy{NodeRate: 1000}, func(time.Duration) {})
+		dir := t.TempDir()
+		r.Space = spool.New(dir, share.NewDisk(dir))
+		r.Server = New(Options{Spool: r.Space, TLS: certs.Config(certificate), Places: r, Desk: admit.New(registry, r.Fleet, trail, r), Handler: r})
 		ctx, cancel := context.WithCancel(t.Context())
 		var running sync.WaitGroup
 		defer running.Wait()
@@ -78,9 +83,6 @@ func (r *Rig) Dial(ip string) net.Conn {
 	return ours
 }
 
-// MemoryUsed returns the bytes that count against the shared budget.
-func (r *Rig) MemoryUsed() int64 { return r.memory.used.Load() }
-
 func (r *Rig) Accept() (net.Conn, error) {
 	select {
 	case conn := <-r.accepted:
@@ -100,8 +102,11 @@ func (r *Rig) Event(*fleet.Link, string, []byte) Task     { return nil }
 func (r *Rig) TailnetName() string                        { return "" }
 func (r *Rig) CanvasURL(*pairing.Node, netip.Addr) string { return "" }
 
-func (r *Rig) Request(*fleet.Link, string, []byte) (*fleet.Message, Task, error) {
+func (r *Rig) Request(_ *fleet.Link, method string, _ []byte) (*fleet.Message, Task, error) {
 	return nil, func(ctx context.Context) (*fleet.Message, error) {
+		if method != "slow" {
+			return new(fleet.Message), nil
+		}
 		select {
 		case <-r.Unblock:
 		case <-ctx.Done():

@@ -24,7 +24,7 @@ func TestWaitDeliversOnceToTheConnectionThatStays(t *testing.T) {
 				t.Errorf("the held command: %v", err)
 				return
 			}
-			result.Release()
+			result.Close()
 		})
 		time.Sleep(time.Second)
 
