@@ -63,7 +63,7 @@ func TestIdleConnectionsLoseTheirSeats(t *testing.T) {
 		Check(t, err)
 		defer conn.Close()
 	}
-	Equal(t, "the status", statusOf(t, post(g, token, "nodes.list", 2, "{}")), http.StatusOK)
+	Equal(t, "the status", statusOf(t, post(g, token, "nodes.status", 2, "{}")), http.StatusOK)
 	g.AwaitLog("evicted")
 }
 
@@ -75,13 +75,13 @@ func TestEachNodeStoresOnlyItsShare(t *testing.T) {
 	}
 	greedy.Call("sessions.patch", Object{"key": "node-greedy"})
 	other.Call("sessions.patch", Object{"key": "node-other"})
-	for range 4 {
+	for range 3 {
 		greedy.Call("chat.inject", note("greedy"))
 	}
 	for range 3 {
 		Contains(t, greedy.Refused("UNAVAILABLE", "chat.inject", note("greedy")), "limits.storedMiB")
 	}
-	Equal(t, "messages that it keeps", len(transcript(greedy, "node-greedy")), 4)
+	Equal(t, "messages that it keeps", len(transcript(greedy, "node-greedy")), 3)
 	other.Call("chat.inject", note("other"))
 	g.AwaitLog("limits.storedMiB")
 	Equal(t, "log lines", strings.Count(g.Log(), "limits.storedMiB"), 1)

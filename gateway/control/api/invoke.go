@@ -39,9 +39,10 @@ type Cancelled struct {
 	Found bool `json:"found"`
 }
 
-// InvokeOrStop is Invoke, but if ctx ends it stops the command on the node, and
-// waits a few seconds to hear whether that worked. With Invoke itself, a command
-// that has started goes on.
+// InvokeOrStop is Invoke, but if ctx is cancelled it stops the command on the node,
+// and waits a few seconds to hear whether that worked. If ctx ends with a cause
+// other than context.Canceled, such as a deadline, a command that has started goes
+// on, as it does with Invoke.
 func InvokeOrStop(ctx context.Context, c *Client, params InvokeParams) (InvokeResult, error) {
 	const patience, retry = 10 * time.Second, 50 * time.Millisecond
 	if err := ctx.Err(); err != nil {
@@ -52,6 +53,9 @@ func InvokeOrStop(ctx context.Context, c *Client, params InvokeParams) (InvokeRe
 	defer giveUp()
 	defer context.AfterFunc(ctx, func() {
 		defer giveUp()
+		if !errors.Is(context.Cause(ctx), context.Canceled) {
+			return
+		}
 		stopping, cancel := context.WithTimeout(waiting, patience)
 		defer cancel()
 		for stopping.Err() == nil { // The invoke may not have arrived yet.

@@ -72,6 +72,8 @@ type Node struct {
 	T testing.TB
 	// Wait is how long a read may take.
 	Wait time.Duration
+	// KnowsCancel is for a node that has offered that feature.
+	KnowsCancel bool
 
 	lines   *bufio.Reader
 	skipped []Object // frames that Await passed over
@@ -167,6 +169,9 @@ func (n *Node) Read() (Object, error) {
 	fields, known := required[frame.Text("type")]
 	if ok, isBool := frame["ok"].(bool); frame["type"] == "res" && !ok {
 		known, fields = isBool, []string{"id", "error.code", "error.message"}
+	}
+	if n.KnowsCancel && (frame["type"] == "cancel" || frame["type"] == "abandon") {
+		known, fields = true, []string{"id"}
 	}
 	missing := slices.ContainsFunc(fields, func(field string) bool { _, ok := frame.Get(field).(string); return !ok })
 	if !known || missing || len(line) >= 8<<20 || strings.ContainsFunc(line, func(r rune) bool { return r > 127 }) {

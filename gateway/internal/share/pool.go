@@ -88,10 +88,11 @@ func (p *Pool) Used() int64 {
 }
 
 // Hold waits until a peer can have an amount, and keeps it until ctx ends. So that
-// every wait can end, an amount counts as at most a third of the Pool, and a peer
-// that holds nothing gets whatever is free.
+// every wait can end, an amount counts as at most three tenths of the Pool, and a
+// peer that holds nothing gets whatever is free, short of the last tenth. That
+// stays for modest amounts.
 func (p *Pool) Hold(ctx context.Context, peer string, amount int64) error {
-	amount = min(amount, p.capacity/3)
+	amount = min(amount, 3*p.tenth())
 	for {
 		freed := p.takeOrWatch(peer, amount)
 		if freed == nil {
@@ -106,13 +107,15 @@ func (p *Pool) Hold(ctx context.Context, peer string, amount int64) error {
 	}
 }
 
+func (p *Pool) tenth() int64 { return p.capacity / 10 }
+
 // takeOrWatch returns nil if it took the amount, and else a channel that closes
 // when it is worth trying again.
 func (p *Pool) takeOrWatch(peer string, amount int64) <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	held, free := p.held[peer], p.capacity-p.used
-	if p.takeIf(held == 0 && amount <= free || fair(held, amount, free, p.factor), peer, amount) {
+	if p.takeIf(held == 0 && amount <= free-p.tenth() || fair(held, amount, free, p.factor), peer, amount) {
 		return nil
 	}
 	if p.freed == nil {

@@ -30,7 +30,7 @@ func TestGreedyPeersLeaveSomethingForTheNext(t *testing.T) {
 
 func TestHoldWaitsOnlyForThePeersOwnShare(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pool := share.NewPool(90)
+		pool := share.NewPool(80)
 		first, release := context.WithCancel(t.Context())
 		Check(t, pool.Hold(first, "greedy", 1000))
 		second := make(chan error, 1)
@@ -44,7 +44,9 @@ func TestHoldWaitsOnlyForThePeersOwnShare(t *testing.T) {
 		Fails(t, pool.Hold(impatient, "greedy", 30), "deadline")
 		release()
 		Check(t, <-second)
-		Equal(t, "in use", pool.Used(), 60)
+		Check(t, pool.Hold(t.Context(), "third", 30))
+		Check(t, pool.Hold(t.Context(), "modest", 4))
+		Equal(t, "in use", pool.Used(), 3*24+4)
 	})
 }
 

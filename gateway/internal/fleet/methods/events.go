@@ -27,12 +27,12 @@ type none struct{}
 // is not stored, which is how a sensor reports.
 func (t *Table) Event(link *fleet.Link, name string, payload []byte) Task {
 	link.Spend(fleet.CostOf(len(payload)))
-	row, known := t.events[name]
-	if !known {
-		t.takeReading(link, name, payload)
+	if !t.TakesEvent(link, name, len(payload)) {
 		return nil
 	}
-	if t.allow(link, name, row) != nil {
+	row, known := t.events[name]
+	if !known {
+		t.publish(link, name, payload)
 		return nil
 	}
 	_, later, err := row.start(link, name, payload)
@@ -45,19 +45,27 @@ func (t *Table) Event(link *fleet.Link, name string, payload []byte) Task {
 	return t.checkedAgain(link, name, row, later)
 }
 
-func (t *Table) takeReading(link *fleet.Link, name string, payload []byte) {
-	switch {
+// TakesEvent reports whether the node may send an event with a payload of that size,
+// and records why not.
+func (t *Table) TakesEvent(link *fleet.Link, name string, size int) bool {
+	switch row, known := t.events[name]; {
+	case known:
+		return t.allow(link, name, row) == nil
 	case name == "":
 	case !link.Who.Has(pairing.ScopeWrite):
 		t.refuse(link, "forbidden", fmt.Sprintf("%.100s", name), "reporting needs the scope write")
-	case len(payload) > maxReading:
-		t.refuse(link, "bad-event", fmt.Sprintf("%.100s", name), fmt.Sprintf("its payload has %d bytes, and may have 16 KiB", len(payload)))
-	case t.Trail.Watched():
-		t.publish(link, name, payload)
+	case size > maxReading:
+		t.refuse(link, "bad-event", fmt.Sprintf("%.100s", name), fmt.Sprintf("its payload has %d bytes, and may have 16 KiB", size))
+	default:
+		return true
 	}
+	return false
 }
 
 func (t *Table) publish(link *fleet.Link, name string, payload []byte) {
+	if !t.Trail.Watched() {
+		return
+	}
 	if len(payload) > 0 && peerjson.Validate(payload) != nil {
 		payload = peerjson.AppendQuoted(nil, payload)
 	}

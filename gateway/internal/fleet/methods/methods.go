@@ -183,6 +183,11 @@ func (t *Table) Request(link *fleet.Link, name string, params []byte) (*fleet.Me
 	return nil, t.metered(link, name, t.checkedAgain(link, name, row, later)), nil
 }
 
+// CheckRequest returns why the node may not call a method, which it also records, or nil.
+func (t *Table) CheckRequest(link *fleet.Link, name string) error {
+	return t.allow(link, name, t.methods[name])
+}
+
 const maxFreeParams = 1 << 10
 
 // metered times a task, and charges the node for a long answer.

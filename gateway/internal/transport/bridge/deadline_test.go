@@ -25,6 +25,7 @@ func connectHost(t *testing.T, r *bridge.Rig, id string) *Node {
 	n := dial(t, r, lan)
 	n.Send(Object{"type": "hello", "nodeId": id, "token": token, "features": []string{"cancel", "unknown"}, "workTimeMs": 600_000})
 	Equal(t, "the features that are taken up", JSON(n.ExpectWelcome()["features"]), `["cancel"]`)
+	n.KnowsCancel = true
 	return n
 }
 
@@ -57,7 +58,9 @@ func TestCallerWaitsAsLongAsTheNodeWorks(t *testing.T) {
 		n := connectHost(t, r, "pi")
 		end := work(t.Context(), r, "pi", fleet.Invocation{})
 		invoke := await(n, "invoke")
-		time.Sleep(9 * time.Minute)
+		for range 18 { // The node host answers pings while it works.
+			n.Send(Object{"type": "pong", "id": n.Expect("ping")["id"]})
+		}
 		n.Answer(invoke, `"done"`)
 		result, err := end()
 		Check(t, err)
@@ -143,7 +146,7 @@ func TestHeldCommandsArriveInOrder(t *testing.T) {
 		n := dial(t, r, lan).Enter("phone", token)
 		for i, end := range ends {
 			invoke := n.Expect("invoke")
-			Equal(t, "the next command", invoke.Inner("paramsJSON").Text("n"), fmt.Sprint(i))
+			Equal(t, "the next command", invoke.Text("paramsJSON"), fmt.Sprintf(`{"n":%d}`, i))
 			n.Answer(invoke, "1")
 			_, err := end()
 			Check(t, err)

@@ -12,6 +12,8 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/share/spool"
 )
 
+const idTooLong = "the id is longer than 1 KiB"
+
 // dispatchBuffered handles the lines that have arrived, in order, writes what
 // they caused, and returns how many there were.
 func (c *conn) dispatchBuffered() (handled int) {
@@ -81,7 +83,7 @@ func (c *conn) handle(link *fleet.Link, f *frames.Frame, body []byte, size int) 
 	isHandshake := f.Type == frames.TypeHello || f.Type == frames.TypePairRequest
 	switch {
 	case len(f.ID) > maxID:
-		c.malformed("the id is longer than 1 KiB", size)
+		c.malformed(idTooLong, size)
 	case isHandshake && size >= maxShortLine:
 		c.malformed("the handshake frame is longer than 32 KiB", size)
 	case f.Type == frames.TypeHello:

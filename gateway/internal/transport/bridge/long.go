@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
@@ -65,6 +66,10 @@ func (c *conn) takeLongLine(link *fleet.Link) error {
 // so first the node's earlier requests must be done and their answers on their way.
 // From then on, nothing that holds the memory waits for the node.
 func (c *conn) handleLong(link *fleet.Link, f *frames.Frame, body *spool.Buffer, size int) {
+	if !c.mayBringIn(link, f, int(body.Size())) {
+		link.Spend(fleet.CostOf(size))
+		return
+	}
 	c.waitUntil(func() bool { return c.tasks.idle() && !c.outbox.isBehind() })
 	ctx, release := context.WithCancel(c.server.tasks)
 	defer release()
@@ -82,6 +87,22 @@ func (c *conn) handleLong(link *fleet.Link, f *frames.Frame, body *spool.Buffer,
 	}
 	c.handle(link, f, bytes.TrimSpace(text), size)
 	c.tasks.wait()
+}
+
+// mayBringIn checks the node's right to a request or event, and answers a request that it refuses.
+func (c *conn) mayBringIn(link *fleet.Link, f *frames.Frame, size int) bool {
+	if len(f.ID) > maxID {
+		c.malformed(idTooLong, 0)
+		return false
+	}
+	if f.Type == frames.TypeEvent {
+		return c.server.Handler.TakesEvent(link, strings.TrimSpace(f.Event), size)
+	}
+	err := c.server.Handler.CheckRequest(link, strings.TrimSpace(f.Method))
+	if err != nil {
+		c.respond(f.ID, nil, err)
+	}
+	return err == nil
 }
 
 func (c *conn) refuseLong(link *fleet.Link, f *frames.Frame, cause error) {

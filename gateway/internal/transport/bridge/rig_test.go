@@ -99,6 +99,8 @@ func (r *Rig) Greet(link *fleet.Link)                     { link.Emit(&fleet.Mes
 func (r *Rig) Gone(*fleet.Link)                           {}
 func (r *Rig) Vacated(string)                             {}
 func (r *Rig) Event(*fleet.Link, string, []byte) Task     { return nil }
+func (r *Rig) CheckRequest(*fleet.Link, string) error     { return nil }
+func (r *Rig) TakesEvent(*fleet.Link, string, int) bool   { return true }
 func (r *Rig) TailnetName() string                        { return "" }
 func (r *Rig) CanvasURL(*pairing.Node, netip.Addr) string { return "" }
 

@@ -40,6 +40,10 @@ type Handler interface {
 	Request(link *fleet.Link, method string, params []byte) (*fleet.Message, Task, error)
 	// Event takes an event, and may return a Task to finish it.
 	Event(link *fleet.Link, name string, payload []byte) Task
+	// CheckRequest and TakesEvent say whether a long body is worth any memory. They
+	// record a refusal.
+	CheckRequest(link *fleet.Link, method string) error
+	TakesEvent(link *fleet.Link, name string, size int) bool
 }
 
 // Places are the addresses that a node is told of.

@@ -86,7 +86,7 @@ func TestSlowNodeOutlastsAFloodOfEventsAndGetsTheLatestState(t *testing.T) {
 		for i := range 20_000 {
 			r.Fleet.Broadcast(fleet.NewEvent("words", Object{"n": i}).As(fleet.State))
 		}
-		Equal(t, "the first state that it hears", n.AwaitEvent("words", func(Object) bool { return true }).Text("n"), "19999")
+		Equal(t, "the first state that it hears", n.AwaitEvent("words", func(Object) bool { return true }).String(), `{"n":19999}`)
 		synctest.Wait()
 		Equal(t, "online", r.Fleet.Online(), 1)
 		Equal(t, "bytes in the spool", r.Space.Used(), 0)

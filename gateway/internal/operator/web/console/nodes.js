@@ -67,7 +67,11 @@ export function nodesView(gateway) {
    */
   function details(node, onGrants) {
     const failure = problemLine();
-    const change = (/** @type {string} */ method, params = {}) => gateway.call(method, { node: node.nodeId, ...params }).then(refresh);
+    const change = async (/** @type {string} */ method, params = {}) => {
+      const { warnings } = await gateway.call(method, { node: node.nodeId, ...params });
+      await refresh();
+      if (warnings?.length) await confirmed('OK', foreign(warnings.join(' ')));
+    };
     const name = input('input', { value: nameOf(node), ariaLabel: 'Name' });
     const grants = [...new Set([...node.commands, ...node.granted])].sort().map((command) => {
       const box = input('input', { type: 'checkbox', checked: node.granted.includes(command) });
