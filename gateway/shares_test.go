@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -125,4 +126,27 @@ func TestNothingOfAnAbortedRunOutlivesItsErasedSession(t *testing.T) {
 	var left int
 	Check(t, db.QueryRow("SELECT (SELECT count(*) FROM messages) + (SELECT count(*) FROM usage WHERE bytes != 0)").Scan(&left))
 	Equal(t, "messages and bytes that are left", left, 0)
+}
+
+func TestLongBodiesAreRefusedLikeShortOnes(t *testing.T) {
+	g := Start(t)
+	n, long := g.Connect("phone"), strings.Repeat("x", 1<<20)
+	Contains(t, n.Refused("FORBIDDEN", "config.set", Object{"raw": long}), "scope admin")
+	n.Emit("reading", Object{"text": long})
+	g.AwaitLog("16 KiB")
+	n.Call("health", nil)
+}
+
+func TestRepeatedLongHellosCountAgainstTheRate(t *testing.T) {
+	g := Start(t, func(c *config.Config) { c.Limits.NodeRate = 100 })
+	n := g.Connect("greedy")
+	var commands []string
+	for i := range 5300 {
+		commands = append(commands, strconv.FormatInt(int64(i), 36))
+	}
+	Eventually(t, "the node is slowed", func() bool {
+		n.Send(Object{"type": "hello", "nodeId": "greedy", "commands": commands})
+		n.Drain()
+		return strings.Contains(g.Log(), "limits.nodeRate")
+	})
 }

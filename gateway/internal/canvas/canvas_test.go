@@ -3,6 +3,7 @@ package canvas_test
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -80,4 +81,16 @@ func TestChangeInANewFolderReloads(t *testing.T) {
 		Check(t, err)
 		Equal(t, "the message", string(message), "reload")
 	}
+}
+
+func TestIdleConnectionsLoseTheirSeats(t *testing.T) {
+	g := Start(t)
+	_, base := connect(g, "phone")
+	for range 2048 {
+		conn, err := net.Dial("tcp", strings.Split(base, "/")[2])
+		Check(t, err)
+		defer conn.Close()
+	}
+	Contains(t, get(t, base+"/__clawdbot__/canvas/"), "200", "This is your canvas")
+	g.AwaitLog("evicted")
 }
