@@ -24,11 +24,10 @@ func NewStream(source io.Reader) *bufio.Reader { return bufio.NewReaderSize(sour
 // character, escape or surrogate pair. Each must not retain a piece.
 func ReadString(r *bufio.Reader, each func(piece []byte) error) error {
 	for need := 1; ; {
-		window, err := r.Peek(max(need, r.Buffered()))
-		if err != nil {
+		if _, err := r.Peek(need); err != nil {
 			return unexpectedEnd(err)
 		}
-		window, _ = r.Peek(r.Buffered()) // The read may have brought more than was needed.
+		window, _ := r.Peek(r.Buffered()) // The read may have brought more than was needed.
 		length, closed, err := wholePrefix(window)
 		if err == nil && length > 0 {
 			err = each(window[:length])
@@ -59,7 +58,7 @@ func wholePrefix(text []byte) (length int, closed bool, err error) {
 		length += plainPrefix(text[length:])
 		switch {
 		case length == len(text):
-			return withoutPartialRune(text), false, nil
+			return WholeCharacters(text), false, nil
 		case text[length] == '"':
 			return length, true, nil
 		case text[length] != '\\':
@@ -91,7 +90,8 @@ func plainPrefix(text []byte) (n int) {
 	return n
 }
 
-func withoutPartialRune(text []byte) int {
+// WholeCharacters returns the length of text without an unfinished last character.
+func WholeCharacters(text []byte) int {
 	for i := len(text) - 1; i >= 0 && i > len(text)-utf8.UTFMax; i-- {
 		if utf8.RuneStart(text[i]) {
 			if utf8.FullRune(text[i:]) {
@@ -196,7 +196,7 @@ func CopyQuoted(w io.Writer, text io.Reader) error {
 	for {
 		piece, err := r.Peek(pieceSize)
 		if err == nil {
-			piece = piece[:withoutPartialRune(piece)]
+			piece = piece[:WholeCharacters(piece)]
 		}
 		quoted = AppendQuoted(quoted[:0], piece)
 		_, _ = out.Write(quoted[1 : len(quoted)-1])

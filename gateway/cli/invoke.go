@@ -162,7 +162,7 @@ func (c *cli) readText(path string) ([]byte, error) {
 // and as text. A person at a terminal is spared the text.
 func (c *cli) printResult(result api.InvokeResult) error {
 	if c.terminal && !c.json {
-		return c.printJSON(jsontext.Value(slices.Concat(result.Head(), result.Payload, []byte("}"))), true)
+		return c.printJSON(slices.Concat[jsontext.Value](result.Head(), result.Payload, []byte("}")), true)
 	}
 	var err error
 	var buffer, quoted []byte

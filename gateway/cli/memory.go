@@ -23,7 +23,7 @@ func keepMemorySmall(ctx context.Context) {
 	defer tick.Stop()
 	for {
 		if os.Getenv("GOMEMLIMIT") == "" {
-			debug.SetMemoryLimit(int64(max(softMemoryLimit, needed+needed/3))) //nolint:gosec // No heap overflows it.
+			debug.SetMemoryLimit(int64(max(softMemoryLimit, needed+needed/3)))
 		}
 		select {
 		case <-ctx.Done():

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/frames/peerjson"
@@ -113,7 +112,7 @@ type escaper struct {
 func (e *escaper) Write(p []byte) (int, error) {
 	for piece := range slices.Chunk(p, quotePiece) {
 		e.pending = append(e.pending, piece...)
-		if err := e.flush(wholeCharacters(e.pending)); err != nil {
+		if err := e.flush(peerjson.WholeCharacters(e.pending)); err != nil {
 			return 0, err
 		}
 	}
@@ -126,14 +125,4 @@ func (e *escaper) flush(n int) error {
 	e.pending = append(e.pending[:0], e.pending[n:]...)
 	_, err := e.to.Write(e.quoted[1 : len(e.quoted)-1])
 	return err
-}
-
-// wholeCharacters returns the length of text without an unfinished last character.
-func wholeCharacters(text []byte) int {
-	for start := max(0, len(text)-utf8.UTFMax+1); start < len(text); start++ {
-		if !utf8.FullRune(text[start:]) {
-			return start
-		}
-	}
-	return len(text)
 }

@@ -47,10 +47,10 @@ func (c *Control) invoke(ctx context.Context, caller access.Principal, params ap
 	}
 	defer result.Close()
 	payload, err := c.asJSON(caller, result)
-	defer payload.Close()
 	if err != nil {
 		return fault.Unavailable("the command has run, but its result is lost: %v", err).Because("no-room")
 	}
+	defer payload.Close()
 	head := api.InvokeResult{OK: true, NodeID: node.NodeID, Command: params.Command}.Head()
 	return reply(Encoded{Head: head, Body: payload, Tail: []byte("}")})
 }
@@ -72,7 +72,11 @@ func (c *Control) asJSON(caller access.Principal, result *spool.Buffer) (*spool.
 	_, _ = wrapped.Write([]byte(`{"payloadJSON":`))
 	err := peerjson.CopyQuoted(wrapped, result.Reader())
 	_, _ = wrapped.Write([]byte("}"))
-	return wrapped, cmp.Or(err, wrapped.Err())
+	if err = cmp.Or(err, wrapped.Err()); err != nil {
+		wrapped.Close()
+		return nil, err
+	}
+	return wrapped, nil
 }
 
 // cancellable is the invokes in flight whose callers have given them an id.
