@@ -32,6 +32,14 @@ var (
 	cgroup   = os.Getenv("NODEGATE_TEST_CGROUP") // a folder, whose memory cap the floods meet
 )
 
+// inCgroup returns the prelude that puts a gateway under the memory cap, if there is one.
+func inCgroup() string {
+	if cgroup == "" {
+		return ""
+	}
+	return `echo $$ >"$NODEGATE_TEST_CGROUP/cgroup.procs" || exit;`
+}
+
 func TestSoakKills(t *testing.T) { survivesKills(t, 520) }
 
 func (b *binary) metric(name string) float64 {
@@ -114,10 +122,7 @@ func TestSoakFloods(t *testing.T) {
 		"ten videos":     {run: tenVideos},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if cgroup != "" {
-				f.prelude += `echo $$ >"$NODEGATE_TEST_CGROUP/cgroup.procs" || exit;`
-			}
-			b := serveBinary(t, TempHome(t), f.prelude)
+			b := serveBinary(t, TempHome(t), f.prelude+inCgroup())
 			healthy := b.Connect("healthy")
 			ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
 			defer cancel()
