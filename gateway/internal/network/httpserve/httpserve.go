@@ -60,6 +60,7 @@ func (l seating) Accept() (net.Conn, error) {
 		l.port.lobby.Evict() // Most likely there are no file descriptors left.
 		return nil, err
 	}
+	share.LimitUnsent(socket)
 	c := &conn{Conn: socket, port: l.port, origin: pairing.Origin{Addr: ipaddr.Of(socket.RemoteAddr())}}
 	l.port.lobby.Enter(c, c.origin.Source())
 	return c, nil

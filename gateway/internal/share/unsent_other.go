@@ -1,0 +1,9 @@
+//go:build !linux && !darwin
+
+package share
+
+import "net"
+
+// LimitUnsent does nothing, since this system cannot limit unsent bytes apart from
+// those in flight.
+func LimitUnsent(net.Conn) {}
