@@ -10,8 +10,11 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
+	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
@@ -182,6 +185,21 @@ func (b *binary) awaitReceiving(id string, size int64) {
 	Eventually(b.T, "a part of "+id+"'s line has arrived", func() bool {
 		return Do(b.Gateway, api.Describe, api.NodeParams{Node: id}).Receiving > size*9/10
 	})
+}
+
+// unsentMiB returns how much the kernel holds for the peers of the control port. It
+// is not resident, but counts against a cgroup's cap.
+func (b *binary) unsentMiB() int {
+	table, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", b.Process.Pid))
+	Check(b.T, err)
+	port := netip.MustParseAddrPort(hostOf(b, b.Status.Control)).Port()
+	var sum int64
+	for _, socket := range regexp.MustCompile(fmt.Sprintf(`: \w+:%04X \S+ \w+ (\w+):`, port)).FindAllSubmatch(table, -1) {
+		queued, err := strconv.ParseInt(string(socket[1]), 16, 64)
+		Check(b.T, err)
+		sum += queued
+	}
+	return int(sum >> 20)
 }
 
 // timings are how long each of several tries took.

@@ -100,18 +100,22 @@ func TestSoakShares(t *testing.T) {
 		})
 	}
 	var smalls, larges, chats timings
+	var unsent int
 	all.Go(func() { smalls = timeEvery(ctx, 10*time.Millisecond, small) })
 	all.Go(func() { larges = timeEvery(ctx, time.Second, large) })
 	all.Go(func() { chats = timeEvery(ctx, 100*time.Millisecond, chat) })
 	all.Go(func() {
 		sleep(ctx, *greedTime/2)
 		pairNewcomer(b)
+		unsent = b.unsentMiB()
 	})
 	all.Wait()
 
-	t.Logf("peak %d MiB\ninvoke: %v\n10 MB: %v\n10 MB alone: %v\nchat.history and chat.abort: %v", b.peakMiB(), smalls, larges, largeAlone, chats)
+	t.Logf("peak %d MiB, and %d MiB unsent in the kernel\ninvoke: %v\n10 MB: %v\n10 MB alone: %v\nchat.history and chat.abort: %v",
+		b.peakMiB(), unsent, smalls, larges, largeAlone, chats)
 	for bound, holds := range map[string]bool{
 		"the gateway stays under 480 MiB":                      b.peakMiB() < 480,
+		"the kernel holds under 32 MiB for callers":            unsent < 32,
 		"an invoke's p99 is under 50 ms":                       smalls.percentile(99) < 50*time.Millisecond,
 		"10 MB take at most three times as long as alone":      larges.percentile(50) <= 3*largeAlone.percentile(50),
 		"chat.history and chat.abort mostly take under 100 ms": chats.percentile(50) < 100*time.Millisecond,
