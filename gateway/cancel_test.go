@@ -111,3 +111,16 @@ func TestAbortedTurnStopsItsCommand(t *testing.T) {
 	confirmStop(pi)
 	Equal(t, "the run's end", phone.AwaitEnd().Text("state"), "aborted")
 }
+
+func TestCommandInANodesQueueIsWithdrawnWithItsGrant(t *testing.T) {
+	g := Start(t)
+	pi := connectValve(g)
+	end := g.Invoke(api.InvokeParams{Node: "pi", Command: "valve"})
+	pi.Expect("invoke")
+	g.Grant("pi", pairing.ScopeExecute)
+	Equal(t, "frames after another change", len(pi.Drain()), 0)
+	Do(g, api.Ungrant, api.GrantParams{Node: "pi", Commands: []string{"valve"}})
+	pi.Send(Object{"type": "invoke-res", "id": pi.Expect("abandon")["id"], "ok": false, "error": Object{"code": "ABORTED", "message": "dropped"}})
+	_, err := end()
+	Fails(t, err, "is not granted")
+}

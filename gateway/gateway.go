@@ -170,6 +170,9 @@ func (g *gateway) openState() error {
 	g.spawn(g.trail.Run)
 	g.spawn(func(ctx context.Context) {
 		g.registry.Run(ctx, func(err error) { g.log.Warn("last-seen times are not being saved", zap.Error(err)) })
+		if _, err := g.registry.Status(); err != nil {
+			g.log.Error("a revocation or a withdrawal could not be stored, so this stop undoes it; make room on the disk, and repeat it")
+		}
 	})
 	return nil
 }
@@ -259,7 +262,7 @@ func (g *gateway) startControl() (err error) {
 	}
 	operations := control.New(control.Options{
 		Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Chat: g.chat, Spool: g.spool, Answers: g.answers, Reload: g.reload,
-		Home: g.config.Home, Snapshot: g.store.Snapshot, Secret: secret, Fingerprint: g.network.Fingerprint,
+		Home: g.config.Home, Database: g.store, Secret: secret, Fingerprint: g.network.Fingerprint,
 		Status: g.status, Network: &g.network,
 	})
 	g.serveHTTP("control", g.network.Control, tlsConfig, web.Handler(web.Options{

@@ -42,6 +42,7 @@ func (g *gateway) status() api.Status {
 	}
 	report("agent", g.chat)
 	report("identity", g.fleet)
+	report("disk", g.disk)
 	report("pairing", g.registry)
 	report("config", &g.running)
 	return status

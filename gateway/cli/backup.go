@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,6 +28,9 @@ const (
 func (c *cli) backupCommand() *cobra.Command {
 	const short = "Save the running gateway's state, keys and all, as a .tar.gz"
 	return command("backup FILE", short, cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+		if err := c.checkBackupPath(args[0]); err != nil {
+			return fmt.Errorf("cannot save a backup as %s: %w", args[0], err)
+		}
 		notes, err := c.saveBackup(ctx, args[0])
 		if err != nil {
 			return err
@@ -36,6 +40,39 @@ func (c *cli) backupCommand() *cobra.Command {
 			c.printf("Saved %s. To restore it, unpack it with tar into an empty state folder.", args[0])
 		})
 	})
+}
+
+// checkBackupPath keeps a backup from taking the place of anything but another one.
+func (c *cli) checkBackupPath(path string) error {
+	folder, err := os.Stat(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	home, _ := os.Stat(string(c.home)) // Without one, the path is not in it.
+	if os.SameFile(folder, home) && !strings.HasSuffix(path, ".tar.gz") && !strings.HasSuffix(path, ".tgz") {
+		return errors.New("in the state folder, its name must end in .tar.gz. FILE is where the backup goes, not what is saved")
+	}
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return errors.New("that is a folder or a device; name a file")
+	case info.Size() > 0 && !isGzip(path):
+		return errors.New("that file is not an earlier backup, and would be lost")
+	}
+	return nil
+}
+
+func isGzip(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	_, err = gzip.NewReader(file)
+	return err == nil
 }
 
 // saveBackup returns the backup's notes. An earlier file at path stays until

@@ -119,3 +119,24 @@ func TestMetricsHaveNoLabelFromOutside(t *testing.T) {
 		`nodegate_rpcs_total{method="health"} 1`, `nodegate_rpc_duration_seconds_count{method="chat.send"} 1`, `nodegate_runs_total{state="error"} 1`)
 	Lacks(t, string(text), "made.up", "made-up")
 }
+
+func TestBackupReplacesOnlyAnotherBackup(t *testing.T) {
+	g, dir := Start(t), t.TempDir()
+	letter := filepath.Join(dir, "letter.txt")
+	Check(t, os.WriteFile(letter, []byte("Dear all"), 0o600))
+	for path, want := range map[string]string{
+		g.Config.Home.Database():          "not what is saved",
+		g.Config.Home.ConfigFile():        "not what is saved",
+		letter:                            "would be lost",
+		dir:                               "name a file",
+		filepath.Join(dir, "no", "a.tgz"): "no: no such file",
+	} {
+		_, err := begin(g, "backup "+path)()
+		Fails(t, err, path, want)
+	}
+	for range 2 {
+		_, err := begin(g, "backup "+g.Config.Home.Path("a.tgz"))()
+		Check(t, err)
+	}
+	g.Restart()
+}

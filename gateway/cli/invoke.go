@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 	"unicode/utf8"
 
@@ -78,6 +79,9 @@ func (c *cli) invoke(ctx context.Context, params *api.InvokeParams) (api.InvokeR
 	client := c.client()
 	defer client.Close()
 	result, err := api.InvokeOrStop(ctx, client, *params)
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+		err = fmt.Errorf("%w; the command may have run", err)
+	}
 	return result, c.explain(err)
 }
 

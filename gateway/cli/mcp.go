@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"strings"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
@@ -39,7 +42,7 @@ func (c *cli) mcpCommand() *cobra.Command {
 			c.remark("Without --allow, nodes can be listed but not invoked.")
 		}
 		defer gateway.Close()
-		if err := mcp.New(gateway, rules).Run(ctx, &sdk.StdioTransport{}); !errors.Is(err, context.Canceled) {
+		if err := mcp.New(gateway, rules).Run(ctx, &sdk.IOTransport{Reader: lingering{os.Stdin}, Writer: os.Stdout}); !errors.Is(err, context.Canceled) {
 			return err
 		}
 		return nil
@@ -51,4 +54,16 @@ func (c *cli) mcpCommand() *cobra.Command {
 	cmd.Flags().StringVar(&pin, "tls-fingerprint", "", "accept that gateway's own certificate by its `SHA-256`")
 	cmd.MarkFlagsRequiredTogether("url", "token-file")
 	return cmd
+}
+
+// lingering input is slow to end. The SDK takes up a cancellation in the background,
+// so the end would overtake one that a client sends just before it quits.
+type lingering struct{ io.ReadCloser }
+
+func (l lingering) Read(p []byte) (int, error) {
+	n, err := l.ReadCloser.Read(p)
+	if errors.Is(err, io.EOF) {
+		time.Sleep(200 * time.Millisecond)
+	}
+	return n, err
 }

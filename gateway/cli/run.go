@@ -101,6 +101,9 @@ func (c *cli) runProgram(ctx context.Context, t *typed) error {
 		c.passOn(c.stderr, ran.Stderr)
 	}
 	failure, damage := ran.failure(), ran.damage()
+	if damage != nil && !c.json && strings.HasSuffix(ran.Stderr, truncationMark) {
+		c.passOn(c.stderr, "\n")
+	}
 	switch {
 	case failure != nil:
 		if damage != nil {

@@ -47,6 +47,7 @@ func (c *cli) serveCommand() *cobra.Command {
 		hangups := make(chan os.Signal, 1)
 		signal.Notify(hangups, syscall.SIGHUP)
 		defer signal.Stop(hangups)
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A log that nobody reads must not end the gateway.
 		go keepMemorySmall(cmd.Context())
 		return gateway.Run(cmd.Context(), settings, log, gateway.ReloadOn(hangups))
 	}

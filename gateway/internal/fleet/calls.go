@@ -23,6 +23,7 @@ const reasonNodeError = "node-error"
 
 // call is an invoke that the node has not answered.
 type call struct {
+	in     Invocation
 	answer chan answer // has room for the one answer
 	// forget is set once the caller is gone. Guarded by the Link's mu.
 	forget  *time.Timer
@@ -35,7 +36,7 @@ type answer struct {
 }
 
 // expect opens a call, unless the link has ended.
-func (l *Link) expect(id string, program *run) *call {
+func (l *Link) expect(id string, in Invocation, program *run) *call {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ended != nil {
@@ -44,7 +45,7 @@ func (l *Link) expect(id string, program *run) *call {
 	if l.calls == nil {
 		l.calls = map[string]*call{}
 	}
-	c := &call{answer: make(chan answer, 1), program: program}
+	c := &call{in: in, answer: make(chan answer, 1), program: program}
 	if program != nil {
 		l.runs = append(slices.DeleteFunc(l.runs, (*run).over), program)
 	}
@@ -120,8 +121,27 @@ func (l *Link) abandon(id string, c *call) {
 	if l.abandoned >= maxAbandoned {
 		wait = 0
 	}
+	c.in = Invocation{} // Its params may be megabytes.
 	l.abandoned++
 	c.forget = time.AfterFunc(wait, func() { l.deliver(id, answer{}) })
+}
+
+// ReviewCalls follows a change of rights. It tells a node that queues commands not
+// to start those which are no longer allowed.
+func (l *Link) ReviewCalls() {
+	awaited := map[string]Invocation{}
+	l.mu.Lock()
+	for id, c := range l.calls {
+		if c.forget == nil {
+			awaited[id] = c.in
+		}
+	}
+	l.mu.Unlock()
+	for id, in := range awaited {
+		if l.fleet.checkAgain(in) != nil {
+			l.Abandon(id)
+		}
+	}
 }
 
 // end fails all calls, now and later.

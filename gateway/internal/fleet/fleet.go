@@ -57,6 +57,9 @@ func New(registry *pairing.Registry, trail *audit.Trail, policy Policy, timed fu
 func (f *Fleet) SetPolicy(policy Policy) {
 	f.policy.Store(&policy)
 	f.rate.Set(policy.NodeRate)
+	for _, link := range f.allLinks() {
+		link.ReviewCalls()
+	}
 }
 
 // Attach makes conn the node's connection, and closes any older one. It calls
@@ -145,10 +148,13 @@ func (f *Fleet) Online() int {
 
 // Broadcast sends events to every node that is online.
 func (f *Fleet) Broadcast(events ...*Message) {
-	f.mu.RLock()
-	links := slices.AppendSeq(make([]*Link, 0, len(f.links)), maps.Values(f.links))
-	f.mu.RUnlock()
-	for _, link := range links {
+	for _, link := range f.allLinks() {
 		link.Emit(events...)
 	}
+}
+
+func (f *Fleet) allLinks() []*Link {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return slices.AppendSeq(make([]*Link, 0, len(f.links)), maps.Values(f.links))
 }

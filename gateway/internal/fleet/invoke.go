@@ -100,6 +100,10 @@ func (f *Fleet) Check(caller access.Principal, node *pairing.Node, command strin
 	return f.checkGrant(node, command)
 }
 
+func (f *Fleet) checkAgain(in Invocation) error {
+	return f.Check(in.Caller, in.Node.Current(), in.Command, in.Params)
+}
+
 func (f *Fleet) checkGrant(node *pairing.Node, command string) error {
 	if glob, denied := f.policy.Load().Denied.Match(command); denied {
 		return fault.Forbidden("%q is denied by the pattern %q: remove that from bridge.commands.deny to allow it", command, glob).Because("denied")

@@ -96,7 +96,7 @@ func (l *Link) send(node *pairing.Node, in Invocation, blocked time.Time) (sentC
 	} else if !blocked.IsZero() {
 		sent.waited = time.Since(blocked)
 	}
-	sent.call = l.expect(sent.id, newRun(in, params))
+	sent.call = l.expect(sent.id, in, newRun(in, params))
 	if sent.call == nil {
 		return sentCall{}, offline(node)
 	}
@@ -113,6 +113,9 @@ func (s sentCall) await(ctx context.Context, in Invocation) (*spool.Buffer, erro
 	var err error
 	select {
 	case answer := <-s.answer:
+		if confirmsCancel(answer.err) { // ReviewCalls may be why.
+			return nil, cmp.Or(s.link.fleet.checkAgain(in), answer.err)
+		}
 		return answer.result, answer.err
 	case <-deadline.C:
 		err = fault.Unavailable("timeout: %q did not answer within %v; the command may have run, and %s",

@@ -77,6 +77,9 @@ func (h *host) run(ctx context.Context, invocation client.Invocation) ([]byte, e
 		emit("exec.denied", map[string]any{"reason": reason})
 		return nil, err
 	}
+	if info, err := os.Stat(cmp.Or(params.Dir, ".")); err != nil || !info.IsDir() {
+		return nil, frames.Errorf(frames.CodeInvalidRequest, "INVALID_REQUEST: the cwd %q is no folder on the node", params.Dir)
+	}
 	if err := h.envPolicy.check(params.Env); err != nil {
 		emit("exec.denied", map[string]any{"reason": "env-not-allowed"})
 		return nil, err
@@ -135,8 +138,7 @@ func execute(ctx context.Context, program string, params runParams, started func
 	for name, value := range params.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
-	output := &outputCap{room: maxRunOutput}
-	stdout, stderr := &cappedBuffer{outputCap: output}, &cappedBuffer{outputCap: output}
+	stdout, stderr := new(cappedBuffer), new(cappedBuffer)
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	err := process.Start(cmd)
 	// started may block. The program must be reaped meanwhile, or its time limit would count on.
@@ -148,8 +150,9 @@ func execute(ctx context.Context, program string, params runParams, started func
 	}
 
 	result := runResult{Stdout: stdout.kept.String(), Stderr: stderr.kept.String()}
-	result.Truncated, result.Exact = output.exceeded, utf8.ValidString(result.Stdout) && utf8.ValidString(result.Stderr)
-	if output.exceeded {
+	result.Truncated = stdout.exceeded || stderr.exceeded
+	result.Exact = utf8.ValidString(result.Stdout) && utf8.ValidString(result.Stderr)
+	if result.Truncated {
 		result.Stderr += "... (truncated)"
 	}
 	// A program that is stopped may exit with any status from its trap, even 0.
@@ -167,24 +170,14 @@ func execute(ctx context.Context, program string, params runParams, started func
 	return result
 }
 
-// outputCap is the room that one or more buffers share.
-type outputCap struct {
-	mu       sync.Mutex
-	room     int
+// cappedBuffer keeps the first maxRunOutput bytes, and drops the rest.
+type cappedBuffer struct {
+	kept     bytes.Buffer
 	exceeded bool
 }
 
-// cappedBuffer keeps what there is room for, and drops the rest.
-type cappedBuffer struct {
-	*outputCap
-	kept bytes.Buffer
-}
-
 func (b *cappedBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	n, _ := b.kept.Write(p[:min(len(p), b.room)]) // A Buffer takes everything.
-	b.room -= n
+	n, _ := b.kept.Write(p[:min(len(p), maxRunOutput-b.kept.Len())]) // A Buffer takes everything.
 	b.exceeded = b.exceeded || n < len(p)
 	return len(p), nil
 }

@@ -1,6 +1,7 @@
 package share
 
 import (
+	"fmt"
 	"math"
 	"sync/atomic"
 )
@@ -26,6 +27,14 @@ func (d *Disk) Room() int64 {
 		return math.MaxInt64 / (2 * wideFactor)
 	}
 	return free - min(d.reserve.Load(), total/8)
+}
+
+// Status fails once the reserve is in use, and else says nothing.
+func (d *Disk) Status() (string, error) {
+	if d.Room() < 0 {
+		return "", fmt.Errorf("the disk of %s is full down to limits.reserveMiB, so new messages may be refused", d.dir)
+	}
+	return "", nil
 }
 
 // Allows reports whether a peer that has held bytes on a disk with that much room

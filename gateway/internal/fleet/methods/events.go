@@ -63,6 +63,7 @@ func (t *Table) TakesEvent(link *fleet.Link, name string, size int) bool {
 }
 
 func (t *Table) publish(link *fleet.Link, name string, payload []byte) {
+	link.Spend(len(payload) >> 10) // Followers share a log of readings, which one node's burst must not fill.
 	if !t.Trail.Watched() {
 		return
 	}

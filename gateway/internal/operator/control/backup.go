@@ -31,6 +31,14 @@ var snapshotPlace = make(chan struct{}, 1)
 
 var scratchName = regexp.MustCompile(`^\.backup-\d+$`)
 
+// Database is what a backup needs of the store.
+type Database interface {
+	// Snapshot copies it to a new file.
+	Snapshot(ctx context.Context, path string) error
+	// SnapshotSize returns about how many bytes that takes.
+	SnapshotSize(ctx context.Context) (int64, error)
+}
+
 type chunkWriter func(api.Chunk) error
 
 func (w chunkWriter) Write(p []byte) (int, error) { return len(p), w(api.Chunk{Data: p}) }
@@ -63,7 +71,7 @@ func (c *Control) addDatabase(ctx context.Context, archive *stateArchive) error 
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
-	if err := checkRoomForSnapshot(c.Home); err != nil {
+	if err := c.checkRoomForSnapshot(ctx); err != nil {
 		return err
 	}
 	scratch, err := os.MkdirTemp(string(c.Home), ".backup-")
@@ -72,20 +80,21 @@ func (c *Control) addDatabase(ctx context.Context, archive *stateArchive) error 
 	}
 	defer os.RemoveAll(scratch)
 	name := filepath.Base(c.Home.Database())
-	if err := c.Snapshot(ctx, filepath.Join(scratch, name)); err != nil {
+	if err := c.Database.Snapshot(ctx, filepath.Join(scratch, name)); err != nil {
 		return fmt.Errorf("cannot copy the database: %w", err)
 	}
 	return archive.addFile(name, filepath.Join(scratch, name))
 }
 
-func checkRoomForSnapshot(home config.Home) error {
-	needed := int64(backupReserve)
-	for _, file := range databaseFiles(home) {
-		needed += file.Size()
+func (c *Control) checkRoomForSnapshot(ctx context.Context) error {
+	size, err := c.Database.SnapshotSize(ctx)
+	if err != nil {
+		return err
 	}
-	if free := share.NewDisk(string(home)).Room(); free < needed {
+	needed := size + backupReserve
+	if free := share.NewDisk(string(c.Home)).Room(); free < needed {
 		return fault.Unavailable("a backup needs %d MiB free in %s for a copy of the database, and there are %d",
-			needed>>20+1, home, free>>20)
+			needed>>20+1, c.Home, free>>20)
 	}
 	return nil
 }

@@ -18,12 +18,18 @@ func (w writeHook) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+type countedDatabase struct{ snapshots *int }
+
+func (countedDatabase) SnapshotSize(context.Context) (int64, error) { return 0, nil }
+
+func (d countedDatabase) Snapshot(_ context.Context, path string) error {
+	*d.snapshots++
+	return os.WriteFile(path, []byte("a database"), 0o600)
+}
+
 func TestASecondBackupWaitsWhileTheFirstCopyIsRead(t *testing.T) {
 	snapshots := 0
-	c := New(Options{Home: config.Home(t.TempDir()), Snapshot: func(_ context.Context, path string) error {
-		snapshots++
-		return os.WriteFile(path, []byte("a database"), 0o600)
-	}})
+	c := New(Options{Home: config.Home(t.TempDir()), Database: countedDatabase{&snapshots}})
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
 	slowReader := writeHook(func() {

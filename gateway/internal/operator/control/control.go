@@ -32,10 +32,9 @@ type Options struct {
 	// Answers is the memory of large results while they are made and sent.
 	Answers *share.Pool
 	// Reload applies the settings as they are now.
-	Reload func(access.Principal) (api.Reloaded, error)
-	Home   config.Home
-	// Snapshot copies the database to a new file.
-	Snapshot func(ctx context.Context, path string) error
+	Reload   func(access.Principal) (api.Reloaded, error)
+	Home     config.Home
+	Database Database
 	// Secret signs and checks tokens.
 	Secret api.Secret
 	// Fingerprint is that of the bridge's certificate, and empty without TLS.

@@ -80,7 +80,7 @@ func Examine(ctx context.Context, home config.Home, gateway *api.Client) []Findi
 	var err error
 	d.settings, err = config.Load(d.home, nil)
 	configured := err == nil
-	if !configured || !d.runsOtherSettings() {
+	if !d.runsOtherSettings() { // Otherwise the gateway has said what is wrong.
 		d.judge("config", err, "correct that setting; docs/settings.md lists them all", "valid")
 	}
 	if d.checkDatabase() {

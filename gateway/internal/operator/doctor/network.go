@@ -21,7 +21,8 @@ var serviceFixes = map[string]string{
 	"mdns":             `connect to a network with multicast, or give nodes the address ("nodegate nodes invite")`,
 	"canvas":           "raise the system's limit on watched files",
 	"pairing":          "free some space on the disk; the gateway then stores it by itself",
-	"config":           "do as it says",
+	"config":           `correct config.json if need be, and run "nodegate reload" or restart the gateway`,
+	"disk":             "free some space",
 	"agent":            `mend that, and try a turn with "nodegate chat"`,
 }
 

@@ -43,6 +43,13 @@ func Inspect(path string, filter audit.Filter) (pairing.Change, []audit.Event, e
 	return stored, events, errors.Join(err, eventsErr, db.Close())
 }
 
+// SnapshotSize returns the bytes that are in use. What has been erased is not copied.
+func (s *Store) SnapshotSize(ctx context.Context) (size int64, err error) {
+	err = s.reader.QueryRowContext(ctx, `SELECT (page_count - freelist_count) * page_size
+		FROM pragma_page_count, pragma_freelist_count, pragma_page_size`).Scan(&size)
+	return size, err
+}
+
 // Snapshot writes the database, as of one moment, to a new file. Writes go on
 // meanwhile.
 func (s *Store) Snapshot(ctx context.Context, path string) error {

@@ -62,6 +62,8 @@ func (d *Desk) Changed(nodeID string) {
 		link.Drop(fleet.Plaintext)
 	case couldRead && !canRead:
 		link.Drop(fleet.LostReadScope)
+	default:
+		link.ReviewCalls()
 	}
 }
 
