@@ -139,6 +139,7 @@ func (s *Server) Serve(listener Listener) {
 			continue
 		}
 		origin := pairing.Origin{Addr: ipaddr.Of(socket.RemoteAddr()), Tailnet: listener.ThroughTailnet(socket)}
+		share.LimitUnsent(socket)
 		c := newConn(s, socket, origin)
 		s.lobby.Enter(c, origin.Source())
 		if !s.track(c) {
