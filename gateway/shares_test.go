@@ -95,10 +95,10 @@ func TestEachNodeStoresOnlyItsShare(t *testing.T) {
 func TestNodePastItsRateIsSlowedAndLosesNothing(t *testing.T) {
 	g := Start(t, func(c *config.Config) { c.Limits.NodeRate = 400 })
 	greedy, other := g.Connect("greedy"), g.Connect("other")
-	for i := range 22 {
+	for i := range 8 {
 		greedy.Call("voicewake.set", Object{"triggers": []string{fmt.Sprint("word", i)}})
 	}
-	other.AwaitEvent("voicewake.changed", func(words Object) bool { return words.Text("triggers.0") == "word21" })
+	other.AwaitEvent("voicewake.changed", func(words Object) bool { return words.Text("triggers.0") == "word7" })
 	g.AwaitLog("limits.nodeRate")
 	Equal(t, "log lines", strings.Count(g.Log(), "limits.nodeRate"), 1)
 }

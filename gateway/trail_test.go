@@ -7,12 +7,13 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 )
 
 func TestAFloodOfFailedTurnsLeavesTheTrailAlone(t *testing.T) {
-	g := Start(t, StartModel(t, func(r *ModelRequest) { r.Say("ok") }).Use)
+	g := Start(t, StartModel(t, func(r *ModelRequest) { r.Say("ok") }).Use, func(c *config.Config) { c.Limits.NodeRate = 100_000 })
 	door, pest := g.Connect("door", "door.unlock"), g.Connect("pest")
 	wait := g.Invoke(api.InvokeParams{Node: "door", Command: "door.unlock"})
 	door.Answer(door.Expect("invoke"), "{}")

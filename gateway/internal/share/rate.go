@@ -8,8 +8,8 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// burstSeconds is how long a peer can save up for.
-const burstSeconds = 10
+// burstSeconds is how long a peer can save up for. Longer bursts delay the others.
+const burstSeconds = 3
 
 // Rate is how much work each peer may cause in a second. It is safe for concurrent use.
 type Rate struct {

@@ -54,12 +54,12 @@ func TestRateSlowsOnePeerAndSaysSoOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rate := share.NewRate(100)
 		spend := func(peer string, cost int) string { return fmt.Sprint(rate.Spend(peer, cost)) }
-		Equal(t, "a burst", spend("a", 1000), "0s false")
+		Equal(t, "a burst", spend("a", 300), "0s false")
 		Equal(t, "past it", spend("a", 100), "1s true")
 		Equal(t, "further past it", spend("a", 100), "2s false")
-		Equal(t, "another peer", spend("b", 1000), "0s false")
+		Equal(t, "another peer", spend("b", 300), "0s false")
 		time.Sleep(2 * time.Minute)
-		Equal(t, "after a rest", spend("a", 1000), "0s false")
+		Equal(t, "after a rest", spend("a", 300), "0s false")
 		Equal(t, "past it again", spend("a", 50), "500ms true")
 	})
 }
