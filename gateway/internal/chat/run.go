@@ -195,6 +195,7 @@ func (r *Run) ending(reply agent.Message, usage agent.Usage, err error) *Event {
 }
 
 func (r *Run) present(text string) string {
+	text = agent.WithoutThinking(text)
 	if r.turn.Voice {
 		return speakable(text)
 	}

@@ -37,21 +37,6 @@ type backend interface {
 	complete(context.Context, *request) (Message, error)
 }
 
-type request struct {
-	Turn
-	system   string
-	messages []Message
-	// fresh is where the messages begin that the model has not yet seen.
-	fresh int
-	tools []tool
-	text  func(delta string)
-	// alive is called at each sign of life from the model.
-	alive func()
-	tally tally
-	// callsRun and pictureBytes count what tools have done in the turn so far.
-	callsRun, pictureBytes int
-}
-
 // Turn is one question to the agent.
 type Turn struct {
 	SessionKey, SessionID string
@@ -77,8 +62,9 @@ type Agent struct {
 	settings config.Agent
 	backend  backend // nil without a provider
 	http     *http.Client
-	windows  *windows
-	noTools  atomic.Bool
+	lessons  *lessons
+	// These are what the model has shown of itself.
+	noTools, thinksUntagged atomic.Bool
 }
 
 // New returns the Agent that the settings describe. It connects to nothing.
@@ -92,7 +78,7 @@ func New(settings config.Agent) *Agent {
 		// A redirect would take the key along.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
-	a.windows = newWindows(int(settings.ContextTokens) * bytesPerToken)
+	a.lessons = newLessons(lesson{budget: int(settings.ContextTokens) * bytesPerToken, maxTokens: int(settings.MaxTokens)})
 	// A key from the environment is for its own service, not for any baseUrl.
 	withDefaults := func(baseURL, keyVariable string) {
 		if settings.BaseURL == "" {
@@ -175,8 +161,7 @@ func (a *Agent) redact(text string) string {
 }
 
 func (a *Agent) loop(ctx context.Context, turn Turn) (reply Message, usage Usage, err error) {
-	r := &request{Turn: turn, system: a.systemPrompt(turn), messages: usable(turn.History), tools: toolsOf(turn.Tools)}
-	r.fresh = max(0, len(r.messages)-1)
+	r := a.newRequest(turn)
 	var spoke, toldToStop bool
 	for step := range maxSteps {
 		reply, err = a.ask(ctx, r, spoke)
@@ -190,6 +175,9 @@ func (a *Agent) loop(ctx context.Context, turn Turn) (reply Message, usage Usage
 		switch {
 		case reply.StopReason == StopLength && (calls != nil || !spoke): // Half a call must not run.
 			return reply, usage, errors.New("the model ran out of tokens before it had answered: raise agent.maxTokens")
+		case reply.StopReason == StopLength:
+			turn.OnText(cutOffRemark(turn.Voice))
+			return reply, usage, nil
 		case calls == nil && !spoke && step == 0:
 			return reply, usage, errors.New("the model gave an empty answer")
 		case calls == nil:
@@ -206,9 +194,17 @@ func (a *Agent) loop(ctx context.Context, turn Turn) (reply Message, usage Usage
 		if err := ctx.Err(); err != nil {
 			return Message{}, usage, err
 		}
-		r.fresh, r.messages = len(r.messages), append(r.messages, exchange...)
+		r.seen, r.exchanges = len(r.exchanges), append(r.exchanges, exchange...)
 	}
 	return Message{}, usage, fmt.Errorf("the model was still calling tools after %d rounds", maxSteps)
+}
+
+// cutOffRemark keeps a reply that has run out of tokens from looking complete.
+func cutOffRemark(voice bool) string {
+	if voice {
+		return "… The reply is cut off here."
+	}
+	return "…\n\n(The reply is cut off here: it has reached agent.maxTokens, or the end of the model's window.)"
 }
 
 func (a *Agent) systemPrompt(turn Turn) string {

@@ -109,7 +109,10 @@ func check(t *testing.T, provider config.Provider, deviations map[string]deviati
 	}
 }
 
-const done = "data: [DONE]"
+const (
+	done   = "data: [DONE]"
+	cutOff = "…\n\n(The reply is cut off here: it has reached agent.maxTokens, or the end of the model's window.)"
+)
 
 func calls(pieces ...string) string {
 	return Delta(`{"tool_calls":[` + strings.Join(pieces, ",") + `]}`)
@@ -132,7 +135,7 @@ func TestOpenAICompatibleServers(t *testing.T) {
 		"a long line":       {script: raw(Delta(`{"content":"Hi","x":"`+strings.Repeat("x", 1<<20)+`"}`), done), text: "Hi"},
 		"no text":           {script: raw(Finish("stop"), done), err: "empty answer"},
 		"only thinking":     {script: raw(Delta(`{"content":"<think>a"}`), Finish("length"), done), err: "agent.maxTokens"},
-		"cut by length":     {script: raw(hi, Finish("length"), done), text: "Hi"},
+		"cut by length":     {script: raw(hi, Finish("length"), done), text: "Hi" + cutOff},
 		"filtered":          {script: raw(Finish("content_filter"), done), err: "content_filter"},
 		"Ollama's error":    {script: raw(hi, Delta(`{}`)), text: "Hi", err: "broke off"},
 		"an error chunk":    {script: raw(hi, `data: {"error":{"message":"overloaded","code":502}}`, done), text: "Hi", err: "overloaded"},
@@ -146,7 +149,7 @@ func TestOpenAICompatibleServers(t *testing.T) {
 		"no quota":          {script: refuse(429, `{"error":{"code":"insufficient_quota"}}`), err: "insufficient_quota"},
 		"a long wait":       {script: func(r *ModelRequest) { r.Writer.Header().Set("Retry-After", "3600"); r.Writer.WriteHeader(429) }, err: "429"},
 		"the new cap":       {script: adapts(`{"error":{"param":"max_tokens"}}`), text: "ok", requests: 2, sent: []string{"max_completion_tokens"}, unsent: []string{`"max_tokens"`}},
-		"either cap":        {script: refuse(400, `{"error":{"message":"max_tokens is too large"}}`), err: "too large", requests: 2},
+		"either cap":        {script: refuse(400, `{"error":{"message":"max_tokens is too large"}}`), err: "too large", requests: 5},
 		"no temperature":    {script: adapts(`{"error":{"code":"unsupported_value","param":"temperature"}}`), text: "ok", requests: 2, unsent: []string{"temperature"}},
 		"effort none":       {script: adapts(`{"error":{"param":"reasoning_effort"}}`), text: "ok", requests: 2, sent: []string{`"reasoning_effort":"none"`}},
 		"no effort works":   {script: refuse(400, `{"error":{"param":"reasoning_effort","message":"use /v1/responses"}}`), err: "/v1/responses", requests: 2},
@@ -157,8 +160,8 @@ func TestOpenAICompatibleServers(t *testing.T) {
 			calls(`{"index":0,"function":{"name":"_set","arguments":"{\"n\":1}"}}`, `{"index":1,"function":{"arguments":":2}"}}`), Finish("tool_calls"), done),
 			text: "Hi\n\nok", invoked: two, requests: 2, sent: []string{`"role":"tool","tool_call_id":"b"`}},
 		"every index 0":  {script: then(calls(whole(`"index":0,"id":"a",`, 1)), calls(whole(`"index":0,"id":"b",`, 2)), Finish("stop"), done), text: "ok", invoked: two, requests: 2},
-		"no index or id": {script: then(calls(whole("", 1), whole("", 2)), done), text: "ok", invoked: two, requests: 2, sent: []string{`"tool_call_id":"call_`}},
-		"repeated ids":   {script: then(calls(whole(`"index":0,"id":"a",`, 1), whole(`"index":1,"id":"a",`, 2)), done), text: "ok", invoked: two, requests: 2, sent: []string{`"tool_call_id":"call_`}},
+		"no index or id": {script: then(calls(whole("", 1), whole("", 2)), done), text: "ok", invoked: two, requests: 2, unsent: []string{`"tool_call_id":""`}},
+		"repeated ids":   {script: then(calls(whole(`"index":0,"id":"a",`, 1), whole(`"index":1,"id":"a",`, 2)), done), text: "ok", invoked: two, requests: 2, unsent: []string{`"tool_call_id":"a"}]`}},
 		"a photo": {script: then(calls(`{"id":"a","function":{"name":"node_camera_snap"}}`), done), text: "ok", invoked: []string{"camera.snap{}"}, requests: 2,
 			sent: []string{`{"content":"The device took this picture.","role":"tool"`, `"url":"data:image/jpeg;base64,/9j/`}},
 		"half a call":   {script: raw(calls(whole(`"id":"a",`, 1)), Finish("length"), done), err: "agent.maxTokens"},
@@ -225,8 +228,8 @@ func TestAnthropic(t *testing.T) {
 		"a wrong key":           {script: refuse(401, `{"type":"error","error":{"type":"authentication_error"}}`), err: "agent.apiKey"},
 		"an unknown model":      {script: refuse(404, `{"type":"error","error":{"type":"not_found_error","message":"model: x"}}`), err: "agent.model"},
 		"a refusal":             {script: claudeStream("refusal"), err: "declined"},
-		"the window is full":    {script: claudeStream("model_context_window_exceeded", text...), text: "Hi"},
-		"one message too large": {script: refuse(400, `{"error":{"message":"prompt is too long"}}`), err: "prompt is too long"},
+		"the window is full":    {script: claudeStream("model_context_window_exceeded", text...), text: "Hi" + cutOff},
+		"one message too large": {script: refuse(400, `{"error":{"message":"prompt is too long"}}`), err: "prompt is too long", requests: 4},
 	})
 	o := run(t, config.ProviderAnthropic, hi)
 	Equal(t, "tokens, path and key", []any{o.usage.TotalTokens, o.requests[0].URL.Path, o.requests[0].Header.Get("X-Api-Key")}, []any{112, "/v1/messages", ModelKey})

@@ -38,10 +38,10 @@ func newAnthropic(settings config.Agent, client *http.Client) *claude {
 // complete never sends a temperature, which current models refuse.
 func (c *claude) complete(ctx context.Context, r *request) (Message, error) {
 	params := anthropic.MessageNewParams{
-		Model: c.settings.Model, MaxTokens: int64(c.settings.MaxTokens),
-		System: []anthropic.TextBlockParam{{Text: r.system}}, Messages: claudeMessages(r.messages),
+		Model: c.settings.Model, MaxTokens: int64(r.maxTokens),
+		System: []anthropic.TextBlockParam{{Text: r.instructions()}}, Messages: claudeMessages(r.messages),
 	}
-	for _, t := range r.tools {
+	for _, t := range r.offered() {
 		schema := anthropic.ToolInputSchemaParam{ExtraFields: maps.Clone(t.schema)}
 		delete(schema.ExtraFields, "type")
 		params.Tools = append(params.Tools, anthropic.ToolUnionParam{OfTool: &anthropic.ToolParam{
@@ -90,7 +90,7 @@ func claudeMessages(messages []Message) (all []anthropic.MessageParam) {
 }
 
 func claudeBlocks(m Message) (blocks []block) {
-	if original, ok := m.reasoning.([]block); ok {
+	if original, ok := m.attached.([]block); ok {
 		return slices.Clone(original)
 	}
 	for _, part := range m.Content {
@@ -220,7 +220,7 @@ func (c *claudeReply) message() (Message, error) {
 			reply.Content, original = append(reply.Content, call), append(original, claudeCall(call))
 		}
 	}
-	reply.reasoning = original
+	reply.attached = original
 	switch c.stop {
 	case "max_tokens", "model_context_window_exceeded":
 		reply.StopReason = StopLength

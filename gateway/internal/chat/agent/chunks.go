@@ -7,12 +7,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
 
 	"github.com/nodegate/nodegate/frames/peerjson"
 )
@@ -21,38 +22,43 @@ import (
 type chunk struct {
 	Error   *jsontext.Value `json:"error"`
 	Choices []struct {
-		Delta struct {
-			Content          string           `json:"content"`
-			Refusal          string           `json:"refusal"`
-			ToolCalls        []callPiece      `json:"tool_calls"`
-			ReasoningDetails []jsontext.Value `json:"reasoning_details"`
-		} `json:"delta"`
+		Delta        delta  `json:"delta"`
+		Message      *delta `json:"message"` // of a server that does not stream
 		FinishReason string `json:"finish_reason"`
 	} `json:"choices"`
-	Usage *struct {
-		Prompt     int `json:"prompt_tokens"`
-		Completion int `json:"completion_tokens"`
-		Total      int `json:"total_tokens"`
-	} `json:"usage"`
+	Usage jsontext.Value `json:"usage"`
+}
+
+type delta struct {
+	Content          jsontext.Value   `json:"content"` // a string, or a list of blocks
+	Refusal          string           `json:"refusal"`
+	ToolCalls        []callPiece      `json:"tool_calls"`
+	Reasoning        jsontext.Value   `json:"reasoning"`
+	ReasoningContent jsontext.Value   `json:"reasoning_content"`
+	ReasoningDetails []jsontext.Value `json:"reasoning_details"`
+	Extra            jsontext.Value   `json:"extra_content"`
 }
 
 type callPiece struct {
-	Index    *int   `json:"index"`
-	ID       string `json:"id"`
+	Extra    jsontext.Value `json:"extra_content"`
+	Index    *int           `json:"index"`
+	ID       string         `json:"id"`
 	Function struct {
-		Name      string `json:"name"`
-		Arguments string `json:"arguments"`
+		Name      string         `json:"name"`
+		Arguments jsontext.Value `json:"arguments"` // a piece of their text, or the whole object
 	} `json:"function"`
 }
 
+func (p callPiece) arguments() string { return gjson.ParseBytes(p.Function.Arguments).String() }
+
 // chunkReply gathers a stream.
 type chunkReply struct {
-	opening   opening
-	calls     []*partialCall
-	reasoning reasoningDetails
-	tally     *tally
-	finish    string
-	usage     *Usage
+	opening  opening
+	calls    []*partialCall
+	attached attachments
+	tally    *tally
+	finish   string
+	usage    *Usage
 }
 
 // readChunks reads a stream to its end. It reads lines itself because servers
@@ -63,7 +69,11 @@ func readChunks(response *http.Response, r *request, openClaw bool) (Message, er
 	if openClaw {
 		reply.opening.placeholder = "No response from OpenClaw."
 	}
-	lines := bufio.NewScanner(response.Body)
+	body := bufio.NewReader(response.Body)
+	if first, _ := body.Peek(1); string(first) == "{" || string(first) == "[" {
+		return reply.readWhole(response, body)
+	}
+	lines := bufio.NewScanner(body)
 	lines.Buffer(nil, 2*maxEvent) // The transport's limit comes first.
 	for lines.Scan() {
 		if limit, ok := errors.AsType[limitError](lines.Err()); ok {
@@ -99,30 +109,59 @@ func readChunks(response *http.Response, r *request, openClaw bool) (Message, er
 	}
 }
 
+// readWhole reads the answer of a server that does not stream.
+func (c *chunkReply) readWhole(response *http.Response, body io.Reader) (Message, error) {
+	text, err := io.ReadAll(io.LimitReader(body, maxEvent))
+	if err != nil {
+		return Message{}, fmt.Errorf("%w: %w", errBrokeOff, err)
+	}
+	var whole chunk
+	if peerjson.Unmarshal(text, &whole) != nil || len(whole.Choices) == 0 {
+		return Message{}, refusal(response, text)
+	}
+	if choice := &whole.Choices[0]; choice.Message != nil {
+		choice.Delta = *choice.Message
+	}
+	if err := c.add(whole); err != nil {
+		return Message{}, err
+	}
+	return c.message()
+}
+
 func (c *chunkReply) add(next chunk) error {
-	if u := next.Usage; u != nil {
-		c.usage = &Usage{Input: u.Prompt, Output: u.Completion, TotalTokens: cmp.Or(u.Total, u.Prompt+u.Completion)}
+	if next.Usage.Kind() == '{' {
+		count := func(name string) int { return int(gjson.GetBytes(next.Usage, name+"_tokens").Int()) }
+		c.usage = &Usage{Input: count("prompt"), Output: count("completion")}
+		c.usage.TotalTokens = cmp.Or(count("total"), c.usage.Input+c.usage.Output)
 	}
 	if len(next.Choices) == 0 {
 		return nil
 	}
 	choice := next.Choices[0]
 	c.finish = cmp.Or(choice.FinishReason, c.finish)
-	c.opening.write(choice.Delta.Content + choice.Delta.Refusal)
+	c.opening.write(textOf(gjson.ParseBytes(choice.Delta.Content)) + choice.Delta.Refusal)
 	for _, piece := range choice.Delta.ToolCalls {
 		if err := c.addCall(piece); err != nil {
 			return err
 		}
 	}
-	for _, detail := range choice.Delta.ReasoningDetails {
-		if err := c.reasoning.add(detail, c.tally); err != nil {
-			return err
+	return c.attached.add(choice.Delta, c.tally)
+}
+
+// textOf returns a string, or the text blocks of a list.
+func textOf(content gjson.Result) string {
+	var text strings.Builder
+	for _, part := range content.Array() {
+		if part.Get("type").Str == "text" {
+			part = part.Get("text")
 		}
+		text.WriteString(part.Str)
 	}
-	return nil
+	return text.String()
 }
 
 type partialCall struct {
+	extra     jsontext.Value
 	index     int
 	id, name  string
 	arguments strings.Builder
@@ -135,7 +174,7 @@ func (p *partialCall) endsBefore(piece callPiece) bool {
 	if piece.ID != "" && p.id != "" && piece.ID != p.id {
 		return true
 	}
-	return piece.Function.Name != "" && piece.Function.Arguments != "" && p.shape.closed()
+	return piece.Function.Name != "" && piece.arguments() != "" && p.shape.closed()
 }
 
 // addCall joins pieces by index.
@@ -162,74 +201,36 @@ func (c *chunkReply) addCall(piece callPiece) error {
 	if len(call.name) > maxCallName {
 		return errLongName
 	}
-	call.arguments.WriteString(piece.Function.Arguments)
-	for _, b := range []byte(piece.Function.Arguments) {
+	if piece.Extra.Kind() == '{' {
+		call.extra = piece.Extra
+	}
+	arguments := piece.arguments()
+	call.arguments.WriteString(arguments)
+	for _, b := range []byte(arguments) {
 		call.shape.add(b)
 	}
 	return c.tally.holdCall(call.size() - before)
 }
 
-func (p *partialCall) size() int { return len(p.id) + len(p.name) + p.arguments.Len() }
+func (p *partialCall) size() int { return len(p.id) + len(p.name) + len(p.extra) + p.arguments.Len() }
 
 // message goes by the calls, since servers also finish with "stop" after them.
 func (c *chunkReply) message() (Message, error) {
 	c.opening.end()
-	reply := Message{Usage: c.usage, StopReason: StopDone, reasoning: c.reasoning.all()}
+	reply := Message{Usage: c.usage, StopReason: StopDone, attached: &c.attached}
 	for _, call := range c.calls {
 		if call.id == "" || slices.ContainsFunc(reply.Content, func(other Part) bool { return other.ID == call.id }) {
-			call.id = "call_" + rand.Text()
+			call.id = rand.Text()[:callIDSize]
 		}
-		reply.Content = append(reply.Content, callPart(call.id, call.name, call.arguments.String()))
+		part := callPart(call.id, call.name, call.arguments.String())
+		part.extra = call.extra
+		reply.Content = append(reply.Content, part)
 	}
 	switch c.finish {
-	case "length":
+	case "length", "model_length", "max_tokens":
 		reply.StopReason = StopLength
 	case "content_filter", "error":
 		return reply, fmt.Errorf("the model server ended the answer with %s", c.finish)
 	}
 	return reply, nil
-}
-
-// opening holds back the start of a reply until it is clearly neither a <think>
-// block nor a server's stand-in for no answer.
-type opening struct {
-	pass        func(string)
-	placeholder string
-
-	held           string
-	thinking, done bool
-}
-
-func (o *opening) write(delta string) {
-	const begin, end = "<think>", "</think>"
-	if o.done {
-		o.pass(delta)
-		return
-	}
-	o.held += delta
-	for {
-		if !o.thinking {
-			o.held = strings.TrimLeftFunc(o.held, unicode.IsSpace)
-			o.thinking = strings.HasPrefix(o.held, begin)
-		}
-		if !o.thinking {
-			break
-		}
-		_, after, closed := strings.Cut(o.held, end)
-		if !closed {
-			o.held = o.held[max(0, len(o.held)-len(end)):]
-			return
-		}
-		o.held, o.thinking = after, false
-	}
-	if !strings.HasPrefix(begin, o.held) && !strings.HasPrefix(o.placeholder, o.held) {
-		o.done = true
-		o.pass(o.held)
-	}
-}
-
-func (o *opening) end() {
-	if !o.done && !o.thinking && o.held != o.placeholder {
-		o.pass(o.held)
-	}
 }

@@ -18,9 +18,6 @@ import (
 
 var errBrokeOff = errors.New("the model's answer broke off before its end")
 
-// overflowWords are how the servers say that a prompt is too long.
-var overflowWords = []string{"context_length", "context length", "context window", "context size", "context_size", "prompt is too long", "request_too_large"}
-
 // serverError is a model server's refusal, or the failure to reach it.
 type serverError struct {
 	// status is 0 for no answer, and 200 for an error within a stream.
@@ -61,6 +58,19 @@ func (e *serverError) temporary() bool {
 		(slices.Contains([]int{0, 408, 409, 429}, e.status) || e.status >= 500 || e.says("overloaded", "rate_limit"))
 }
 
+// mayBeOurs reports whether another request might have been answered. Servers give
+// almost any status for what they cannot take.
+func (e *serverError) mayBeOurs() bool {
+	return !slices.Contains([]int{0, 401, 402, 408, 429, 502, 503, 504, 529}, e.status)
+}
+
+// blamesContent reports whether the server has refused the request itself, and names
+// no parameter that a smaller one would have too.
+func (e *serverError) blamesContent() bool {
+	named := e.param != "" && !strings.HasPrefix(e.param, "messages") && !strings.HasPrefix(e.param, "tools") && e.param != "prompt"
+	return slices.Contains([]int{400, 413, 415, 422}, e.status) && !named
+}
+
 // unreachable describes a request that got no answer. It leaves out the URL,
 // which may hold a secret.
 func unreachable(err error) *serverError {
@@ -73,6 +83,9 @@ func unreachable(err error) *serverError {
 
 // refusal reads an error from a response's body or from an event in it.
 func refusal(response *http.Response, body []byte) *serverError {
+	if first := gjson.GetBytes(body, "0"); first.IsObject() && gjson.ValidBytes(body) { // Gemini sends a list.
+		body = []byte(first.Raw)
+	}
 	field := func(name string) string {
 		return cmp.Or(gjson.GetBytes(body, "error."+name).Str, gjson.GetBytes(body, name).Str)
 	}
@@ -81,7 +94,7 @@ func refusal(response *http.Response, body []byte) *serverError {
 		kind:    strings.Join(slices.Compact(strings.Fields(field("type")+" "+field("code"))), ", "),
 		message: strings.TrimSpace(cmp.Or(field("message"), gjson.GetBytes(body, "error").Str) + " " + field("metadata.raw")),
 	}
-	if e.message == "" && !gjson.ValidBytes(body) { // A proxy's page, most likely.
+	if e.message == "" && e.kind == "" && string(body) != "{}" { // A proxy's page, or a format of its own.
 		e.message = fmt.Sprintf("%.200s", strings.Join(strings.Fields(htmlTag.ReplaceAllString(string(body), " ")), " "))
 	}
 	switch e.status {

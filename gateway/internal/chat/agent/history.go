@@ -14,7 +14,9 @@ const (
 	// bytesPerToken errs on the safe side for prose in most languages.
 	bytesPerToken = 3
 	imageSize     = 1600 * bytesPerToken
-	minContext    = 2000 * bytesPerToken
+	minContext    = 300 * bytesPerToken
+	// callIDSize is the one length that Mistral takes.
+	callIDSize = 9
 
 	// Only the newest images are sent, each within what every service takes.
 	maxImages     = 4
@@ -46,6 +48,9 @@ func usable(history []Message) (kept []Message) {
 				return part.Type != PartText || strings.TrimSpace(part.Text) == ""
 			}
 		})
+		if len(m.Content) == 0 && m.wasCutShort() { // Or the model might yet do what was stopped.
+			m.Content = []Part{{Type: PartText, Text: "(This request ended without a reply, and is dropped.)"}}
+		}
 		if len(m.Content) > 0 && (m.Role == RoleUser || m.Role == RoleAssistant) {
 			kept = append(kept, m)
 		}
@@ -56,6 +61,8 @@ func usable(history []Message) (kept []Message) {
 	}
 	return kept
 }
+
+func (m Message) wasCutShort() bool { return m.StopReason == StopError || m.StopReason == StopAborted }
 
 func answered(following []Message, id string) bool {
 	for _, m := range following {
@@ -94,11 +101,10 @@ func sizeOf(messages []Message) (size int) {
 	return size
 }
 
-// withImages keeps the newest images, and puts a remark in place of the others.
-// With a count of zero, only those of the current turn stay.
-func withImages(ctx context.Context, messages []Message, count int) []Message {
-	messages = slices.Clone(messages)
-	current := true
+// withImages keeps the newest images, each within the limits, and puts a remark in
+// place of the others. It changes the list.
+func withImages(ctx context.Context, messages []Message) []Message {
+	count := maxImages
 	for i, m := range slices.Backward(messages) {
 		for j, part := range slices.Backward(m.Content) {
 			if part.Type != PartImage {
@@ -106,18 +112,31 @@ func withImages(ctx context.Context, messages []Message, count int) []Message {
 			}
 			fitted, ok := Part{}, false
 			count--
-			if count >= 0 || current && count >= -maxImages {
+			if count >= 0 {
 				fitted, ok = fit(ctx, part)
 			}
 			if !ok {
-				fitted = Part{Type: PartText, Text: "(An image is left out here.)"}
+				fitted = Part{Type: PartText, Text: imageLeftOut}
 			}
 			messages[i].Content = slices.Clone(messages[i].Content)
 			messages[i].Content[j] = fitted
 		}
-		current = current && m.Role != RoleUser
 	}
 	return messages
+}
+
+const imageLeftOut = "(An image is left out here.)"
+
+func hasImage(m Message) bool { return m.parts(PartImage) != nil }
+
+func withoutImages(m Message, remark string) Message {
+	m.Content = slices.Clone(m.Content)
+	for i, part := range m.Content {
+		if part.Type == PartImage {
+			m.Content[i] = Part{Type: PartText, Text: remark}
+		}
+	}
+	return m
 }
 
 func fit(ctx context.Context, part Part) (Part, bool) {

@@ -123,7 +123,7 @@ func TestToolCallsAreBounded(t *testing.T) {
 			Equal(t, "invokes", len(o.invoked), c.invokes)
 			last := o.requests[len(o.requests)-1].Body.String()
 			Contains(t, last, c.told)
-			Equal(t, "results for the calls", strings.Count(last, `"tool_call_id"`), strings.Count(last, `"id":"call_`))
+			Equal(t, "results for the calls", strings.Count(last, `"tool_call_id"`), strings.Count(last, `"id":"`))
 		})
 	}
 }
@@ -133,8 +133,8 @@ func TestAnOverflowShortensOnlyItsOwnSession(t *testing.T) {
 	a := agent.New(settingsFor(model, config.ProviderOpenAI))
 	defer a.Close()
 	var history []agent.Message
-	for range 40 {
-		history = append(history, agent.NewMessage(agent.RoleUser, strings.Repeat("q", 1000)))
+	for i := range 41 {
+		history = append(history, agent.NewMessage([]agent.Role{agent.RoleUser, agent.RoleAssistant}[i%2], strings.Repeat("q", 1000)))
 	}
 	for _, session := range []string{"overflows", "other", "overflows"} {
 		_, _, err := a.Run(t.Context(), agent.Turn{SessionID: session, History: history, OnText: func(string) {}})
@@ -144,5 +144,5 @@ func TestAnOverflowShortensOnlyItsOwnSession(t *testing.T) {
 	for _, request := range model.Requests() {
 		sent = append(sent, request.Body.Len("messages")-1)
 	}
-	Equal(t, "the messages in each request", sent, []int{40, 20, 40, 20})
+	Equal(t, "the messages in each request", sent, []int{41, 19, 41, 19})
 }

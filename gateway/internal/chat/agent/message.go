@@ -37,9 +37,9 @@ type Message struct {
 	StopReason   string `json:"stopReason,omitempty"`
 	ErrorMessage string `json:"errorMessage,omitempty"`
 
-	// reasoning is what a provider wants back within a tool loop. It is shown
+	// attached is what a provider wants back within a tool loop. It is shown
 	// to nobody and never stored.
-	reasoning any
+	attached any
 }
 
 // The reasons for which an assistant's message ends.
@@ -69,6 +69,9 @@ type Part struct {
 
 	// Thinking occurs only in imported transcripts.
 	Thinking string `json:"thinking,omitempty"`
+
+	// extra is what a provider wants back with a tool call. It is never stored.
+	extra jsontext.Value
 }
 
 // The types of Part.

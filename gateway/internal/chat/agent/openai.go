@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -27,6 +29,7 @@ type openAI struct {
 	endpoint string
 
 	newTokenCap, swappedTokenCap, noTemperature, noEffort, noUsage atomic.Bool
+	noSystemRole, needsReasoning                                   atomic.Bool
 }
 
 func newOpenAI(settings config.Agent, client *http.Client) *openAI {
@@ -50,11 +53,11 @@ func (o *openAI) complete(ctx context.Context, r *request) (Message, error) {
 		return Message{}, err
 	}
 	defer response.Body.Close()
-	if response.StatusCode == http.StatusOK && !strings.HasPrefix(response.Header.Get("Content-Type"), "application/json") {
+	if response.StatusCode == http.StatusOK {
 		return readChunks(response, r, o.openClaw())
 	}
 	failure := o.refusal(response)
-	if failure.status == http.StatusBadRequest && !failure.says(overflowWords...) && o.adapt(failure, body) {
+	if failure.mayBeOurs() && !failure.says(overflowWords...) && o.adapt(failure, body, r.maxTokens) {
 		return Message{}, fmt.Errorf("%w: %w", errAdapted, failure)
 	}
 	return Message{}, failure
@@ -80,8 +83,7 @@ func (o *openAI) refusal(response *http.Response) *serverError {
 	complaint, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // The status says enough without it.
 	failure := refusal(response, complaint)
 	switch {
-	case failure.status == http.StatusOK && failure.message == "":
-		failure.message = "it does not stream"
+
 	case o.openClaw() && failure.status == http.StatusTooManyRequests:
 		failure.advice = "OpenClaw says that after a wrong secret, so check agent.apiKey"
 	case o.openClaw() && failure.status == http.StatusNotFound:
@@ -92,7 +94,7 @@ func (o *openAI) refusal(response *http.Response) *serverError {
 
 // adapt changes a parameter that a refusal names, for good. It reports whether
 // the next request will differ from the one that was sent.
-func (o *openAI) adapt(failure *serverError, sent object) bool {
+func (o *openAI) adapt(failure *serverError, sent object, maxTokens int) bool {
 	names := func(param string) bool { return failure.param == param || failure.param == "" && failure.says(param) }
 	switch {
 	case names("temperature") && sent["temperature"] != nil:
@@ -101,6 +103,12 @@ func (o *openAI) adapt(failure *serverError, sent object) bool {
 		o.noEffort.Store(true)
 	case names("stream_options") && sent["stream_options"] != nil:
 		o.noUsage.Store(true)
+	case failure.says("system role", "system message", "developer instruction") && !o.openClaw():
+		return o.noSystemRole.CompareAndSwap(false, true)
+	case failure.says("reasoning_content") && failure.says("pass", "missing", "required"):
+		return o.needsReasoning.CompareAndSwap(false, true)
+	case failure.says(strconv.Itoa(maxTokens)): // It minds the cap's value, not its name.
+		return false
 	case names("max_tokens") || names("max_completion_tokens"):
 		wasNew := sent["max_completion_tokens"] != nil
 		if o.swappedTokenCap.CompareAndSwap(false, true) {
@@ -114,16 +122,16 @@ func (o *openAI) adapt(failure *serverError, sent object) bool {
 }
 
 func (o *openAI) body(r *request) object {
-	body := object{"model": o.settings.Model, "stream": true, "messages": openAIMessages(r)}
+	body := object{"model": o.settings.Model, "stream": true, "messages": o.messages(r)}
 	switch {
 	case o.openClaw():
 		// Unlike its header for a session key, this keeps to the agent that the
 		// model names. A reset gives a new id, and so a new session there.
 		body["user"] = "nodegate-" + r.SessionID
 	case o.newTokenCap.Load():
-		body["max_completion_tokens"] = o.settings.MaxTokens
+		body["max_completion_tokens"] = r.maxTokens
 	default:
-		body["max_tokens"] = o.settings.MaxTokens
+		body["max_tokens"] = r.maxTokens
 	}
 	if !o.noUsage.Load() {
 		body["stream_options"] = object{"include_usage": true}
@@ -132,7 +140,7 @@ func (o *openAI) body(r *request) object {
 		body["temperature"] = *r.Temperature
 	}
 	var tools []object
-	for _, t := range r.tools {
+	for _, t := range r.offered() {
 		tools = append(tools, object{"type": "function", "function": object{"name": t.name, "description": t.description, "parameters": t.schema}})
 	}
 	if tools != nil {
@@ -143,22 +151,64 @@ func (o *openAI) body(r *request) object {
 	return body
 }
 
-func openAIMessages(r *request) []object {
-	all := []object{{"role": "system", "content": r.system}}
-	var pictures []Part // of tools, whose own messages can hold only text
-	for i, m := range r.messages {
+func (o *openAI) messages(r *request) (all []object) {
+	messages := r.messages
+	if o.noSystemRole.Load() {
+		messages = slices.Concat([]Message{NewMessage(RoleUser, r.instructions())}, messages)
+	} else {
+		all = append(all, object{"role": "system", "content": r.instructions()})
+	}
+	messages = withPicturesApart(messages)
+	if !o.openClaw() { // It has the rest of the conversation itself.
+		messages = alternating(messages)
+	}
+	for _, m := range messages {
 		switch m.Role {
 		case RoleUser:
 			all = append(all, userMessage(m.Text(), m.parts(PartImage)))
 		case RoleAssistant:
-			all = append(all, assistantMessage(m))
+			all = append(all, o.assistantMessage(m))
 		case RoleTool:
 			all = append(all, object{"role": "tool", "tool_call_id": m.ToolCallID, "content": m.Text()})
-			pictures = append(pictures, m.parts(PartImage)...)
-			if last := i+1 == len(r.messages) || r.messages[i+1].Role != RoleTool; last && pictures != nil {
-				all, pictures = append(all, userMessage("These are the pictures from the tools above.", pictures)), nil
-			}
 		}
+	}
+	return all
+}
+
+// withPicturesApart adds a user's message with the pictures of tools, whose own
+// messages can hold only text.
+func withPicturesApart(messages []Message) (all []Message) {
+	var pictures []Part
+	for i, m := range messages {
+		all = append(all, m)
+		if m.Role != RoleTool {
+			continue
+		}
+		pictures = append(pictures, m.parts(PartImage)...)
+		if last := i+1 == len(messages) || messages[i+1].Role != RoleTool; last && pictures != nil {
+			shown := NewMessage(RoleUser, "These are the pictures from the tools above.")
+			shown.Content, pictures = append(shown.Content, pictures...), nil
+			all = append(all, shown)
+		}
+	}
+	return all
+}
+
+// alternating returns a conversation that the strictest templates take. The user
+// and the assistant take turns, and only the assistant follows a tool.
+func alternating(messages []Message) (all []Message) {
+	for _, m := range messages {
+		var previous Message
+		if all != nil {
+			previous = all[len(all)-1]
+		}
+		switch {
+		case previous.Role == RoleTool && m.Role == RoleUser:
+			all = append(all, NewMessage(RoleAssistant, "(The tools have answered.)"))
+		case previous.Role == m.Role && m.Role != RoleTool:
+			m.Content, all = slices.Concat(previous.Content, m.Content), all[:len(all)-1]
+		}
+		all = append(all, m)
 	}
 	return all
 }
@@ -174,17 +224,25 @@ func userMessage(text string, images []Part) object {
 	return object{"role": "user", "content": parts}
 }
 
-func assistantMessage(m Message) object {
+func (o *openAI) assistantMessage(m Message) object {
 	message := object{"role": "assistant", "content": m.Text()}
 	var calls []object
 	for _, call := range m.parts(PartToolCall) {
-		calls = append(calls, object{"id": call.ID, "type": "function", "function": object{"name": call.Name, "arguments": cmp.Or(string(call.Arguments), "{}")}})
+		function := object{"name": call.Name, "arguments": cmp.Or(string(call.Arguments), "{}")}
+		encoded := object{"id": call.ID, "type": "function", "function": function}
+		if call.extra != nil {
+			encoded["extra_content"] = call.extra
+		}
+		calls = append(calls, encoded)
 	}
 	if calls != nil {
 		message["tool_calls"] = calls
 	}
-	if details, ok := m.reasoning.([]any); ok && len(details) > 0 {
-		message["reasoning_details"] = details
+	if o.needsReasoning.Load() {
+		message["reasoning_content"] = "" // That of earlier turns is not stored.
+	}
+	if attached, ok := m.attached.(*attachments); ok {
+		attached.addTo(message, m.Text())
 	}
 	return message
 }

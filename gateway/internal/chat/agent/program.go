@@ -32,7 +32,7 @@ type programInput struct {
 
 func (p program) complete(ctx context.Context, r *request) (Message, error) {
 	input, err := json.Marshal(programInput{
-		Message: r.History[len(r.History)-1].Text(), Messages: r.messages, System: r.system,
+		Message: r.History[len(r.History)-1].Text(), Messages: r.messages, System: r.instructions(),
 		SessionKey: r.SessionKey, SessionID: r.SessionID, NodeID: r.Speaker, Voice: r.Voice, Temperature: r.Temperature,
 	}, peerjson.Lenient)
 	if err != nil {

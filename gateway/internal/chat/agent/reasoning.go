@@ -10,6 +10,60 @@ import (
 	"github.com/nodegate/nodegate/frames/peerjson"
 )
 
+// attachments are what a Chat Completions server adds to a reply, and wants back
+// under the same names while the turn lasts.
+type attachments struct {
+	reasoning, reasoningContent strings.Builder
+	thinking                    strings.Builder // Mistral's blocks
+	details                     reasoningDetails
+	extra                       jsontext.Value // Gemini's signature
+}
+
+func (a *attachments) add(d delta, count *tally) error {
+	size := 0
+	keep := func(into *strings.Builder, text string) {
+		into.WriteString(text)
+		size += len(text)
+	}
+	keep(&a.reasoning, gjson.ParseBytes(d.Reasoning).Str)
+	keep(&a.reasoningContent, gjson.ParseBytes(d.ReasoningContent).Str)
+	if d.Content.Kind() == '[' {
+		for _, thinking := range gjson.GetBytes(d.Content, `#(type=="thinking")#.thinking`).Array() {
+			keep(&a.thinking, textOf(thinking))
+		}
+	}
+	if d.Extra.Kind() == '{' {
+		a.extra, size = d.Extra, size+len(d.Extra)
+	}
+	for _, detail := range d.ReasoningDetails {
+		if err := a.details.add(detail, count); err != nil {
+			return err
+		}
+	}
+	return count.hold(size)
+}
+
+func (a *attachments) addTo(message object, text string) {
+	if details := a.details.all(); len(details) > 0 {
+		message["reasoning_details"] = details
+	} else if a.reasoning.Len() > 0 {
+		message["reasoning"] = a.reasoning.String()
+	}
+	if a.reasoningContent.Len() > 0 {
+		message["reasoning_content"] = a.reasoningContent.String()
+	}
+	if a.extra != nil {
+		message["extra_content"] = a.extra
+	}
+	if a.thinking.Len() > 0 {
+		blocks := []object{{"type": "thinking", "thinking": []object{{"type": "text", "text": a.thinking.String()}}}}
+		if text != "" {
+			blocks = append(blocks, object{"type": "text", "text": text})
+		}
+		message["content"] = blocks
+	}
+}
+
 // reasoningDetails gathers OpenRouter's reasoning, which must go back to it.
 // Pieces of text are joined, since their signature may come after them.
 type reasoningDetails struct {

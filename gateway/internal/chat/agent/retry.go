@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -16,8 +14,10 @@ import (
 )
 
 const (
-	maxRetries = 2
-	firstRetry = 500 * time.Millisecond
+	// maxAttempts bounds the requests for one message, whatever their reasons.
+	maxAttempts = 20
+	maxRetries  = 2
+	firstRetry  = 500 * time.Millisecond
 	// maxRetryWait is as long as a person will wait for a spoken answer.
 	maxRetryWait = 20 * time.Second
 	// stallTime is how long a model that has begun to answer may be silent.
@@ -30,39 +30,31 @@ var (
 	errAdapted = errors.New("the model server refused a parameter")
 )
 
-// ask gets one message from the model. It tries again, as often and after as
-// long as the services ask, but never once text has gone out.
+// ask gets one message from the model. After a refusal it asks again, but never once
+// text has gone out: first as the server's words suggest, then after as long as the
+// services ask, and then with less of the history.
 func (a *Agent) ask(ctx context.Context, r *request, continues bool) (Message, error) {
-	images, retries := maxImages, 0
+	var retries int
+	var guesses []shape
+	var unexplained error // the refusal that the guesses are for
 	for attempt := 0; ; attempt++ {
+		r.compose(ctx, a.keepsHistory())
 		sent := *r
 		sent.tally = tally{text: r.tally.text, held: r.tally.held}
-		if a.noTools.Load() {
-			sent.tools = nil
-		}
-		if a.keepsHistory() {
-			sent.messages, sent.fresh = r.messages[r.fresh:], 0
-		}
-		sent.messages = withImages(ctx, trim(sent.messages, a.windows.of(r.SessionID)), images)
 		reply, spoke, err := a.stream(ctx, &sent, continues)
-		failure, _ := errors.AsType[*serverError](err)
-		if err == nil || spoke || ctx.Err() != nil || attempt >= 12 {
+		if err == nil || spoke || ctx.Err() != nil || attempt >= maxAttempts {
 			r.tally = sent.tally
+			if err == nil || spoke {
+				a.learn(r)
+			}
 			return reply, err
 		}
-		switch smaller := trim(sent.messages, sizeOf(sent.messages)/2); {
+		failure, _ := errors.AsType[*serverError](err)
+		switch {
 		case errors.Is(err, errAdapted):
 		case failure == nil || a.keepsHistory() && !failure.unsent:
 			return reply, err
-		case failure.says(overflowWords...) && len(smaller) < len(sent.messages):
-			a.windows.shrink(r.SessionID, sizeOf(sent.messages)/2)
-			r.messages, r.fresh = trim(r.messages, sizeOf(smaller)), 0
-		case failure.says("does not support tools", "tool-choice", "tool choice", "support tool use") && sent.tools != nil:
-			a.noTools.Store(true)
-		case failure.status == http.StatusBadRequest && failure.says("schema") && slices.ContainsFunc(sent.tools, tool.hasOwnSchema):
-			r.tools = withoutOwnSchemas(r.tools)
-		case failure.status == http.StatusBadRequest && failure.says("image") && images > 0:
-			images = 0 // Or one that the model cannot take would spoil every later turn.
+		case unexplained == nil && failure.mayBeOurs() && r.heed(failure):
 		case failure.temporary() && retries < maxRetries && failure.retryAfter <= maxRetryWait:
 			wait := cmp.Or(failure.retryAfter, firstRetry<<retries-rand.N(firstRetry/4)) //nolint:gosec // It only spreads out retries.
 			select {
@@ -71,9 +63,33 @@ func (a *Agent) ask(ctx context.Context, r *request, continues bool) (Message, e
 			case <-ctx.Done():
 				return reply, err
 			}
+		case unexplained == nil && failure.mayBeOurs() && r.dropSuspects():
+		case !failure.blamesContent() || r.begun():
+			return reply, cmp.Or(unexplained, err)
 		default:
-			return reply, err
+			if unexplained == nil {
+				guesses, unexplained, r.guessed = r.guesses(), err, true
+			}
+			if len(guesses) == 0 {
+				return reply, unexplained
+			}
+			r.shape, r.opening, guesses = guesses[0], nil, guesses[1:]
+			if r.noTools && r.toolRefusal == nil {
+				r.toolRefusal = unexplained
+			}
 		}
+	}
+}
+
+// learn keeps what has made a request work. A guess may have worked by chance, so it
+// holds only for its turn.
+func (a *Agent) learn(r *request) {
+	if r.guessed {
+		return
+	}
+	a.lessons.keep(r.SessionID, r.lesson)
+	if r.noTools {
+		a.noTools.Store(true)
 	}
 }
 
@@ -88,11 +104,14 @@ func (a *Agent) stream(ctx context.Context, r *request, continues bool) (reply M
 	// a program may work in silence at any point.
 	patient := a.keepsHistory() || a.settings.Provider == config.ProviderCommand
 	r.alive = func() {
+		if r.onLife != nil {
+			r.onLife()
+		}
 		if text.Len() > 0 && !patient {
 			stall.Reset(stallTime)
 		}
 	}
-	r.text = func(delta string) {
+	pass := func(delta string) {
 		if text.Len() == 0 {
 			delta = strings.TrimLeftFunc(delta, unicode.IsSpace)
 		}
@@ -110,8 +129,22 @@ func (a *Agent) stream(ctx context.Context, r *request, continues bool) (reply M
 		r.OnText(delta)
 		r.alive()
 	}
+	// What is spoken cannot be taken back, and a closing tag may yet show that it was reasoning.
+	held := &untagged{pass: pass, holding: r.Voice || a.thinksUntagged.Load()}
+	r.text = func(delta string) {
+		if held.write(delta) > MaxText {
+			stop(errTooLong)
+		}
+	}
 	reply, err = a.backend.complete(ctx, r)
-	said := NewMessage(RoleAssistant, strings.TrimSpace(text.String()))
+	if cutInThought := reply.StopReason == StopLength && a.thinksUntagged.Load(); err == nil && !cutInThought {
+		held.release()
+	}
+	answer := WithoutThinking(text.String())
+	if held.closed || len(answer) < text.Len() {
+		a.thinksUntagged.Store(true)
+	}
+	said := NewMessage(RoleAssistant, strings.TrimSpace(answer))
 	reply.Role, reply.Timestamp, reply.Content = said.Role, said.Timestamp, append(said.Content, reply.Content...)
 	return reply, text.Len() > 0, cmp.Or(context.Cause(ctx), err)
 }

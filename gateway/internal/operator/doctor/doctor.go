@@ -161,6 +161,8 @@ func (d *doctor) checkAgent(ctx context.Context) {
 	defer cancel()
 	if err := agent.Probe(ctx, d.settings.Agent); errors.Is(err, agent.ErrNoProvider) {
 		d.find("agent", OK, "", "none is set up, so there is no chat or voice")
+	} else if errors.Is(err, agent.ErrNoTools) {
+		d.find("agent", Warning, "turn on tool calling in the model server, or choose a model that has it", "%v", err)
 	} else {
 		d.judge("agent", err, "correct the agent settings in "+d.home.ConfigFile(), string(d.settings.Agent.Provider)+" is ready")
 	}
