@@ -65,9 +65,7 @@ func newRoot() *cobra.Command {
 	}
 	root.PersistentFlags().StringVar(&c.homeFlag, "home", "", "the state `folder` (default $NODEGATE_HOME, else ~/.nodegate)")
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON")
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w\nRun %q for usage", err, cmd.CommandPath()+" --help")
-	})
+	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(c.serveCommand(), c.reloadCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(), c.nodeCommand(),
 		c.chatCommand(), c.sessionsCommand(), c.devicesCommand(), c.tokenCommand(), c.consoleCommand(),
 		c.mcpCommand(), c.discoverCommand(), c.dnsCommand(),
@@ -96,14 +94,30 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 		if len(args) == 0 {
 			return cmd.Help()
 		}
-		if near := cmd.SuggestionsFor(args[0]); near != nil {
-			return fmt.Errorf("unknown command %q: did you mean %s?", args[0], strings.Join(near, " or "))
-		}
-		return fmt.Errorf("unknown command %q: %q lists them", args[0], cmd.CommandPath()+" --help")
+		return unknownCommand(cmd, args[0])
 	}}
 	cmd.AddCommand(commands...)
 	return cmd
 }
+
+// unknownCommand says that a group has no command of that name, and what it has instead.
+func unknownCommand(group *cobra.Command, name string) error {
+	if near := group.SuggestionsFor(name); len(near) > 0 {
+		return fmt.Errorf("unknown command %q: did you mean %s?", name, strings.Join(near, " or "))
+	}
+	return fmt.Errorf("unknown command %q: %q lists them", name, group.CommandPath()+" --help")
+}
+
+// explainFlagError blames a mistyped command rather than the flags that were meant for it.
+func explainFlagError(cmd *cobra.Command, err error) error {
+	if args := cmd.Flags().Args(); cmd.HasSubCommands() && len(args) > 0 && !takesArguments(cmd) {
+		return unknownCommand(cmd, args[0])
+	}
+	return fmt.Errorf("%w\nRun %q for usage", err, cmd.CommandPath()+" --help")
+}
+
+// takesArguments tells a command that has subcommands from a mere group.
+func takesArguments(cmd *cobra.Command) bool { return cmd.Args != nil }
 
 // call runs an operation on this state folder's gateway.
 func call[P, R any](ctx context.Context, c *cli, op api.Operation[P, R], params P) (R, error) {
