@@ -43,16 +43,32 @@ func digest(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byt
 // loadIdentity returns the stored identity, or a new one.
 func loadIdentity(path string) (identity, error) {
 	var id identity
-	err := config.ReadJSON5Into(path, &id)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	err := readIdentityFile(path, &id)
+	if errors.Is(err, fs.ErrNotExist) {
 		id.NodeID = fmt.Sprintf("%s-%s", hostName(), strings.ToLower(rand.Text()[:8]))
-	case err != nil:
-		return id, fmt.Errorf("%w; fix it, or remove it to pair anew", err)
-	case id.NodeID == "":
-		return id, fmt.Errorf("%s has no nodeId; fix it, or remove it to pair anew", path)
+		return id, nil
+	}
+	if err == nil && id.NodeID == "" {
+		err = fmt.Errorf("%s has no nodeId", path)
+	}
+	if err != nil {
+		return id, fmt.Errorf("%w\nRestore the file from a backup, or remove it to pair as a new node", err)
 	}
 	return id, nil
+}
+
+// readIdentityFile reads a JSON5 file that is of no use without its contents, so
+// the advice for empty settings, to write {} into them, does not apply.
+func readIdentityFile(path string, into any) error {
+	file, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	// A power cut can leave a file of zeros.
+	if text, err := config.DecodeText(file); err == nil && strings.TrimSpace(strings.Trim(string(text), "\x00")) == "" {
+		return fmt.Errorf("%s is empty, so the node's id and token are lost", path)
+	}
+	return config.ReadJSON5Into(path, into)
 }
 
 // readLegacy reads the identity of the Node.js host or of clawgo.
@@ -67,7 +83,7 @@ func readLegacy(path string) (identity, error) {
 			Fingerprint string `json:"tlsFingerprint"`
 		} `json:"gateway"`
 	}
-	err := config.ReadJSON5Into(path, &file)
+	err := readIdentityFile(path, &file)
 	id := identity{NodeID: strings.TrimSpace(file.NodeID), DisplayName: file.DisplayName}
 	id.Token = strings.TrimSpace(file.Token)
 	if file.Gateway.Host != "" {
