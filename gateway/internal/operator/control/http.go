@@ -82,7 +82,7 @@ func Fail(w http.ResponseWriter, failure *fault.Error) {
 	case fault.CodeForbidden, fault.CodeDeviceNotTrusted, fault.CodeDeviceRevoked:
 		status = http.StatusForbidden
 	}
-	_ = writeResult(w, status, api.Failure{Error: WireError(failure)}, false) // There is nobody left to tell.
+	refuse(w, status, failure)
 }
 
 // WireError returns a failure as clients of the control plane read it.
@@ -148,5 +148,6 @@ func removeDeadSocket(path string) error {
 func (c *Control) ServeSocket(ctx context.Context, socket net.Listener) {
 	mux := http.NewServeMux()
 	mux.HandleFunc(Route, func(w http.ResponseWriter, r *http.Request) { c.ServeAs(access.Operator(), w, r) })
+	mux.HandleFunc("/", c.ServeUnrouted)
 	httpserve.Serve(ctx, socket, mux)
 }

@@ -49,14 +49,33 @@ type server struct {
 // Handler returns all that the control port serves.
 func Handler(options Options) http.Handler {
 	s := &server{Options: options, mux: http.NewServeMux()}
-	console, _ := fs.Sub(files, "console") // It is embedded.
-	s.mux.Handle("GET /", http.FileServerFS(console))
-	s.mux.HandleFunc("GET /bridge", s.serveSocket)
+	s.mux.HandleFunc("/", s.serveConsole)
 	s.mux.HandleFunc(control.Route, s.serveOperation)
-	s.mux.HandleFunc("POST /signin", s.serveSignIn)
-	s.mux.HandleFunc("GET /metrics", s.serveMetrics)
-	s.mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	s.handle(http.MethodGet, "/bridge", s.serveSocket)
+	s.handle(http.MethodPost, "/signin", s.serveSignIn)
+	s.handle(http.MethodGet, "/metrics", s.serveMetrics)
+	s.handle(http.MethodGet, "/healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	return s
+}
+
+// handle serves a path for one method, and names that method to all others.
+func (s *server) handle(method, path string, handler http.HandlerFunc) {
+	s.mux.HandleFunc(method+" "+path, handler)
+	s.mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) { control.RefuseMethod(w, r, method) })
+}
+
+// serveConsole gets every request that no other route takes.
+func (s *server) serveConsole(w http.ResponseWriter, r *http.Request) {
+	console, _ := fs.Sub(files, "console") // It is embedded.
+	_, err := fs.Stat(console, cmp.Or(strings.Trim(r.URL.Path, "/"), "."))
+	switch {
+	case err != nil:
+		s.Control.ServeUnrouted(w, r)
+	case r.Method != http.MethodGet && r.Method != http.MethodHead:
+		control.RefuseMethod(w, r, http.MethodGet)
+	default:
+		http.FileServerFS(console).ServeHTTP(w, r)
+	}
 }
 
 // ServeHTTP keeps out other sites: by Origin when they call, and by Host when
