@@ -1,7 +1,8 @@
 // Draws A2UI v0.8 messages. The apps call applyMessages and reset.
 
 import { components } from './components.js';
-import { fromEntries, Scope } from './model.js';
+import { noteFocus } from './focus.js';
+import { plain, Scope } from './model.js';
 
 /** Bounds what components that repeat each other can make. */
 const MAX_ELEMENTS = 20_000;
@@ -21,6 +22,14 @@ class Surface {
   #states = new Map();
   /** @type {(() => void)[]} */
   #bindings = [];
+  /** @type {(() => boolean)[]} Each reports whether data that shaped the elements has changed. */
+  #checks = [];
+  /** @type {(() => void)[]} */
+  #onceShown = [];
+  /** @type {Map<string, HTMLElement>} */
+  #elements = new Map();
+  /** The root and definitions that the elements show, as JSON. */
+  #shown = '';
   #drawn = 0;
 
   /** @param {string} id */
@@ -29,9 +38,42 @@ class Surface {
     document.querySelector('main')?.append(this.element);
   }
 
-  redraw() {
-    [this.#bindings, this.#drawn] = [[], 0];
-    if (this.root !== undefined) this.element.replaceChildren(this.#draw(this.root, new Scope(this.data), []));
+  /** Keeps the elements if it can, since new ones interrupt a phone's keyboard and a video. */
+  update() {
+    if (this.root === undefined) return;
+    const layout = JSON.stringify([this.root, ...this.definitions.values()]);
+    if (layout === this.#shown && !this.#checks.some((changed) => changed())) {
+      for (const show of this.#bindings) show();
+      return;
+    }
+    this.#shown = ''; // The redraw may fail.
+    this.#redraw(this.root);
+    this.#shown = layout;
+  }
+
+  /** @param {string} root */
+  #redraw(root) {
+    const restoreFocus = noteFocus(this.#elements);
+    this.#bindings = [];
+    this.#checks = [];
+    this.#onceShown = [];
+    this.#elements = new Map();
+    this.#drawn = 0;
+    this.element.replaceChildren(this.#draw(root, new Scope(this.data), []));
+    for (const run of this.#onceShown) run();
+    restoreFocus(this.#elements);
+  }
+
+  /**
+   * Returns what read gives, and has the surface redrawn when that changes.
+   * @template T
+   * @param {() => T} read
+   */
+  #dependOn(read) {
+    const value = read();
+    const before = JSON.stringify(value);
+    this.#checks.push(() => JSON.stringify(read()) !== before);
+    return value;
   }
 
   /**
@@ -51,16 +93,22 @@ class Surface {
     if (!this.#states.has(place)) this.#states.set(place, {});
 
     const element = components[type ?? ''](properties, {
-      scope,
+      current: (bound) => plain(scope.read(bound)),
       state: this.#states.get(place) ?? {},
       draw: (child, childScope = scope) => this.#draw(child, childScope, [...within, place]),
+      read: (bound) => this.#dependOn(() => plain(scope.read(bound))),
+      items: (path) => this.#dependOn(() => scope.itemPaths(path)).map((base) => new Scope(this.data, base)),
+      onceShown: (run) => this.#onceShown.push(run),
       bind: (bound, show) => {
-        show(scope.read(bound));
-        if (bound?.path !== undefined) this.#bindings.push(() => show(scope.read(bound)));
+        const showCurrent = () => show(plain(scope.read(bound)));
+        showCurrent();
+        if (bound?.path !== undefined) this.#bindings.push(showCurrent);
       },
       write: (bound, value) => {
         if (bound?.path !== undefined) scope.set(bound.path, value);
-        for (const update of this.#bindings) update();
+        for (const show of this.#bindings) show();
+        // An update may put the old value back, and the checks would then see no change.
+        if (this.#checks.some((changed) => changed())) this.#shown = '';
       },
       act: (name, context) => {
         const sent = page.clawdbotSendUserAction({ name, surfaceId: this.id, sourceComponentId: id, timestamp: new Date().toISOString(), context });
@@ -69,6 +117,7 @@ class Surface {
     });
     element.classList.add(type ?? '');
     element.style.flexGrow = String(definition.weight ?? '');
+    this.#elements.set(place, element);
     return element;
   }
 }
@@ -81,11 +130,8 @@ const handlers = {
   surfaceUpdate(surface, body) {
     for (const definition of body.components) surface.definitions.set(definition.id, definition);
   },
-  dataModelUpdate(surface, { path = '/', contents }) {
-    const update = fromEntries(contents);
-    if (path === '/' || path === '') surface.data = update;
-    else if (update.has('.')) new Scope(surface.data).set(path, update.get('.'));
-    else for (const [key, value] of update) new Scope(surface.data, path.split('/').filter(Boolean)).set(key, value);
+  dataModelUpdate(surface, { path, contents }) {
+    new Scope(surface.data).replace(path ?? '/', contents);
   },
   beginRendering(surface, { root, styles }) {
     surface.root = root;
@@ -117,7 +163,7 @@ page.clawdbotA2UI = page.clawdisA2UI = {
   /** @param {unknown[]} messages */
   applyMessages(messages) {
     try {
-      for (const surface of new Set(messages.map(apply))) surface.redraw();
+      for (const surface of new Set(messages.map(apply))) surface.update();
       return { ok: true, surfaces: getSurfaces() };
     } catch (error) {
       return { ok: false, error: /** @type {Error} */ (error).message };
