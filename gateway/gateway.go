@@ -240,6 +240,7 @@ func (g *gateway) startCanvas() error {
 	}
 	g.canvas = canvas.New(string(settings.Root), secret, g.registry)
 	g.network.CanvasPath = g.canvas.Prefix
+	g.fleet.UsePages(g.canvas)
 	g.spawn(g.canvas.Run)
 	g.serveHTTP("canvas", g.network.Canvas, nil, g.canvas)
 	return nil

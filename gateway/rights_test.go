@@ -212,6 +212,8 @@ func TestTheAgentShowsOnlyTheCanvasHostsOwnByDefault(t *testing.T) {
 		{"canvas.navigate", Object{"url": "https://example.com/?history"}, false},
 		{"canvas.navigate", Object{"url": " //example.com"}, false},
 		{"canvas.navigate", Object{"url": "javascript:fetch(1)"}, false},
+		{"canvas.navigate", Object{"url": "java\tscript:fetch(1)"}, false},
+		{"canvas.navigate", Object{"url": "/Users/me/notes.html"}, false},
 		{"canvas.present", Object{"url": "data:text/html,<script>"}, false},
 		{"canvas.a2ui.push", push(a2ui(Object{"Image": Object{"url": Object{"literalString": "HT\tTP:example.com"}}})), false},
 		{"canvas.a2ui.push", push(data(`\\example.com`)), false},

@@ -65,7 +65,7 @@ func TestTypedCommands(t *testing.T) {
 		{line: "sms send --to 555 --message hi", exchanges: []exchange{{`sms.send {"message":"hi","to":"555"}`, `{"ok":true,"to":"555"}`}}, output: "sms send ok"},
 		{line: "notify --body hi", exchanges: []exchange{{`system.notify {"body":"hi","delivery":"system","title":""}`, ""}}, output: "notify ok"},
 		{line: "canvas present --target https://x --x 0 --width 9", exchanges: []exchange{{`canvas.present {"placement":{"width":9,"x":0},"url":"https://x"}`, ""}}, output: "canvas present ok"},
-		{line: "canvas navigate page.html", exchanges: []exchange{{`/__clawdbot__/canvas/page.html"}`, ""}}, output: "canvas navigate ok"},
+		{line: "canvas navigate index.html", exchanges: []exchange{{`/__clawdbot__/canvas/index.html"}`, ""}}, output: "canvas navigate ok"},
 		{line: "canvas hide", exchanges: []exchange{{`canvas.hide {}`, ""}}, output: "canvas hide ok"},
 		{line: "canvas eval 1+1", exchanges: []exchange{{`canvas.eval {"javaScript":"1+1"}`, `{"result":"2"}`}}, output: "2\n"},
 		{line: "canvas a2ui push --text hi", exchanges: []exchange{{`\"literalString\":\"hi\"`, `{"ok":true}`}}, output: "ok (v0.8, 2 messages)"},
@@ -91,6 +91,7 @@ func TestTypedCommands(t *testing.T) {
 		{line: "camera snap --facing rear", err: `one of ["front" "back"]`},
 		{line: "camera snap --quality 90", err: "from 0 to 1"},
 		{line: "camera clip --out /no/such/x.mp4", err: "no folder /no/such"},
+		{line: "canvas present --target missing.html", err: `"missing.html": there is no such file`},
 		{line: "sms send --to 555", err: "needs message"},
 		{line: "canvas a2ui push --jsonl " + inputs + "/bad", err: "line 2: createSurface is A2UI v0.9"},
 	} {

@@ -53,7 +53,7 @@ func TestServesOnlyItsRootAndOnlyUnderALivePrefix(t *testing.T) {
 	Check(t, os.Symlink(g.Config.Home.Database(), filepath.Join(string(g.Config.CanvasHost.Root), "link")))
 
 	Contains(t, get(t, files+"/"), "200", "This is your canvas")
-	Contains(t, get(t, files+"/app"), `é<script src="`, `page.js"></script></BODY>`)
+	Contains(t, get(t, files+"/app"), `é<script src="`, `page.js"`, `></script></BODY>`)
 	Equal(t, "a file", get(t, base+"/__clawdis__/canvas/plain/file.txt"), "200 text")
 	Contains(t, get(t, base+"/__clawdbot__/a2ui/?platform=ios"), "a2ui.js")
 	Contains(t, get(t, base+"/__clawdbot/ws"), "426")

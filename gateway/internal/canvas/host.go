@@ -3,25 +3,17 @@
 package canvas
 
 import (
-	"bytes"
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"embed"
 	"encoding/base64"
-	"fmt"
-	"io"
-	"io/fs"
-	"mime"
 	"net/http"
-	"net/url"
+	"net/netip"
 	"os"
 	"path"
 	"regexp"
 	"strings"
-	"time"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/nodegate/nodegate/gateway/internal/network/httpserve"
 	"github.com/nodegate/nodegate/pairing"
@@ -29,9 +21,6 @@ import (
 
 //go:embed assets
 var assets embed.FS
-
-// maxPage is the most HTML that gets the page script.
-const maxPage = 16 << 20
 
 // Host is an http.Handler, and needs Run for live reload.
 type Host struct {
@@ -48,7 +37,7 @@ func New(root, secret string, registry *pairing.Registry) *Host {
 		page, _ := assets.ReadFile("assets/welcome.html")            // It is embedded.
 		_ = os.WriteFile(path.Join(root, "index.html"), page, 0o600) // The host works without it.
 	}
-	return &Host{root: root, secret: []byte(secret), registry: registry, reloads: reloads{changed: make(chan struct{})}}
+	return &Host{root: root, secret: []byte(secret), registry: registry, reloads: reloads{version: rand.Text(), changed: make(chan struct{})}}
 }
 
 // Prefix returns the path under which a node is served. It dies with the
@@ -71,17 +60,47 @@ func (h *Host) nodeAt(prefix string) *pairing.Node {
 	return nil
 }
 
-// route splits a path into the prefix, the part of the host and the file.
-var route = regexp.MustCompile(`^(/[\w-]+)/__clawd(?:bot|is)(?:__/(canvas|a2ui)(/.*)?|/(ws))$`)
+// The parts of the host.
+const (
+	partFiles    = "canvas"
+	partRenderer = "a2ui"
+	partReloads  = "ws"
+)
+
+// route is what a URL's path names. It is zero for a path that names nothing.
+type route struct {
+	prefix, part string
+	// name is the file's, and is empty or begins with a slash.
+	name string
+}
+
+var routePattern = regexp.MustCompile(`^(/[\w-]+)?/__clawd(?:bot|is)(?:__/(canvas|a2ui)(/.*)?|/(ws))$`)
+
+func parseRoute(path string) route {
+	match := routePattern.FindStringSubmatch(path)
+	if match == nil {
+		return route{}
+	}
+	return route{prefix: match[1], part: match[2] + match[4], name: match[3]}
+}
 
 func (h *Host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	match := route.FindStringSubmatch(r.URL.Path)
-	var node *pairing.Node
-	if match != nil {
-		node = h.nodeAt(match[1])
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("Referrer-Policy", "no-referrer") // The path is a secret.
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		w.Header().Set("Allow", "GET, HEAD")
+		http.Error(w, "only GET and HEAD", http.StatusMethodNotAllowed)
+		return
 	}
+	at := parseRoute(r.URL.Path)
+	if isRendererForAndroid(r, at) {
+		h.serveFile(w, r, at)
+		return
+	}
+	node := h.nodeAt(at.prefix)
 	if node == nil {
-		http.NotFound(w, r)
+		http.Error(w, noSuchPath, http.StatusNotFound)
 		return
 	}
 	done, ok := httpserve.Vouch(r, node.Serial)
@@ -90,70 +109,24 @@ func (h *Host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer done()
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("Referrer-Policy", "no-referrer") // The path is a secret.
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	switch prefix, part, name := match[1], match[2]+match[4], match[3]; {
-	case r.Method != http.MethodGet && r.Method != http.MethodHead:
-		w.Header().Set("Allow", "GET, HEAD")
-		http.Error(w, "only GET and HEAD", http.StatusMethodNotAllowed)
-	case part == "ws":
-		h.serveReloads(w, r, prefix)
-	case part == "a2ui":
-		files, _ := fs.Sub(assets, "assets") // It is embedded.
-		serveFile(w, r, files, name, prefix)
-	default:
-		root, err := os.OpenRoot(h.root) // No name or link leads out of it.
-		if err != nil {
-			http.NotFound(w, r)
-			return
-		}
-		defer root.Close()
-		serveFile(w, r, root.FS(), name, prefix)
+	if at.part == partReloads {
+		h.serveReloads(w, r, at.prefix)
+	} else {
+		h.serveFile(w, r, at)
 	}
 }
 
-var bodyEnd = regexp.MustCompile(`(?is)^(.*)</body>`)
+const noSuchPath = `The canvas host serves each paired node under a secret path, and this is not one.
+Links between pages must be relative. To open a page on a node: nodegate nodes canvas present --node NODE --target FILE`
 
-// serveFile lists no folder, and serves nothing whose name begins with a dot.
-func serveFile(w http.ResponseWriter, r *http.Request, files fs.FS, name, prefix string) {
-	hidden := strings.Contains(name, "/.")
-	name = path.Join(".", name)
-	info, err := fs.Stat(files, name)
-	if err == nil && info.IsDir() && !hidden {
-		if !strings.HasSuffix(r.URL.Path, "/") { // Or the page's relative links would miss.
-			http.Redirect(w, r, (&url.URL{Path: r.URL.Path + "/", RawQuery: r.URL.RawQuery}).String(), http.StatusFound)
-			return
-		}
-		name = path.Join(name, "index.html")
-		info, err = fs.Stat(files, name)
+// isRendererForAndroid reports whether a request comes from an Android app that
+// was given a URL on loopback, from which it drops the path. The renderer holds no
+// data, so it can do without the secret.
+func isRendererForAndroid(r *http.Request, at route) bool {
+	if at.prefix != "" || at.part != partRenderer {
+		return false
 	}
-	var file fs.File
-	if err == nil && !hidden && info.Mode().IsRegular() {
-		file, _ = files.Open(name)
-	}
-	content, ok := file.(io.ReadSeeker)
-	if !ok {
-		http.NotFound(w, r)
-		return
-	}
-	defer file.Close()
-	if strings.HasPrefix(mime.TypeByExtension(path.Ext(name)), "text/html") && info.Size() <= maxPage {
-		content, err = withPageScript(content, prefix)
-	}
-	if err != nil {
-		http.Error(w, "the file cannot be read", http.StatusInternalServerError)
-		return
-	}
-	http.ServeContent(w, r, name, time.Time{}, content)
-}
-
-func withPageScript(file io.Reader, prefix string) (io.ReadSeeker, error) {
-	// A page is UTF-8 from here on, as its Content-Type says.
-	page, err := io.ReadAll(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
-	at := len(page)
-	if match := bodyEnd.FindSubmatchIndex(page); match != nil {
-		at = match[3]
-	}
-	return bytes.NewReader(fmt.Appendf(nil, `%s<script src="%s/__clawdbot__/a2ui/page.js"></script>%s`, page[:at], prefix, page[at:])), err
+	remote, _ := netip.ParseAddrPort(r.RemoteAddr) // The server has just formatted it.
+	isAsset := path.Ext(at.name) == ".js" || path.Ext(at.name) == ".css"
+	return remote.Addr().Unmap().IsLoopback() && (isAsset || r.URL.Query().Get("platform") == "android")
 }

@@ -3,6 +3,8 @@
 package canvas_test
 
 import (
+	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -60,6 +62,11 @@ func TestInteropA2UI(t *testing.T) {
 	}
 	tab.Photograph("a2ui")
 
+	apply(`[{"dataModelUpdate":{"surfaceId":"main","path":"/size","contents":[{"key":".","valueString":"[\"s\"]"}]}}]`)
+	tab.Click("Large")
+	apply(`[{"dataModelUpdate":{"surfaceId":"main","path":"/size","contents":[{"key":".","valueString":"[\"s\"]"}]}}]`)
+	Equal(t, "a choice that the agent has put back", tab.Eval("document.querySelector('[value=s]').checked"), "true")
+
 	action := Object{"": tab.Eval("posted")}.Inner("")
 	phone.Emit("agent.request", Object{"sessionKey": "main", "message": "CANVAS_A2UI action=" + action.Text("userAction.name") +
 		" component=" + action.Text("userAction.sourceComponentId") + " ctx=" + JSON(action.Get("userAction.context"))})
@@ -81,4 +88,95 @@ func TestInteropLiveReload(t *testing.T) {
 		time.Sleep(300 * time.Millisecond)
 		return tab.Eval("document.body.innerText") == "Changed"
 	})
+}
+
+func TestInteropNotFoundPageRecovers(t *testing.T) {
+	g := Start(t)
+	_, base := connect(g, "phone")
+	tab := browser.Open(t, base+"/__clawdbot__/canvas/")
+	Check(t, os.RemoveAll(string(g.Config.CanvasHost.Root)))
+	tab.Sees("Not found")
+	for _, content := range []string{"Rebuilt", "Edited"} {
+		write(g, "index.html", "<p>"+content)
+		tab.Sees(content)
+	}
+}
+
+// openAsAndroid opens the renderer as that app does when it is given a URL on loopback.
+func openAsAndroid(t *testing.T) (tab *browser.Tab, apply func(messages string)) {
+	_, base := connect(Start(t), "phone")
+	tab = browser.Open(t, base[:strings.LastIndex(base, "/")]+"/__clawdbot__/a2ui/?platform=android")
+	return tab, func(messages string) {
+		t.Helper()
+		Contains(t, tab.Eval("JSON.stringify(clawdbotA2UI.applyMessages(["+messages+"]))"), `"ok":true`)
+	}
+}
+
+func dataUpdate(path, key, text string) string {
+	return JSON(Object{"dataModelUpdate": Object{"path": path, "contents": []any{Object{"key": key, "valueString": text}}}})
+}
+
+func TestInteropA2UIData(t *testing.T) {
+	tab, apply := openAsAndroid(t)
+	const books = `[{"title":"Emma"},{"title":"Ulysses"}]`
+	for _, c := range []struct{ name, updates, list, path, want string }{
+		{"a list in a string", dataUpdate("/", "books", books), "/books", "title", "Emma Ulysses"},
+		{"a list at a path", dataUpdate("/books", ".", books), "books", "./title", "Emma Ulysses"},
+		{"a list of strings", dataUpdate("/", "tags", ` ["a","b"] `), "/tags", ".", "a b"},
+		{"the item by name", dataUpdate("/", "books", books), "/books", "/item/title", "Emma Ulysses"},
+		{"a change to an item", dataUpdate("/", "books", books) + "," + dataUpdate("books[1].title", ".", "Dune"), "/books", "title", "Emma Dune"},
+		{"an index", dataUpdate("/", "books", books), "", "books[1].title", "Ulysses"},
+		{"a dotted path", dataUpdate("/user", "name", "Ada"), "", "user.name", "Ada"},
+		{"a dotted key", dataUpdate("/", "user.name", "Ada"), "", "/user/name", "Ada"},
+		{"an object as the root", dataUpdate("/", ".", `{"user":{"name":"Ada"}}`), "", "/user/name", "Ada"},
+		{"an update replaces", dataUpdate("/tags", "a", "old") + "," + dataUpdate("/tags", "b", "new"), "/tags", ".", "new"},
+		{"text that is not JSON", dataUpdate("/", "note", "[draft]"), "", "note", "[draft]"},
+		{"JSON as text", dataUpdate("/", "note", "[1]"), "", "note", "[1]"},
+	} {
+		children := Object{"explicitList": []string{"text"}}
+		if c.list != "" {
+			children = Object{"template": Object{"componentId": "text", "dataBinding": c.list}}
+		}
+		tab.Eval("clawdbotA2UI.reset()")
+		apply(JSON(Object{"surfaceUpdate": Object{"components": []Object{
+			{"id": "root", "component": Object{"List": Object{"children": children}}},
+			{"id": "text", "component": Object{"Text": Object{"text": Object{"path": c.path}}}},
+		}}}) + `,{"beginRendering":{"root":"root"}}`)
+		apply(c.updates)
+		Equal(t, c.name, strings.Join(strings.Fields(tab.Eval("document.body.innerText")), " "), c.want)
+	}
+}
+
+func TestInteropA2UIKeepsTheFocus(t *testing.T) {
+	tab, apply := openAsAndroid(t)
+	const focus = "[document.activeElement.value, document.activeElement.selectionStart]"
+	for _, c := range []struct{ root, text string }{
+		{"form", `{"path":"/note"}`},
+		{"form", `{"literalString":""}`},
+		{"modal", `{"path":"/note"}`},
+	} {
+		tab.Eval("clawdbotA2UI.reset()")
+		apply(`{"surfaceUpdate":{"components":[
+		 {"id":"modal","component":{"Modal":{"entryPointChild":"clock","contentChild":"form"}}},
+		 {"id":"form","component":{"Column":{"children":{"explicitList":["clock","list","other","field"]}}}},
+		 {"id":"clock","component":{"Text":{"text":{"path":"/time"}}}},
+		 {"id":"list","component":{"List":{"children":{"template":{"componentId":"clock","dataBinding":"/rows"}}}}},
+		 {"id":"other","component":{"TextField":{}}},
+		 {"id":"field","component":{"TextField":{"textFieldType":"longText","text":` + c.text + `}}}]}},
+		 {"beginRendering":{"root":"` + c.root + `"}}`)
+		tab.Eval("document.querySelector('p').click()")
+		tab.Type("textarea", "hello")
+		tab.Eval("(window.typedIn = document.activeElement).setSelectionRange(2, 2)")
+
+		apply(dataUpdate("/time", ".", "12:00"))
+		tab.Sees("12:00")
+		Equal(t, "the field is the same element", tab.Eval("typedIn === document.activeElement"), "true")
+		Equal(t, "after a new value", tab.Eval(focus), "hello,2")
+		apply(dataUpdate("/rows", ".", "[1,2]"))
+		Equal(t, "after new rows", tab.Eval(focus), "hello,2")
+		apply(`{"surfaceUpdate":{"components":[{"id":"clock","component":{"Divider":{}}}]}}`)
+		Equal(t, "after a new component", tab.Eval(focus), "hello,2")
+	}
+	apply(dataUpdate("/note", ".", ""))
+	Equal(t, "after the agent clears the field", tab.Eval(focus), ",0")
 }

@@ -1,81 +1,52 @@
 package canvas
 
 import (
-	"context"
-	"fmt"
-	"io/fs"
+	"crypto/rand"
 	"net/http"
-	"path/filepath"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/coder/websocket"
-	"github.com/fsnotify/fsnotify"
 )
 
-const (
-	// settleTime lets an editor finish saving.
-	settleTime = 75 * time.Millisecond
-	maxPages   = 1024
-)
+const maxPages = 1024
 
+// reloads tells the open pages of changes.
 type reloads struct {
-	mu      sync.Mutex
+	mu sync.Mutex
+	// version is new at each change. A page knows the one under which it was served.
+	version string
 	changed chan struct{} // closed and replaced at each change
 	pages   int
 	failure error
 }
 
-func ignored(path string) bool {
-	name := filepath.Base(path)
-	return strings.HasPrefix(name, ".") || name == "node_modules"
+// current returns the version, and a channel that is closed when that is past.
+func (r *reloads) current() (version string, changed <-chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.version, r.changed
 }
 
-// Run reloads the open pages whenever a file changes, until ctx ends.
-func (h *Host) Run(ctx context.Context) {
-	watcher, err := fsnotify.NewWatcher()
-	if err != nil {
-		h.reloads.mu.Lock()
-		defer h.reloads.mu.Unlock()
-		h.reloads.failure = fmt.Errorf("pages do not reload by themselves: %w", err)
-		return
-	}
-	defer watcher.Close()
-	h.watchFolders(watcher)
-	var settled <-chan time.Time
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-watcher.Errors: //nolint:errcheck // Events were lost, so something has changed.
-			settled = time.After(settleTime)
-		case event := <-watcher.Events:
-			if !ignored(event.Name) && event.Op != fsnotify.Chmod {
-				settled = time.After(settleTime)
-			}
-		case <-settled:
-			h.watchFolders(watcher)
-			h.reloads.mu.Lock()
-			close(h.reloads.changed)
-			h.reloads.changed = make(chan struct{})
-			h.reloads.mu.Unlock()
-		}
-	}
+func (r *reloads) announce() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	close(r.changed)
+	r.version, r.changed = rand.Text(), make(chan struct{})
 }
 
-// watchFolders does its best: a folder may go while it is being walked.
-func (h *Host) watchFolders(watcher *fsnotify.Watcher) {
-	root := h.root + string(filepath.Separator) // It may be a link.
-	_ = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.IsDir() {
-			return nil
-		}
-		if path != root && ignored(path) || watcher.Add(path) != nil {
-			return filepath.SkipDir
-		}
-		return nil
-	})
+func (r *reloads) fail(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.failure = err
+}
+
+// count changes the number of open pages, and returns it.
+func (r *reloads) count(more int) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pages += more
+	return r.pages
 }
 
 // Status says what is served.
@@ -85,27 +56,24 @@ func (h *Host) Status() (string, error) {
 	return "serves " + h.root, h.reloads.failure
 }
 
-// count changes the number of open pages, and returns it with the next change.
-func (r *reloads) count(more int) (int, <-chan struct{}) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.pages += more
-	return r.pages, r.changed
-}
-
 func (h *Host) serveReloads(w http.ResponseWriter, r *http.Request, prefix string) {
-	pages, changed := h.reloads.count(1)
+	pages := h.reloads.count(1)
 	defer h.reloads.count(-1)
 	if pages > maxPages {
 		http.Error(w, "too many pages are open", http.StatusServiceUnavailable)
 		return
 	}
+	version, changed := h.reloads.current()
 	conn, err := websocket.Accept(w, r, nil)
 	if err != nil {
 		return // Accept has answered.
 	}
 	defer conn.CloseNow() //nolint:errcheck // There is nothing left to lose.
 	ctx := conn.CloseRead(r.Context())
+	// The page may have missed a change while it was loading, or while its phone slept.
+	if shown := r.URL.Query().Get("version"); shown != "" && shown != version {
+		err = conn.Write(ctx, websocket.MessageText, []byte("reload"))
+	}
 	for err == nil && h.nodeAt(prefix) != nil {
 		select {
 		case <-ctx.Done():
@@ -113,7 +81,7 @@ func (h *Host) serveReloads(w http.ResponseWriter, r *http.Request, prefix strin
 		case <-time.After(time.Minute): // Lets TCP notice a phone that has left.
 			err = conn.Write(ctx, websocket.MessageText, []byte("alive"))
 		case <-changed:
-			_, changed = h.reloads.count(0)
+			_, changed = h.reloads.current()
 			err = conn.Write(ctx, websocket.MessageText, []byte("reload"))
 		}
 	}

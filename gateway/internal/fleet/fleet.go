@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 	"github.com/nodegate/nodegate/gateway/internal/share"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/pairing"
@@ -29,6 +30,7 @@ type Fleet struct {
 	policy   atomic.Pointer[Policy]
 	rate     *share.Rate
 	held     lines
+	pages    commands.Pages // nil without a canvas host
 
 	mu    sync.RWMutex
 	links map[string]*Link
@@ -52,6 +54,9 @@ func New(registry *pairing.Registry, trail *audit.Trail, policy Policy, timed fu
 	f.SetPolicy(policy)
 	return f
 }
+
+// UsePages names the canvas host. It must be called before any node attaches.
+func (f *Fleet) UsePages(pages commands.Pages) { f.pages = pages }
 
 // SetPolicy applies a Policy from now on, to held commands and running turns too.
 func (f *Fleet) SetPolicy(policy Policy) {

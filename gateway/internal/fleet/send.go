@@ -86,7 +86,8 @@ const howToWaitLonger = "--invoke-timeout (timeoutMs) waits longer"
 
 func (l *Link) send(node *pairing.Node, in Invocation, blocked time.Time) (sentCall, error) {
 	command := commands.Lookup(in.Command)
-	params, err := command.Prepare(in.Params, func() string { return l.CanvasURL(node) })
+	canvas := commands.Canvas{Pages: l.fleet.pages, URL: func() string { return l.CanvasURL(node) }, Platform: node.Platform}
+	params, err := command.Prepare(in.Params, canvas)
 	if err != nil {
 		return sentCall{}, fault.Invalid("invalid params for %q: %v", in.Command, err).Because("params")
 	}

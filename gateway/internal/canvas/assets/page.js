@@ -20,7 +20,8 @@
   Object.assign(page, { clawdbotPostMessage: postMessage, clawdbotSendUserAction: sendUserAction });
   page.Clawdbot = Object.assign(page.Clawdbot ?? {}, { postMessage, sendUserAction });
 
-  const socketURL = /** @type {HTMLScriptElement} */ (document.currentScript).src.replace(/^http/, 'ws').replace(/__\/a2ui\/page\.js$/, '/ws');
+  const script = /** @type {HTMLScriptElement} */ (document.currentScript);
+  const socketURL = script.src.replace(/^http/, 'ws').replace(/__\/a2ui\/page\.js$/, `/ws?version=${script.dataset.version ?? ''}`);
   function watch() {
     const socket = new WebSocket(socketURL);
     socket.onmessage = ({ data }) => data === 'reload' && location.reload();

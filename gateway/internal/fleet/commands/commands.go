@@ -5,9 +5,7 @@ package commands
 import (
 	"cmp"
 	"fmt"
-	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -122,42 +120,31 @@ func (c Command) Deadline(params []byte, workTime time.Duration) time.Duration {
 
 // Prepare returns params as they are to be sent: compact, because Android
 // scans them as text, and for Run without rawCommand, because nodes check that
-// against their allowlist but run command. A relative URL for the canvas becomes
-// one on the node's canvas host, if it has one.
-func (c Command) Prepare(params []byte, canvasHost func() string) ([]byte, error) {
+// against their allowlist but run command. A page of the canvas host becomes the
+// URL at which the node gets it.
+func (c Command) Prepare(params []byte, canvas Canvas) ([]byte, error) {
 	if len(params) == 0 {
 		return []byte("{}"), nil
 	}
 	if err := peerjson.Validate(params); err != nil {
 		return nil, err
 	}
-	if c.Name == Run || c.Name == "canvas.present" || c.Name == "canvas.navigate" {
+	if c.Name == Run || c.opensPage() {
 		var fields map[string]jsontext.Value
 		if err := peerjson.Unmarshal(params, &fields); err != nil {
 			return nil, err
 		}
 		delete(fields, "rawCommand")
-		if page := onCanvasHost(fields["url"]); page != "" && canvasHost() != "" {
-			fields["url"] = peerjson.AppendQuoted(nil, canvasHost()+page)
+		if page := pageIn(fields["url"]); page != "" && c.opensPage() {
+			url, err := canvas.urlOf(page)
+			if err != nil {
+				return nil, err
+			}
+			fields["url"] = peerjson.AppendQuoted(nil, []byte(url))
 		}
 		return json.Marshal(fields, peerjson.Lenient, json.Deterministic(true))
 	}
 	compact := jsontext.Value(params).Clone()
 	err := compact.Compact()
 	return compact, err
-}
-
-// onCanvasHost returns the path that a URL means on the canvas host, or "". Other
-// absolute paths are left to Macs, which have a canvas folder of their own.
-func onCanvasHost(value jsontext.Value) string {
-	var page string
-	_ = peerjson.Unmarshal(value, &page) // Then there is no page.
-	switch parsed, err := url.Parse(page); {
-	case strings.HasPrefix(page, "/__clawdbot__/"):
-		return page
-	case err != nil || page == "" || parsed.Scheme != "" || page[0] == '/':
-		return ""
-	default:
-		return "/__clawdbot__/canvas/" + page
-	}
 }

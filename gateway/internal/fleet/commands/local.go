@@ -31,8 +31,13 @@ func (c Command) CheckLocal(params []byte) error {
 	if err := peerjson.Unmarshal(params, &fields); err != nil {
 		return err
 	}
-	if page := fields["url"]; page != nil && string(page) != `""` && onCanvasHost(page) == "" {
-		return fmt.Errorf("%.100s is not one of those", []byte(page))
+	if url := fields["url"]; url != nil && string(url) != `""` {
+		switch page := pageIn(url); {
+		case page == "", strings.ContainsFunc(page, unicode.IsControl): // Browsers skip those, even within a scheme.
+			return fmt.Errorf("%.100s is not one of those", []byte(url))
+		case mayBeOnMac(page):
+			return fmt.Errorf("%.100q is not one of those, whose names have no leading slash", page)
+		}
 	}
 	if jsonl := fields["jsonl"]; jsonl.Kind() == '"' {
 		if _, err := CheckA2UI(peerjson.Unquote(jsonl)); err != nil {
