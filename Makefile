@@ -6,7 +6,7 @@ NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 PRIVATE_NETWORK := unshare --net sh -c 'ip link set lo up && exec \"\$$0\" \"\$$@\"'
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build test test-netns test-interop lint lint-js dist bench soak fuzz
+.PHONY: build test test-netns test-interop test-models lint lint-js dist bench soak fuzz
 
 build:
 	CGO_ENABLED=0 go build -o .build/ ./cmd/...
@@ -22,6 +22,10 @@ test-netns:
 # Needs Chromium and Node.js.
 test-interop: .ci/node_modules
 	CGO_ENABLED=0 NODE_PATH=$(CURDIR)/.ci/node_modules go test -tags interop -run Interop $(TESTFLAGS) ./...
+
+# Needs llama-server and ollama on PATH, but no model: the tests write their own.
+test-models:
+	CGO_ENABLED=0 go test -tags models -run '^TestModels' $(TESTFLAGS) ./gateway
 
 lint: lint-js
 	CGO_ENABLED=0 $(GOLANGCI_LINT) run
