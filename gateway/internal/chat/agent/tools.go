@@ -184,6 +184,13 @@ func (r *request) invoke(ctx context.Context, call Part) (content []Part, err er
 	if t.Result == commands.Image && r.pictureBytes >= maxTurnPictures {
 		return nil, errManyPictures
 	}
+	var exact map[string]jsontext.Value // Decoded numbers may have lost digits.
+	if err := peerjson.Unmarshal(call.Arguments, &exact); err != nil {
+		return nil, err
+	}
+	for name := range params {
+		params[name] = exact[name]
+	}
 	invokeErr := r.Tools.Invoke(ctx, r.SessionKey, node, t.Name, params, func(result io.Reader, size int64) {
 		content, err = r.present(ctx, t.Result, result, size)
 	})
