@@ -46,7 +46,25 @@ func (c *Config) check() error {
 	if within, err := filepath.Rel(string(c.CanvasHost.Root), string(c.Home)); c.CanvasHost.Enabled && (c.CanvasHost.Root == "" || err == nil && filepath.IsLocal(within)) {
 		return errors.New("canvasHost.root must be a folder that does not hold the state folder, or nodes could read its keys")
 	}
-	return errors.Join(c.Bridge.TLS.pair("bridge.tls"), c.Control.check(), c.Agent.check())
+	return errors.Join(c.Bridge.TLS.pair("bridge.tls"), c.Control.check(), c.Agent.check(), c.checkSecrets())
+}
+
+var variableUse = regexp.MustCompile(`^\s*\$\{\w+\}\s*$`)
+
+// checkSecrets refuses ${NAME}, which would itself become the secret.
+func (c *Config) checkSecrets() error {
+	for _, secret := range []struct{ key, value string }{
+		{"agent.apiKey", c.Agent.APIKey},
+		{"control.jwtSecret", c.Control.JWTSecret},
+		{"tailnet.authKey", c.Tailnet.AuthKey},
+		{"talk.apiKey", c.Talk.APIKey},
+	} {
+		if variableUse.MatchString(secret.value) {
+			return fmt.Errorf("%s is %q, but variables are not filled in: write the secret itself, or put it in %s",
+				secret.key, secret.value, Variable(secret.key))
+		}
+	}
+	return nil
 }
 
 func (t TLS) pair(key string) error {

@@ -35,21 +35,27 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	for file, want := range map[string]string{
-		`{bridge: {prot: 1}}`:                 "did you mean bridge.port?",
-		`{brigde: {port: 1}}`:                 "did you mean bridge.port?",
-		`{bridge: {Port: null}}`:              "did you mean bridge.port?",
-		`{bridge: {tls: true}}`:               "bridge.tls must be an object",
-		`{bridge: {port: 1.9}}`:               "bridge.port must be a whole number",
-		`{bridge: {port: 70000}}`:             "from 0 to 65535",
-		`{bridge: {bind: "lna"}}`:             `not "lna"`,
-		`{bridge: {bind: []}}`:                "must not be empty",
-		`{bridge: {tls: {enabled: "no"}}}`:    "true or false",
-		`{bridge: {tls: {certPath: "c"}}}`:    "must be set together",
-		`{bridge: {port:1}, "bridge.port":2}`: "set twice",
-		"{\n bridge: {\n  port 1}}":           "config.json: line 3",
-		"{\nbridge: {name: 'B\xfcro'}}":       "line 2: the text is not UTF-8",
-		" ":                                   "it is empty",
-		`[]`:                                  "one object",
+		`{bridge: {prot: 1}}`:                             "did you mean bridge.port?",
+		`{brigde: {port: 1}}`:                             "did you mean bridge.port?",
+		`{bridge: {Port: null}}`:                          "did you mean bridge.port?",
+		`{bridge: {tls: true}}`:                           "bridge.tls must be an object",
+		`{bridge: {port: 1.9}}`:                           "bridge.port must be a whole number",
+		`{bridge: {port: 70000}}`:                         "from 0 to 65535",
+		`{bridge: {bind: "lna"}}`:                         `not "lna"`,
+		`{bridge: {bind: []}}`:                            "must not be empty",
+		`{bridge: {tls: {enabled: "no"}}}`:                "true or false",
+		`{bridge: {tls: {certPath: "c"}}}`:                "must be set together",
+		`{bridge: {port:1}, "bridge.port":2}`:             "set twice",
+		"{\n bridge: {\n  port 1}}":                       "config.json: line 3",
+		"{\nbridge: {name: 'B\xfcro'}}":                   "line 2: the text is not UTF-8",
+		" ":                                               "it is empty",
+		"{bridge: {port: 1,\n'port': 2}}":                 `line 2: "bridge.port" is set twice, first in line 1`,
+		`{bridge: {bind: "loopback"}, "br\u0069dge": {}}`: `"bridge" is set twice`,
+		`{talk: {voiceAliases: {a: "1", a: "2"}}}`:        `"talk.voiceAliases.a" is set twice`,
+		`{"bridge.commands.deny": "sms.*, camera.*"}`:     "write a list",
+		`{canvasHost: {root: "C:\new"}}`:                  "canvasHost.root has a control character",
+		`{control: {jwtSecret: "${MY_GATEWAY_SECRET}"}}`:  "put it in NODEGATE_CONTROL_JWTSECRET",
+		`[]`: "one object",
 	} {
 		_, err := load(t, file, nil)
 		Fails(t, err, want)
@@ -72,4 +78,18 @@ func TestFlagsBeatVariablesBeatTheFile(t *testing.T) {
 	t.Setenv("NODEGATE_BRIDGE_PORT", "abc")
 	_, err = load(t, "{}", nil)
 	Fails(t, err, "NODEGATE_BRIDGE_PORT: bridge.port must be a whole number")
+}
+
+func TestReadAsJSONKeepsOrderAndDigits(t *testing.T) {
+	for file, want := range map[string]string{
+		`{z: 9007199254740993, a: [0x10, .5, +1, null,], /* z: 1 */ 'it\'s': 'a "b" // c',}`: `{"z":9007199254740993,"a":[16,0.5,1,null],"it's":"a \"b\" // c"}`,
+		`{a: {b: "b:"}, b: [{b: 1}, {b: "{,"}], null: true} // a: 2`:                         `{"a":{"b":"b:"},"b":[{"b":1},{"b":"{,"}],"null":true}`,
+		"// nothing yet": "{}",
+	} {
+		path := config.Home(t.TempDir()).ConfigFile()
+		Check(t, os.WriteFile(path, []byte(file), 0o600))
+		text, err := config.ReadAsJSON(path)
+		Check(t, err)
+		Equal(t, file, string(text), want)
+	}
 }

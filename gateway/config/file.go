@@ -25,47 +25,69 @@ func DecodeText(file []byte) ([]byte, error) {
 	return text, nil
 }
 
-// ReadJSON5Value reads a file that holds one JSON5 value. An error names the
-// file and, where it can, the line.
-func ReadJSON5Value(path string) (any, error) {
+// ReadJSON5Value reads a file that holds one JSON5 value. As in JavaScript, the
+// last of two equal keys wins. An error names the file and, where it can, the line.
+func ReadJSON5Value(path string) (any, error) { return readFile(path, parseValue) }
+
+// ReadJSON5 reads a file that holds one JSON5 object, in which no key is repeated.
+func ReadJSON5(path string) (map[string]any, error) { return readFile(path, parseObject) }
+
+// ReadAsJSON reads a file as ReadJSON5 does, and returns it as JSON, with its
+// keys in order and every digit of its numbers.
+func ReadAsJSON(path string) ([]byte, error) {
+	return readFile(path, func(text []byte) ([]byte, error) {
+		if _, err := parseObject(text); err != nil {
+			return nil, err
+		}
+		return toJSON(text)
+	})
+}
+
+// ReadText reads a file as DecodeText does.
+func ReadText(path string) ([]byte, error) {
+	return readFile(path, func(text []byte) ([]byte, error) { return text, nil })
+}
+
+func readFile[T any](path string, parse func(text []byte) (T, error)) (parsed T, err error) {
 	file, err := os.ReadFile(path)
 	if err != nil {
-		return nil, err
+		return parsed, err
 	}
-	value, err := parseValue(file)
+	text, err := DecodeText(file)
+	if err == nil {
+		parsed, err = parse(text)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return parsed, fmt.Errorf("%s: %w", path, err)
 	}
-	return value, nil
+	return parsed, nil
 }
 
-var errNoObject = errors.New("it must hold one object, in { }")
-
-// ReadJSON5 is ReadJSON5Value for a file that must hold an object.
-func ReadJSON5(path string) (map[string]any, error) {
-	value, err := ReadJSON5Value(path)
-	object, ok := value.(map[string]any)
-	if err == nil && !ok {
-		err = fmt.Errorf("%s: %w", path, errNoObject)
-	}
-	return object, err
-}
-
-// ParseJSON5 parses one JSON5 object.
+// ParseJSON5 parses one JSON5 object, in which no key is repeated.
 func ParseJSON5(file []byte) (map[string]any, error) {
-	value, err := parseValue(file)
-	object, ok := value.(map[string]any)
-	if err == nil && !ok {
-		err = errNoObject
-	}
-	return object, err
-}
-
-func parseValue(file []byte) (value any, err error) {
 	text, err := DecodeText(file)
 	if err != nil {
 		return nil, err
 	}
+	return parseObject(text)
+}
+
+func parseObject(text []byte) (map[string]any, error) {
+	value, err := parseValue(text)
+	if err != nil {
+		return nil, err
+	}
+	object, ok := value.(map[string]any)
+	if !ok {
+		return nil, errors.New("it must hold one object, in { }")
+	}
+	if repeated := RepeatedKeys(text); repeated != nil {
+		return nil, repeated[0]
+	}
+	return object, nil
+}
+
+func parseValue(text []byte) (value any, err error) {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, errors.New("it is empty, as after a failed save: restore it, write {} into it, or remove it")
 	}

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/titanous/json5"
 )
@@ -24,6 +25,9 @@ func assign(field reflect.Value, layered any, home Home) error {
 		return nil
 	}
 	if one, ok := value.(string); ok && field.Kind() == reflect.Slice {
+		if strings.Contains(one, ",") && holdsNames(field.Type()) {
+			return errors.New(`has a comma in one string: write a list, as in ["a", "b"]`)
+		}
 		value = []string{one}
 	}
 	field.SetZero()
@@ -34,21 +38,36 @@ func assign(field reflect.Value, layered any, home Home) error {
 
 	switch typed := field.Addr().Interface().(type) {
 	case *Path:
-		*typed, err = typed.Resolve(string(home))
+		*typed, err = settingPath(*typed, home)
 	case *[]Path:
 		for i := 0; i < len(*typed) && err == nil; i++ {
-			(*typed)[i], err = (*typed)[i].Resolve(string(home))
+			(*typed)[i], err = settingPath((*typed)[i], home)
 		}
 	case *Argv: // A bare name is looked up on the PATH.
 		if len(*typed) > 0 && strings.ContainsRune((*typed)[0], '/') {
 			var program Path
-			program, err = Path((*typed)[0]).Resolve(string(home))
+			program, err = settingPath(Path((*typed)[0]), home)
 			(*typed)[0] = string(program)
 		}
 	case checked:
 		err = typed.Check()
 	}
 	return err
+}
+
+// holdsNames reports whether a list's items are names or patterns, which unlike
+// paths have no commas.
+func holdsNames(list reflect.Type) bool {
+	return list != reflect.TypeFor[Argv]() && list != reflect.TypeFor[[]Path]()
+}
+
+// settingPath resolves a path, and refuses one such as "C:\new", in which JSON
+// has read an escape.
+func settingPath(path Path, home Home) (Path, error) {
+	if strings.ContainsFunc(string(path), unicode.IsControl) {
+		return "", fmt.Errorf(`has a control character in %q: write each \ as \\ or /`, path)
+	}
+	return path.Resolve(string(home))
 }
 
 // fromText reads a variable or flag as the value that a file would hold.
