@@ -34,6 +34,11 @@ func readFolder(dir string) folder {
 	entries, _ := os.ReadDir(dir) // No folder, no commands.
 	for _, entry := range entries {
 		name, path := entry.Name(), filepath.Join(dir, entry.Name())
+		if script, ok := strings.CutSuffix(path, ".json"); ok && !strings.HasPrefix(name, ".") {
+			if _, err := os.Stat(script); errors.Is(err, fs.ErrNotExist) {
+				f.problems = append(f.problems, fmt.Sprintf("%q describes nothing, because no script is called %q", name, filepath.Base(script)))
+			}
+		}
 		leftover := strings.HasPrefix(name, ".") || strings.HasSuffix(name, "~") || strings.HasSuffix(name, ".json")
 		if stat, err := os.Stat(path); leftover || err == nil && stat.IsDir() {
 			continue
@@ -43,8 +48,7 @@ func readFolder(dir string) folder {
 			continue
 		}
 		f.scripts = append(f.scripts, name)
-		var info commands.Info
-		err := config.ReadJSON5Into(path+".json", &info, json.RejectUnknownMembers(true))
+		info, err := readInfo(path + ".json")
 		text := frames.PayloadOf(peerjson.MustMarshal(info))
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
@@ -57,4 +61,23 @@ func readFolder(dir string) folder {
 		}
 	}
 	return f
+}
+
+// readInfo reads a script's NAME.json.
+func readInfo(path string) (commands.Info, error) {
+	text, err := config.ReadAsJSON(path)
+	if err != nil {
+		return commands.Info{}, err
+	}
+	var info commands.Info
+	if err := peerjson.Unmarshal(text, &info, json.RejectUnknownMembers(true)); err != nil {
+		return commands.Info{}, fmt.Errorf("%s: %w", path, err)
+	}
+	if info.Params.Kind() == 'n' {
+		info.Params = nil
+	}
+	if info.Params != nil && info.Params.Kind() != '{' {
+		return commands.Info{}, fmt.Errorf(`%s: params must be a JSON Schema, as in {type: "object", properties: {}}`, path)
+	}
+	return info, nil
 }
