@@ -210,14 +210,21 @@ func (im *importer) planSettings(p plan) error {
 	}
 	differing := config.Differences(im.current, theirs)
 	for _, key := range keys {
-		if strings.HasSuffix(key, "apiKey") {
-			settings[key] = "(the key from the legacy config or its .env)"
-		}
-		if value, _ := json.Marshal(settings[key], json.Deterministic(true)); slices.Contains(differing, key) {
-			im.report.Add = append(im.report.Add, fmt.Sprintf("%q: %s,", key, value))
+		if slices.Contains(differing, key) {
+			im.report.Add = append(im.report.Add, im.lineToAdd(key, settings[key]))
 		}
 	}
 	return nil
+}
+
+// lineToAdd returns a line for config.json. For a secret it is a comment, so
+// that pasting it sets no wrong key.
+func (im *importer) lineToAdd(key string, value any) string {
+	if where := im.secretOrigins[key]; where != "" {
+		return fmt.Sprintf("// %q is not shown: copy it from %s", key, where)
+	}
+	text, _ := json.Marshal(value, json.Deterministic(true)) // It has passed the check of the settings.
+	return fmt.Sprintf("%q: %s,", key, text)
 }
 
 func (im *importer) copySessions(p plan, keep func(*transcript.Session, []transcript.Entry) error) error {

@@ -153,6 +153,10 @@ func TestDamageImportsNothing(t *testing.T) {
 		{"parts/talk.json5", `{$include: "../openclaw.json"}`, "circle"},
 		{"clawdbot.json.bak.1", `{bridge: {bind: "${NOT_SET}"}}`, "needs the variable NOT_SET"},
 		{"clawdbot.json.bak.1", `{bridge: {port: "many"}}`, "bridge.port must be"},
+		{"clawdbot.json.bak.1", `{bridge: {bind: ["loopback"]}}`, "bridge.bind cannot be read"},
+		{"parts/talk.json5", `{$include: 5}`, "must be a path"},
+		{"parts/talk.json5", `[]`, "must hold an object"},
+		{"agents/home/agent/auth-profiles.json", `{"profiles": {`, "auth-profiles.json: line 1"},
 		{"bridge/tls/bridge-cert.pem", "junk", "bridge-cert.pem"},
 	} {
 		home := TempHome(t)

@@ -68,7 +68,7 @@ func (s *source) readSessions() (sessions []oldSession, err error) {
 func (s *source) convert(dir, agentID, key string, entry sessionEntry) oldSession {
 	old := oldSession{rank: 1}
 	switch {
-	case key == "global" && s.get("session.scope") == "global":
+	case key == "global" && s.text("session.scope") == "global":
 		key, old.rank = transcript.MainKey, 0
 	case key != "global" && key != "unknown" && !strings.HasPrefix(key, "agent:"):
 		key, old.rank = "agent:"+agentID+":"+key, 2

@@ -3,8 +3,7 @@ package legacy
 import (
 	"bytes"
 	"cmp"
-	"fmt"
-	"maps"
+	"errors"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -43,44 +42,73 @@ func (t translation) nested() object {
 
 func (s *source) translate() (translation, error) {
 	t := translation{}
-	for _, key := range []string{
-		"discovery.wideArea.enabled", "canvasHost.enabled", "ui.seamColor",
-		"talk.voiceId", "talk.voiceAliases", "talk.modelId", "talk.outputFormat", "talk.interruptOnSpeech",
-	} {
+	for _, key := range []string{"discovery.wideArea.enabled", "canvasHost.enabled", "ui.seamColor"} {
 		t.set(key, s.get(key))
 	}
-	t.set("talk.apiKey", cmp.Or(s.text("talk.apiKey"), s.getenv("ELEVENLABS_API_KEY")))
-	if s.getenv("CLAWDBOT_DISABLE_BONJOUR") == "1" || s.get("discovery.mdns.mode") == "off" {
+	if s.productVariable("SKIP_CANVAS_HOST") == "1" {
+		t.set("canvasHost.enabled", false)
+	}
+	if s.text("discovery.mdns.mode") == "off" || s.productVariable("DISABLE_BONJOUR") == "1" {
 		t.set("discovery.mdns.enabled", false)
 	}
+	t.set("bridge.commands.deny", s.get("gateway.nodes.denyCommands"))
+	s.translatePorts(t)
 	s.translateBridge(t)
+	s.translateTalk(t)
 	s.translateFolders(t)
-	s.translateModel(t)
-	for _, key := range slices.Sorted(maps.Keys(s.unset)) {
-		if strings.HasPrefix(key, "bridge.") { // Leaving it out could open the port more widely.
-			return nil, fmt.Errorf("%s needs the variable %s: set that, and import again", key, s.unset[key])
-		}
-		s.report.leave("%s, because the variable %s is not set", key, s.unset[key])
+	if err := s.translateAgent(t); err != nil {
+		return nil, err
 	}
-	return t, nil
+	return t, s.reportLeftSettings()
+}
+
+func (s *source) translateTalk(t translation) {
+	group := "talk.providers.elevenlabs."
+	for _, name := range []string{"voiceId", "voiceAliases", "modelId", "outputFormat"} {
+		t.set("talk."+name, s.get("talk."+name))
+		t.set("talk."+name, s.get(group+name))
+	}
+	t.set("talk.interruptOnSpeech", s.get("talk.interruptOnSpeech"))
+	t.set("talk.apiKey", s.chooseKey("talk.apiKey", []credential{
+		{where: group + "apiKey", value: s.at(group + "apiKey")},
+		{where: "talk.apiKey", value: s.at("talk.apiKey")},
+		s.variableCredential("ELEVENLABS_API_KEY"),
+	}))
+}
+
+// number reads a number that may be written as text. Anything else stays as it
+// is, for the check of the settings to refuse.
+func number(value any) any {
+	if n, err := strconv.ParseFloat(asText(value), 64); err == nil {
+		return n
+	}
+	return value
+}
+
+// translatePorts sets each port from its weakest source to its strongest.
+func (s *source) translatePorts(t translation) {
+	base := number(s.get("gateway.port"))
+	if text := s.productVariable("GATEWAY_PORT"); text != "" {
+		base = number(text)
+	}
+	if port, ok := base.(float64); ok {
+		t["bridge.port"], t["canvasHost.port"] = port+1, port+4
+	} else if base != nil {
+		s.unusable["gateway.port"] = errors.New("it is not a number")
+	}
+	t.set("bridge.port", number(s.productVariable("BRIDGE_PORT")))
+	t.set("bridge.port", number(s.get("bridge.port")))
+	t.set("canvasHost.port", number(s.get("canvasHost.port")))
+	t.set("canvasHost.port", number(s.productVariable("CANVAS_HOST_PORT")))
 }
 
 func (s *source) translateBridge(t translation) {
-	number := func(value any) any {
-		if n, err := strconv.ParseFloat(fmt.Sprint(value), 64); err == nil {
-			return n
-		}
-		return value
+	if s.at("bridge.enabled") == false {
+		s.report.leave("bridge.enabled: false, since the bridge is always on here")
 	}
-	if base, ok := number(cmp.Or[any](nilIfEmpty(s.getenv("CLAWDBOT_GATEWAY_PORT")), s.get("gateway.port"))).(float64); ok {
-		t["bridge.port"], t["canvasHost.port"] = base+1, base+4
-	}
-	t.set("bridge.port", number(s.getenv("CLAWDBOT_BRIDGE_PORT")))
-	t.set("bridge.port", number(s.get("bridge.port")))
-	t.set("canvasHost.port", number(s.get("canvasHost.port")))
 	t.set("bridge.name", s.machineName())
 
-	bind := cmp.Or(s.text("bridge.bind"), s.getenv("CLAWDBOT_BRIDGE_HOST"))
+	bind := cmp.Or(s.text("bridge.bind"), s.productVariable("BRIDGE_HOST"))
 	if bind == "auto" || bind == "" && t["discovery.wideArea.enabled"] == true {
 		if bind = config.BindLAN; slices.ContainsFunc(tailnet.InterfacePrefixes(), func(p []netip.Prefix) bool { return tailnet.Addresses(p) != nil }) {
 			bind = config.BindTailnet
@@ -96,13 +124,6 @@ func (s *source) translateBridge(t translation) {
 	} else {
 		t.set("bridge.tls.enabled", enabled)
 	}
-}
-
-func nilIfEmpty(text string) any {
-	if text == "" {
-		return nil
-	}
-	return text
 }
 
 // machineName returns the name that phones know the gateway by. Only the
@@ -128,46 +149,31 @@ func (s *source) translateFolders(t translation) {
 	if root := s.path(cmp.Or(s.text("canvasHost.root"), "~/clawd/canvas")); s.text("canvasHost.root") != "" || exists(root) {
 		t.set("canvasHost.root", root)
 	}
-	extra, _ := s.at("skills.load.extraDirs").([]any)
 	var dirs []any
-	for _, dir := range append(extra, "skills", filepath.Join(cmp.Or(s.text("agents.defaults.workspace"), "~/clawd"), "skills")) {
-		if text, _ := s.expand("skills.load.extraDirs", dir).(string); text != "" && exists(s.path(text)) {
-			dirs = append(dirs, s.path(text))
+	extra, isList := s.at("skills.load.extraDirs").([]any)
+	if !isList {
+		extra = []any{s.at("skills.load.extraDirs")}
+	}
+	for _, entry := range extra {
+		switch dir := s.path(s.filledText("skills.load.extraDirs", entry)); {
+		case dir == "":
+		case exists(dir):
+			dirs = append(dirs, dir)
+		default:
+			s.report.leave("the skill folder %q, which was not found", dir)
+		}
+	}
+	workspace := cmp.Or(
+		s.filledText("the default agent's workspace", s.defaultAgentEntry()["workspace"]),
+		s.text("agents.defaults.workspace"),
+		"~/clawd",
+	)
+	for _, dir := range []string{s.path("skills"), s.path(filepath.Join(workspace, "skills"))} {
+		if exists(dir) {
+			dirs = append(dirs, dir)
 		}
 	}
 	if dirs != nil {
 		t.set("skills.dirs", dirs)
-	}
-}
-
-func (s *source) translateModel(t translation) {
-	t.set("agent.timeoutSeconds", s.get("agents.defaults.timeoutSeconds"))
-	primary := cmp.Or(s.text("agents.defaults.model.primary"), s.text("agents.defaults.model"), s.text("agent.model.primary"), s.text("agent.model"))
-	name, model, qualified := strings.Cut(primary, "/")
-	if !qualified {
-		name, model = "anthropic", primary
-	}
-	own := "models.providers." + name
-	provider, baseURL := config.ProviderOpenAI, s.text(own+".baseUrl")
-	switch api := s.text(own + ".api"); {
-	case primary == "":
-		s.report.leave("the model, as the config names none: set agent.provider for chat and voice")
-		return
-	case api == "anthropic-messages" || api == "" && name == "anthropic":
-		provider = config.ProviderAnthropic
-	case strings.HasPrefix(api, "openai-") || api == "" && (name == "openai" || baseURL != ""):
-	case name == "openrouter":
-		baseURL = "https://openrouter.ai/api/v1"
-	default:
-		s.report.leave("the model %q, whose API nodegate does not speak: set agent.provider for chat and voice", primary)
-		return
-	}
-	key := s.text(own + ".apiKey")
-	key = cmp.Or(s.getenv(key), key, s.getenv(strings.ToUpper(name)+"_API_KEY")) // It may name a variable.
-	if key == "" && baseURL == "" {
-		s.report.leave("the key for %s, which is neither in the config nor in .env: set agent.apiKey", name)
-	}
-	for setting, value := range map[string]string{"provider": string(provider), "model": model, "baseUrl": baseURL, "apiKey": key} {
-		t.set("agent."+setting, value)
 	}
 }

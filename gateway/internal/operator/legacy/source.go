@@ -3,12 +3,10 @@ package legacy
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -65,17 +63,27 @@ type source struct {
 	settings object
 	env      map[string]string // what its own files add to the environment
 	report   *Report
-	// unset are the variables that a setting asked for in vain, by its key.
-	unset map[string]string
+	// consulted are the keys that were looked up. The report names all others.
+	consulted map[string]bool
+	// unusable says, by key, why a setting has no value that can be taken.
+	unusable map[string]error
+	// secretOrigins says where each of our settings that is secret was found.
+	secretOrigins map[string]string
 }
 
 func readSource(dir string, report *Report) (*source, error) {
-	s := &source{dir: dir, settings: object{}, env: map[string]string{}, report: report, unset: map[string]string{}}
-	current := configFiles(dir, "")
-	if current != nil {
+	s := &source{
+		dir: dir, settings: object{}, report: report,
+		env: map[string]string{}, secretOrigins: map[string]string{},
+		consulted: map[string]bool{}, unusable: map[string]error{},
+	}
+	if current := configFiles(dir, ""); current != nil {
 		var err error
-		if s.settings, err = readConfig(current[0]); err != nil {
+		if s.settings, err = readConfig(current[0], report); err != nil {
 			return nil, err
+		}
+		for _, path := range current[1:] {
+			report.leave("the settings in %s, since %s comes first", path, filepath.Base(current[0]))
 		}
 	}
 	// An upgrade removes the key, and the bind in it may be what keeps the port closed.
@@ -83,163 +91,68 @@ func readSource(dir string, report *Report) (*source, error) {
 		if s.settings["bridge"] != nil {
 			break
 		}
-		older, err := readConfig(path)
+		older, err := readConfig(path, &Report{})
 		if err != nil {
 			report.leave("a backup that might hold the bridge's settings, as it cannot be read: %v", err)
-		} else if s.settings["bridge"] = older["bridge"]; older["bridge"] != nil {
+		} else if older["bridge"] != nil {
+			s.settings["bridge"] = older["bridge"]
 			report.take("the bridge's settings from %s", path)
 		}
 	}
-	for _, block := range []string{"env", "env.vars"} {
-		variables, _ := s.at(block).(object)
-		for name, value := range variables {
-			if text, ok := value.(string); ok {
-				s.env[name] = text
-			}
-		}
-	}
-	return s, s.readDotEnv()
+	return s, s.readVariables()
 }
-
-func readConfig(path string) (object, error) {
-	value, err := readWithIncludes(path, nil)
-	settings, ok := value.(object)
-	if err == nil && !ok {
-		err = fmt.Errorf("%s must hold one object, in { }", path)
-	}
-	return settings, err
-}
-
-func readWithIncludes(path string, through []string) (any, error) {
-	if slices.Contains(through, path) || len(through) > 10 {
-		return nil, fmt.Errorf("%s: $include goes round in a circle, or more than 10 deep", path)
-	}
-	file, err := config.ReadJSON5Value(path)
-	if err != nil {
-		return nil, err
-	}
-	return include(file, append(slices.Clip(through), path))
-}
-
-// include resolves each $include in a value of the last file in through.
-func include(value any, through []string) (_ any, err error) {
-	switch value := value.(type) {
-	case []any:
-		for i := 0; i < len(value) && err == nil; i++ {
-			value[i], err = include(value[i], through)
-		}
-		return value, err
-	case object:
-		names, ok := value["$include"].([]any)
-		if !ok && value["$include"] != nil {
-			names = []any{value["$include"]}
-		}
-		delete(value, "$include")
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			if value[key], err = include(value[key], through); err != nil {
-				return nil, err
-			}
-		}
-		var merged any
-		for _, name := range names {
-			path := fmt.Sprint(name)
-			if !filepath.IsAbs(path) {
-				path = filepath.Join(filepath.Dir(through[len(through)-1]), path)
-			}
-			file, err := readWithIncludes(path, through)
-			if err != nil {
-				return nil, fmt.Errorf("%s: $include: %w", through[len(through)-1], err)
-			}
-			merged = merge(merged, file)
-		}
-		if len(value) == 0 && merged != nil {
-			return merged, nil
-		}
-		return merge(merged, value), nil
-	default:
-		return value, nil
-	}
-}
-
-// merge joins objects deeply and arrays end to end. Otherwise the later wins.
-func merge(earlier, later any) any {
-	switch later := later.(type) {
-	case object:
-		if earlier, ok := earlier.(object); ok {
-			for key, value := range later {
-				earlier[key] = merge(earlier[key], value)
-			}
-			return earlier
-		}
-	case []any:
-		if earlier, ok := earlier.([]any); ok {
-			return append(earlier, later...)
-		}
-	}
-	return later
-}
-
-var (
-	assignment = regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|([^#\r\n]*))`)
-	variable   = regexp.MustCompile(`\$?\$\{[A-Z_][A-Z0-9_]*\}`)
-)
-
-func (s *source) readDotEnv() error {
-	path := filepath.Join(s.dir, ".env")
-	file, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	text, decodeErr := config.DecodeText(file)
-	if err = cmp.Or(err, decodeErr); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	for _, match := range assignment.FindAllStringSubmatch(string(text), -1) {
-		s.env[match[1]] = match[2] + match[3] + strings.TrimSpace(match[4])
-	}
-	return nil
-}
-
-func (s *source) getenv(name string) string { return cmp.Or(os.Getenv(name), s.env[name]) }
 
 // at returns the setting at a path such as "bridge.port", as it is written.
 func (s *source) at(path string) any {
+	s.consulted[path] = true
 	var value any = s.settings
 	for step := range strings.SplitSeq(path, ".") {
-		group, _ := value.(object)
-		value = group[step]
+		value = asObject(value)[step]
 	}
 	return value
 }
 
 // get is at with ${VAR} filled in. If a variable is not set, it returns nil.
-func (s *source) get(path string) any { return s.expand(path, s.at(path)) }
+func (s *source) get(path string) any { return s.filled(path, s.at(path)) }
 
-func (s *source) expand(path string, value any) any {
-	text, ok := value.(string)
-	if !ok {
-		return value
-	}
-	text = variable.ReplaceAllStringFunc(text, func(use string) string {
-		if strings.HasPrefix(use, "$$") {
-			return use[1:]
-		}
-		name := use[2 : len(use)-1]
-		if s.getenv(name) == "" {
-			s.unset[path] = name
-		}
-		return s.getenv(name)
-	})
-	if s.unset[path] != "" {
+// text is get for a setting that must be a string.
+func (s *source) text(path string) string { return s.filledText(path, s.at(path)) }
+
+// filled fills ${VAR} into the value of the setting at path.
+func (s *source) filled(path string, value any) any {
+	value, err := s.expand(value)
+	if err != nil {
+		s.unusable[path] = err
 		return nil
 	}
-	return text
+	return value
 }
 
-func (s *source) text(path string) string {
-	text, _ := s.get(path).(string)
-	return text
+func (s *source) filledText(path string, value any) string {
+	value = s.filled(path, value)
+	text, ok := value.(string)
+	if !ok && value != nil {
+		s.unusable[path] = errors.New("it is not a string")
+	}
+	return strings.TrimSpace(text)
 }
+
+func asObject(value any) object {
+	group, _ := value.(object)
+	return group
+}
+
+func asList(value any) []any {
+	list, _ := value.([]any)
+	return list
+}
+
+func asText(value any) string {
+	text, _ := value.(string)
+	return strings.TrimSpace(text)
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
 // path makes a setting's path absolute.
 func (s *source) path(text string) string {
@@ -247,16 +160,49 @@ func (s *source) path(text string) string {
 	return string(resolved)
 }
 
-// defaultAgent returns the id of the agent that bare session keys belong to.
-func (s *source) defaultAgent() string {
-	agents, _ := s.at("agents.list").([]any)
-	id := "main"
-	for i, entry := range agents {
-		if agent, _ := entry.(object); i == 0 || agent["default"] == true {
-			if id, _ = agent["id"].(string); agent["default"] == true {
-				break
-			}
+// agents returns the entries of the config's agents, each with its id.
+func (s *source) agents() (agents []object) {
+	for _, entry := range asList(s.at("agents.list")) {
+		agents = append(agents, asObject(entry))
+	}
+	entries := asObject(s.at("agents.entries"))
+	for _, id := range sortedKeys(entries) {
+		agent := object{"id": id}
+		maps.Copy(agent, asObject(entries[id]))
+		if id == "main" { // A map has no first entry to be the default.
+			agents = slices.Insert(agents, 0, agent)
+		} else {
+			agents = append(agents, agent)
 		}
 	}
-	return cmp.Or(strings.ToLower(strings.TrimSpace(id)), "main")
+	return agents
+}
+
+// defaultAgentEntry returns the default agent's own settings, if it has any.
+func (s *source) defaultAgentEntry() object {
+	agents := s.agents()
+	if len(agents) == 0 {
+		return nil
+	}
+	marked := slices.IndexFunc(agents, func(agent object) bool { return agent["default"] == true })
+	return agents[max(marked, 0)]
+}
+
+// defaultAgent returns the id of the agent that bare session keys belong to.
+func (s *source) defaultAgent() string { return agentID(s.defaultAgentEntry()) }
+
+func agentID(agent object) string { return cmp.Or(strings.ToLower(asText(agent["id"])), "main") }
+
+// agentDir returns the folder of the default agent's keys and models.
+func (s *source) agentDir() string {
+	own := s.filledText("the default agent's agentDir", s.defaultAgentEntry()["agentDir"])
+	return s.path(cmp.Or(own, filepath.Join("agents", s.defaultAgent(), "agent")))
+}
+
+// readOptional reads the object in a file, or returns nil if there is no such file.
+func readOptional(path string) (object, error) {
+	if !exists(path) {
+		return nil, nil
+	}
+	return config.ReadJSON5(path)
 }
