@@ -9,13 +9,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/frames/peerjson"
-	"github.com/nodegate/nodegate/gateway/config"
-	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 )
 
 // maxInfo is what descriptions may take of a hello's 32 KiB.
@@ -49,6 +46,9 @@ func readFolder(dir string) folder {
 		}
 		f.scripts = append(f.scripts, name)
 		info, err := readInfo(path + ".json")
+		if mistake := checkSchema(info.Params); mistake != nil {
+			f.problems = append(f.problems, fmt.Sprintf("%s.json is used, but its params is not valid JSON Schema: %v", path, mistake))
+		}
 		text := frames.PayloadOf(peerjson.MustMarshal(info))
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
@@ -61,23 +61,4 @@ func readFolder(dir string) folder {
 		}
 	}
 	return f
-}
-
-// readInfo reads a script's NAME.json.
-func readInfo(path string) (commands.Info, error) {
-	text, err := config.ReadAsJSON(path)
-	if err != nil {
-		return commands.Info{}, err
-	}
-	var info commands.Info
-	if err := peerjson.Unmarshal(text, &info, json.RejectUnknownMembers(true)); err != nil {
-		return commands.Info{}, fmt.Errorf("%s: %w", path, err)
-	}
-	if info.Params.Kind() == 'n' {
-		info.Params = nil
-	}
-	if info.Params != nil && info.Params.Kind() != '{' {
-		return commands.Info{}, fmt.Errorf(`%s: params must be a JSON Schema, as in {type: "object", properties: {}}`, path)
-	}
-	return info, nil
 }

@@ -19,6 +19,8 @@ func TestDescriptionIsKeptAsWrittenOrNamed(t *testing.T) {
 		{"lamp.json", `{description: "a", description: "b"}`, "", `"description" is set twice`},
 		{"lamp.json", `{params: "on or off"}`, "", "params must be a JSON Schema"},
 		{"lamp.json", `{descripton: "a"}`, "", "descripton"},
+		{"lamp.json", `{params: {maximum: "9"}}`, `{"params":{"maximum":"9"}}`, "maximum"},
+		{"lamp.json", `{params: {properties: {on: {type: "bool"}}}}`, `{"params":{"properties":{"on":{"type":"bool"}}}}`, `on: the type "bool"`},
 		{"lmap.json", `{}`, "", `no script is called "lmap"`},
 	} {
 		dir := t.TempDir()

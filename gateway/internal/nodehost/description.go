@@ -1,0 +1,66 @@
+package nodehost
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+)
+
+// readInfo reads a script's NAME.json.
+func readInfo(path string) (commands.Info, error) {
+	text, err := config.ReadAsJSON(path)
+	if err != nil {
+		return commands.Info{}, err
+	}
+	var info commands.Info
+	if err := peerjson.Unmarshal(text, &info, json.RejectUnknownMembers(true)); err != nil {
+		return commands.Info{}, fmt.Errorf("%s: %w", path, err)
+	}
+	if info.Params.Kind() == 'n' {
+		info.Params = nil
+	}
+	if info.Params != nil && info.Params.Kind() != '{' {
+		return commands.Info{}, fmt.Errorf(`%s: params must be a JSON Schema, as in {type: "object", properties: {}}`, path)
+	}
+	return info, nil
+}
+
+var schemaTypes = []string{"array", "boolean", "integer", "null", "number", "object", "string"}
+
+// checkSchema finds mistakes in a script's params. They deserve only a warning,
+// since a model may understand the schema all the same.
+func checkSchema(params jsontext.Value) error {
+	if params == nil {
+		return nil
+	}
+	var schema jsonschema.Schema
+	if err := schema.UnmarshalJSON(params); err != nil {
+		return err
+	}
+	return checkTypes(&schema)
+}
+
+func checkTypes(schema *jsonschema.Schema) error {
+	if schema == nil {
+		return nil
+	}
+	for _, name := range append(slices.Clone(schema.Types), schema.Type) {
+		if name != "" && !slices.Contains(schemaTypes, name) {
+			return fmt.Errorf("the type %q is not one of %q", name, schemaTypes)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(schema.Properties)) {
+		if err := checkTypes(schema.Properties[name]); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return checkTypes(schema.Items)
+}
