@@ -183,6 +183,11 @@ func TestModelsAreTakenOrNamed(t *testing.T) {
 	}
 }
 
+func TestDeniedCommandsUnderTheirNewerName(t *testing.T) {
+	c, _ := importSettings(t, layConfig(t, `gateway: {nodes: {commands: {deny: ["sms.send"]}}}`, nil))
+	Equal(t, "what is denied", c.Bridge.Commands.Deny, []string{"sms.send"})
+}
+
 func TestOtherSettingsAreTakenOrNamed(t *testing.T) {
 	c, left := importSettings(t, layConfig(t, `meta: {}, cron: {}, canvasHost: {liveReload: false, port: 1}, bridge: {enabled: false},
 		gateway: {port: 1,

@@ -52,6 +52,7 @@ func (s *source) translate() (translation, error) {
 		t.set("discovery.mdns.enabled", false)
 	}
 	t.set("bridge.commands.deny", s.get("gateway.nodes.denyCommands"))
+	t.set("bridge.commands.deny", s.get("gateway.nodes.commands.deny")) // Its newer name wins.
 	s.translatePorts(t)
 	s.translateBridge(t)
 	s.translateTalk(t)
