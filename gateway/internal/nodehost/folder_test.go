@@ -18,7 +18,7 @@ func TestDescriptionIsKeptAsWrittenOrNamed(t *testing.T) {
 		{"lamp.json", `{params: {z: 9007199254740993, a: 'b',}}`, `{"params":{"z":9007199254740993,"a":"b"}}`, ""},
 		{"lamp.json", `{description: "a", description: "b"}`, "", `"description" is set twice`},
 		{"lamp.json", `{params: "on or off"}`, "", "params must be a JSON Schema"},
-		{"lamp.json", `{descripton: "a"}`, "", "descripton"},
+		{"lamp.json", `{describe: "a"}`, "", "describe"},
 		{"lamp.json", `{params: {maximum: "9"}}`, `{"params":{"maximum":"9"}}`, "maximum"},
 		{"lamp.json", `{params: {properties: {on: {type: "bool"}}}}`, `{"params":{"properties":{"on":{"type":"bool"}}}}`, `on: the type "bool"`},
 		{"lmap.json", `{}`, "", `no script is called "lmap"`},

@@ -70,7 +70,7 @@ func queryObject(path, query string) (object, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer db.Close() //nolint:errcheck // Nothing was written.
+	defer db.Close()
 	var text []byte
 	err = db.QueryRow(query).Scan(&text)
 	if errors.Is(err, sql.ErrNoRows) {
