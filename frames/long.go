@@ -20,7 +20,12 @@ const (
 
 // Bodies are the writers that hold the JSON text of a long frame's params and
 // payload. Either is nil if the frame has none.
-type Bodies struct{ Params, Payload io.Writer }
+type Bodies struct {
+	Params, Payload io.Writer
+	// PayloadIsPlain is set if the payload was not inside a string. The line is
+	// then malformed unless the payload is valid JSON.
+	PayloadIsPlain bool
+}
 
 // DecodeLong is Decode in constant memory, for a line of any length that is no
 // handshake. Params and payloads go, unchecked, to writers that it gets from open.
@@ -36,9 +41,9 @@ func (f *Frame) DecodeLong(line io.Reader, open func() io.Writer) (Bodies, error
 	if err := f.Decode(s.envelope); err != nil {
 		return Bodies{}, err
 	}
-	bodies := Bodies{Params: s.body(f.Params), Payload: s.body(f.Payload)}
+	params, payload := s.body(f.Params), s.body(f.Payload)
 	f.Params, f.Payload = Payload{}, Payload{}
-	return bodies, nil
+	return Bodies{Params: params.text, Payload: payload.text, PayloadIsPlain: payload.isPlain}, nil
 }
 
 // splitter turns a line into a short one that Decode can take. In that envelope,
@@ -47,13 +52,18 @@ type splitter struct {
 	source   *bufio.Reader
 	open     func() io.Writer
 	envelope []byte
-	bodies   []io.Writer
+	bodies   []body
 }
 
-func (s *splitter) body(number Payload) io.Writer {
+type body struct {
+	text    io.Writer
+	isPlain bool
+}
+
+func (s *splitter) body(number Payload) body {
 	i, err := strconv.Atoi(string(number.Take()))
 	if err != nil {
-		return nil
+		return body{}
 	}
 	return s.bodies[i]
 }
@@ -141,14 +151,14 @@ func (s *splitter) takeMember(name string) error {
 	case len(s.bodies) == maxBodies:
 		return errors.New("the frame repeats its params or payload")
 	}
-	body := s.open()
+	taken := body{text: s.open(), isPlain: !asText || first[0] != '"'}
 	s.envelope = append(strconv.AppendInt(s.envelope, int64(len(s.bodies)), 10), ' ')
-	s.bodies = append(s.bodies, body)
-	if !asText || first[0] != '"' {
-		return peerjson.CopyValue(body, s.source)
+	s.bodies = append(s.bodies, taken)
+	if taken.isPlain {
+		return peerjson.CopyValue(taken.text, s.source)
 	}
 	_, _ = s.source.Discard(1)
-	return peerjson.CopyUnquoted(body, s.source)
+	return peerjson.CopyUnquoted(taken.text, s.source)
 }
 
 // LongLine returns the line that has made Fill fail with a TooLongError, from its

@@ -179,10 +179,21 @@ func TestAttachments(t *testing.T) {
 	Contains(t, n.Refused("INVALID_REQUEST", "chat.send", with("1", Base64(make([]byte, 5_000_001)))), "exceeds size limit (5000001 > 5000000 bytes)")
 
 	small := Base64(Photo(16, 16))
-	n.Call("chat.send", with("1", "data:image/png;base64,"+small, Base64([]byte("%PDF-")), ""))
+	for content, cause := range map[string]string{
+		Base64(Container("heic", 100)): "is image/heic, not a JPEG, PNG, GIF or WebP image",
+		Base64(Video(100)):             "is video/mp4, not a JPEG",
+		Base64([]byte("%PDF-")):        "is application/pdf, not a JPEG",
+		Base64(Photo(64, 64)[:1000]):   "cut off",
+		"":                             "has no base64",
+	} {
+		Contains(t, n.Refused("INVALID_REQUEST", "chat.send", with("1", small, content)), "attachment p.png: ", cause)
+	}
+	g.AwaitLog("attachment p.png")
+	Equal(t, "requests to the model", len(model.Requests()), 0)
+
+	n.Call("chat.send", with("1", "data:image/png;base64,"+small))
 	n.AwaitEnd()
 	Contains(t, model.Requests()[0].Body.String(), "data:image/jpeg;base64,"+small)
-	g.AwaitLog("left out the attachment")
 
 	// Together these pass what a node can read, and must not hide the rest.
 	large := Base64(append(Photo(16, 16), make([]byte, 3_000_000)...))

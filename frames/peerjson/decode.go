@@ -69,7 +69,11 @@ func Explain(err error) error {
 		return nil
 	}
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		return fmt.Errorf("invalid JSON at byte %d: %w", syntax.ByteOffset, syntax.Err)
+		place := fmt.Sprint("at byte ", syntax.ByteOffset)
+		if syntax.JSONPointer != "" {
+			place += fmt.Sprintf(", in %.80q", strings.TrimPrefix(string(syntax.JSONPointer), "/"))
+		}
+		return fmt.Errorf("invalid JSON %s: %w", place, syntax.Err)
 	}
 	mismatch, ok := errors.AsType[*json.SemanticError](err)
 	if !ok || mismatch.GoType == nil {

@@ -60,14 +60,23 @@ func invokeFlags(cmd *cobra.Command, params *api.InvokeParams) {
 	_ = cmd.Flags().MarkHidden("timeout") // It exists.
 }
 
+// chooseNode fills in the only node that is paired, unless params name one.
+func (c *cli) chooseNode(ctx context.Context, params *api.InvokeParams) error {
+	if params.Node != "" {
+		return nil
+	}
+	paired, err := call(ctx, c, api.ListNodes, api.None{})
+	if err != nil || len(paired.Nodes) != 1 {
+		return cmp.Or(err, fmt.Errorf("name a node with --node: %d are paired", len(paired.Nodes)))
+	}
+	params.Node = paired.Nodes[0].NodeID
+	return nil
+}
+
 // invoke runs a command. The node need not be named if only one is paired.
 func (c *cli) invoke(ctx context.Context, params *api.InvokeParams) (api.InvokeResult, error) {
-	if params.Node == "" {
-		paired, err := call(ctx, c, api.ListNodes, api.None{})
-		if err != nil || len(paired.Nodes) != 1 {
-			return api.InvokeResult{}, cmp.Or(err, fmt.Errorf("name a node with --node: %d are paired", len(paired.Nodes)))
-		}
-		params.Node = paired.Nodes[0].NodeID
+	if err := c.chooseNode(ctx, params); err != nil {
+		return api.InvokeResult{}, err
 	}
 	if isTerminal(c.stderr) {
 		var showing sync.WaitGroup

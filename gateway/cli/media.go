@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -33,8 +31,10 @@ func (t *typed) capture(ctx context.Context, out string, fields ...string) (save
 	if err != nil {
 		return nil, err
 	}
-	file, name := maps.Clone(media.Details), t.known.Name
-	file["format"] = media.Extension
+	file, name := saved{"format": media.Extension}, t.known.Name
+	for key, value := range media.Details {
+		file[key] = value
+	}
 	maps.DeleteFunc(file, func(key string, _ any) bool { return !slices.Contains(fields, key) })
 	if facing, ok := t.params["facing"].(string); ok {
 		file["facing"], name = facing, name+"-"+facing
@@ -70,60 +70,6 @@ func (c *cli) mediaCommand(use, name string, fields ...string) *typed {
 
 func outFlag(t *typed, out *string) {
 	t.Flags().StringVar(out, "out", "", "the `file` or folder to save in (default the temporary folder)")
-}
-
-func (c *cli) cameraCommand() *cobra.Command {
-	clip := c.mediaCommand("clip", "camera.clip", "durationMs", "hasAudio").flag("facing", "facing", "front").flag("device-id", "deviceId", "").flag("duration", "durationMs", "3s")
-	return group("camera", "Use a node's cameras", c.cameraListCommand(), c.snapCommand(), clip.Command)
-}
-
-func (c *cli) cameraListCommand() *cobra.Command {
-	return c.typed("list", "camera.list", cobra.NoArgs, func(ctx context.Context, t *typed, _ []string) error {
-		var cameras struct {
-			Devices []map[string]any `json:"devices"`
-		}
-		if _, err := t.invokeInto(ctx, &cameras); err != nil {
-			return err
-		}
-		return c.print(cameras.Devices, func() {
-			var rows [][]string
-			for _, camera := range cameras.Devices {
-				rows = append(rows, []string{fmt.Sprint(camera["name"]), fmt.Sprint(camera["position"]), fmt.Sprint(camera["id"])})
-			}
-			c.table([]string{"NAME", "POSITION", "ID"}, rows)
-		})
-	}).Command
-}
-
-func (c *cli) snapCommand() *cobra.Command {
-	var facing, out string
-	t := c.typed("snap", "camera.snap", cobra.NoArgs, func(ctx context.Context, t *typed, _ []string) error {
-		folder, err := os.Stat(cmp.Or(out, os.TempDir()))
-		oneFile := out != "" && (err != nil || !folder.IsDir())
-		facings := []string{cmp.Or(facing, "front")}
-		if facing == "both" || facing == "" && !oneFile && t.params["deviceId"] == nil {
-			facings = []string{"front", "back"}
-		}
-		if oneFile && len(facings) > 1 {
-			return errors.New("two photos need a folder as --out")
-		}
-		var files []saved
-		for _, t.params["facing"] = range facings {
-			var file saved
-			if file, err = t.capture(ctx, out, "width", "height"); err != nil {
-				break
-			}
-			files = append(files, file)
-		}
-		if files == nil {
-			return err
-		}
-		return cmp.Or(c.print(saved{"files": files}, func() {}), err)
-	})
-	t.params["format"] = "jpg"
-	t.Flags().StringVar(&facing, "facing", "", "front, back or both (default both, but front for one file or camera)")
-	outFlag(t, &out)
-	return t.flag("device-id", "deviceId", "").flag("max-width", "maxWidth", "").flag("quality", "quality", "").flag("delay-ms", "delayMs", "").Command
 }
 
 func (c *cli) screenCommand() *cobra.Command {

@@ -34,7 +34,7 @@ func begin(g *Gateway, line string) func() (string, error) {
 
 func TestTypedCommands(t *testing.T) {
 	dir := t.TempDir()
-	photo, clip := Photo(40, 30), append([]byte("\x00\x00\x00\x18ftypisom"), bytes.Repeat([]byte{0xFF}, 100_000)...)
+	photo, clip := Photo(40, 30), Video(100_000)
 	swift := func(data []byte) string { return strings.ReplaceAll(Base64(data), "/", `\/`) }
 	jpeg := `{"format":"jpg","base64":"` + swift(photo) + `","width":40,"height":30}`
 	video := `{"format":"mp4","base64":"` + swift(clip) + `","durationMs":3000,"hasAudio":false,"fps":10,"screenIndex":0}`
@@ -52,7 +52,10 @@ func TestTypedCommands(t *testing.T) {
 		files       [][]byte
 	}{
 		{line: "camera list", exchanges: []exchange{{`camera.list {}`, `{"devices":[{"id":"c0","name":"Back Camera","position":"back"}]}`}}, output: "Back Camera\tback\tc0\n"},
+		{line: "camera list --json", exchanges: []exchange{{"", `{"devices":[{"id":9007199254740993}]}`}}, output: `[{"id":9007199254740993}]`},
+		{line: "invoke --command sms.send --params " + ExactValues, exchanges: []exchange{{ExactValues, ExactValues}}, output: `"payload":` + ExactValues},
 		{line: "camera snap --max-width 800 --json", exchanges: []exchange{
+			{`camera.list {}`, `{"devices":[{"position":"front"},{"position":"back"}]}`},
 			{`camera.snap {"facing":"front","format":"jpg","maxWidth":800}`, jpeg}, {`camera.snap {"facing":"back","format":"jpg","maxWidth":800}`, jpeg}},
 			output: `{"files":[{"facing":"front","height":30,"path":"` + dir, files: [][]byte{photo, photo}},
 		{line: "camera snap --out " + dir + "/me.jpg", exchanges: []exchange{{"", jpeg}}, output: "MEDIA:" + dir + "/me.jpg\n", files: [][]byte{photo}},
@@ -83,11 +86,11 @@ func TestTypedCommands(t *testing.T) {
 		{line: "approvals allowlist remove /bin/ls", exchanges: []exchange{{"", rules}, {`"allowlist":[]`, rules}}},
 
 		{line: "camera clip", exchanges: []exchange{{"", "!NODE_BACKGROUND_UNAVAILABLE"}}, err: "the node refused"},
-		{line: "camera clip", exchanges: []exchange{{"", jpeg}}, err: "image/jpeg, which is no video"},
+		{line: "camera clip", exchanges: []exchange{{"", jpeg}}, err: "image/jpeg, not an MP4 video"},
 		{line: "camera clip", exchanges: []exchange{{"", strings.Replace(video, "mp4", "../../x", 1)}}, err: `the format "../../x"`},
 		{line: "camera clip", exchanges: []exchange{{"", `{"base64":"` + Base64(clip)[:70_001] + `"}`}}, err: "broken or cut off"},
-		{line: "camera snap", exchanges: []exchange{{"", `{"base64":"` + Base64(photo[:len(photo)-100]) + `"}`}}, err: "cut off"},
-		{line: "camera snap", exchanges: []exchange{{"", ""}}, err: "has no image"},
+		{line: "camera snap --facing front", exchanges: []exchange{{"", `{"base64":"` + Base64(photo[:len(photo)-100]) + `"}`}}, err: "cut off"},
+		{line: "camera snap --facing front", exchanges: []exchange{{"", ""}}, err: "has no image"},
 		{line: "camera snap --facing rear", err: `one of ["front" "back"]`},
 		{line: "camera snap --quality 90", err: "from 0 to 1"},
 		{line: "camera clip --out /no/such/x.mp4", err: "no folder /no/such"},

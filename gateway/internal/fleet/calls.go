@@ -78,6 +78,12 @@ func (l *Link) Fail(id, code, message string) {
 	l.deliver(id, answer{err: failure})
 }
 
+// FailMalformed ends a call whose answer cannot be read, and reports whether a caller waited for it.
+func (l *Link) FailMalformed(id string, cause error) bool {
+	failure := fault.Unavailable("the node sent a malformed answer, so the command may have run: %q", cause).Because("malformed")
+	return l.deliver(id, answer{err: failure})
+}
+
 // deliver closes a call, and reports whether its caller got the answer.
 func (l *Link) deliver(id string, a answer) bool {
 	l.mu.Lock()

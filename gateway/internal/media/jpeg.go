@@ -3,80 +3,121 @@ package media
 import (
 	"bytes"
 	"encoding/binary"
+	"image"
+	"image/jpeg"
+	"iter"
+	"slices"
+	"sync"
 )
 
-// jpegHeader is what scaling needs to know, and image.DecodeConfig does not tell.
-type jpegHeader struct {
-	orientation   uint16 // as in EXIF, or 0
-	bytesPerPixel float64
+// In a JPEG, each marker follows the byte 0xFF.
+const (
+	markerBaseline     = 0xC0
+	markerExtended     = 0xC1
+	markerProgressive  = 0xC2
+	markerHuffman      = 0xC4
+	markerFirstRestart = 0xD0
+	markerLastRestart  = 0xD7
+	markerStart        = 0xD8
+	markerEnd          = 0xD9
+	markerScan         = 0xDA
+	markerEXIF         = 0xE1
+	markerPadding      = 0xFF
+)
+
+type jpegSegment struct {
+	marker     byte
+	start, end int // in the file, with the marker and the length
+	content    []byte
 }
 
-// readJPEGHeader takes any bytes. Where it cannot follow them, it assumes the
-// most costly kind of JPEG.
-func readJPEGHeader(data []byte) jpegHeader {
-	const baseline, extended, progressive, scan, exif, padding = 0xC0, 0xC1, 0xC2, 0xDA, 0xE1, 0xFF
-	header := jpegHeader{bytesPerPixel: 24}
-	rest, ok := bytes.CutPrefix(data, []byte{0xFF, 0xD8})
-	for ok && len(rest) >= 4 && rest[0] == 0xFF {
-		marker, end := rest[1], 2+int(binary.BigEndian.Uint16(rest[2:]))
-		if marker == padding {
-			rest = rest[1:]
-			continue
-		}
-		hasNoLength := marker == 0 || marker >= 0xD0 && marker <= 0xD9
-		if marker == scan || hasNoLength || end < 4 || end > len(rest) {
-			break
-		}
-		switch segment := rest[4:end]; {
-		case marker == baseline || marker == extended || marker == progressive:
-			header.bytesPerPixel = frameCost(segment, marker == progressive)
-		case marker == exif && header.orientation == 0:
-			header.orientation = exifOrientation(segment)
-		}
-		rest = rest[end:]
-	}
-	return header
+func (s jpegSegment) isHuffmanFrame() bool {
+	return s.marker == markerBaseline || s.marker == markerExtended || s.marker == markerProgressive
 }
 
-// frameCost returns the decoder's bytes for a pixel of a frame.
-func frameCost(frame []byte, progressive bool) float64 {
-	const firstComponent, componentSize = 6, 3
-	components, samples, most, isRGB := 0, 0, 1, false
-	for i := firstComponent; i+componentSize <= len(frame); i += componentSize {
-		count := int(frame[i+1]>>4) * int(frame[i+1]&0xF)
-		components, samples, most = components+1, samples+count, max(most, count)
-		isRGB = isRGB || frame[i] == 'R'
+// jpegSegments yields the segments of a JPEG up to its end marker, or as far as they
+// are whole. A thumbnail lies inside a segment, so its markers are passed over.
+func jpegSegments(data []byte) iter.Seq[jpegSegment] {
+	return func(yield func(jpegSegment) bool) {
+		if !bytes.HasPrefix(data, []byte{0xFF, markerStart}) {
+			return
+		}
+		for at := nextMarker(data, 2); at >= 0; {
+			marker := data[at+1]
+			if marker == markerEnd {
+				yield(jpegSegment{marker: marker, start: at, end: at + 2})
+				return
+			}
+			if marker == markerStart || at+4 > len(data) {
+				return
+			}
+			end := at + 2 + int(binary.BigEndian.Uint16(data[at+2:]))
+			if end < at+4 || end > len(data) || !yield(jpegSegment{marker, at, end, data[at+4 : end]}) {
+				return
+			}
+			at = nextMarker(data, end)
+		}
 	}
-	cost := float64(samples) / float64(most)
-	if progressive {
-		cost *= 5 // Each sample also has a coefficient of four bytes.
-	}
-	if isRGB || components == 4 {
-		cost += 4 // These are converted into a second picture.
-	}
-	return cost
 }
 
-func exifOrientation(segment []byte) uint16 {
-	const orientationTag, entrySize = 0x0112, 12
-	tiff, ok := bytes.CutPrefix(segment, []byte("Exif\x00\x00"))
-	if !ok || len(tiff) < 8 {
-		return 0
-	}
-	var order binary.ByteOrder = binary.BigEndian
-	if tiff[0] == 'I' {
-		order = binary.LittleEndian
-	}
-	directory := int64(order.Uint32(tiff[4:]))
-	if directory+2 > int64(len(tiff)) {
-		return 0
-	}
-	entries := tiff[directory+2:]
-	for left := order.Uint16(tiff[directory:]); left > 0 && len(entries) >= entrySize; left-- {
-		if order.Uint16(entries) == orientationTag {
-			return order.Uint16(entries[8:])
+// nextMarker passes coded pixels and stray bytes, and returns where the next segment
+// begins, or -1.
+func nextMarker(data []byte, from int) int {
+	for {
+		distance := bytes.IndexByte(data[from:], 0xFF)
+		at := from + distance
+		if distance < 0 || at+1 == len(data) {
+			return -1
 		}
-		entries = entries[entrySize:]
+		marker := data[at+1]
+		isRestart := marker >= markerFirstRestart && marker <= markerLastRestart
+		if marker != 0 && marker != markerPadding && !isRestart {
+			return at
+		}
+		from = at + 1
 	}
-	return 0
 }
+
+func isWholeJPEG(data []byte) bool {
+	hasPixels := false
+	for segment := range jpegSegments(data) {
+		switch segment.marker {
+		case markerScan:
+			hasPixels = true
+		case markerEnd:
+			return hasPixels
+		}
+	}
+	return false
+}
+
+// withHuffmanTables gives the standard tables to a JPEG that has none, and returns
+// other data as it is. Webcams leave them out, as Motion JPEG allows, but many
+// decoders need them.
+func withHuffmanTables(data []byte) []byte {
+	needsTables := false
+	for segment := range jpegSegments(data) {
+		switch {
+		case segment.isHuffmanFrame():
+			needsTables = true
+		case segment.marker == markerHuffman:
+			return data
+		case segment.marker == markerScan && needsTables:
+			return slices.Concat(data[:segment.start], standardHuffmanTables(), data[segment.start:])
+		}
+	}
+	return data
+}
+
+// standardHuffmanTables returns the tables of the JPEG standard's annex K.3, which
+// Go's encoder writes into every colour picture.
+var standardHuffmanTables = sync.OnceValue(func() (tables []byte) {
+	var file bytes.Buffer
+	_ = jpeg.Encode(&file, image.NewRGBA(image.Rect(0, 0, 1, 1)), nil) // A Buffer takes every write.
+	for segment := range jpegSegments(file.Bytes()) {
+		if segment.marker == markerHuffman {
+			tables = append(tables, file.Bytes()[segment.start:segment.end]...)
+		}
+	}
+	return tables
+})

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"image"
 	"image/color"
+	"image/jpeg"
 	"runtime"
 
-	"github.com/disintegration/imaging"
-	_ "golang.org/x/image/webp" // Imaging brings the other formats.
+	"golang.org/x/image/draw"
 )
 
 const (
@@ -32,6 +32,7 @@ var (
 // Fit returns an image that is within both limits: itself, or a smaller
 // JPEG. It waits while others are being scaled, until ctx ends.
 func (m File) Fit(ctx context.Context, maxSide, maxBytes int) (File, error) {
+	m.Data = withHuffmanTables(m.Data)
 	size, format, err := image.DecodeConfig(bytes.NewReader(m.Data))
 	side := max(size.Width, size.Height)
 	if len(m.Data) <= maxBytes && (err != nil || side <= maxSide) {
@@ -88,12 +89,12 @@ func scale(data []byte, side, maxBytes int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Turning copies the picture, so it comes after scaling.
-	picture = upright(imaging.Fit(picture, side, side, imaging.Box), readJPEGHeader(data).orientation)
+	orientation := readJPEGHeader(data).orientation
 	for ; side > 0; side = side * 3 / 4 {
+		picture = shrink(picture, side, orientation)
+		orientation = upright
 		var scaled bytes.Buffer
-		picture = imaging.Fit(picture, side, side, imaging.Box)
-		if err := imaging.Encode(&scaled, picture, imaging.JPEG, imaging.JPEGQuality(80)); err != nil {
+		if err := jpeg.Encode(&scaled, picture, &jpeg.Options{Quality: 80}); err != nil {
 			return nil, err
 		}
 		if scaled.Len() <= maxBytes {
@@ -103,14 +104,19 @@ func scale(data []byte, side, maxBytes int) ([]byte, error) {
 	return nil, fmt.Errorf("no JPEG is as small as %d bytes", maxBytes)
 }
 
-// upright applies an EXIF orientation.
-func upright(picture image.Image, orientation uint16) image.Image {
-	turns := map[uint16]func(image.Image) *image.NRGBA{
-		2: imaging.FlipH, 3: imaging.Rotate180, 4: imaging.FlipV,
-		5: imaging.Transpose, 6: imaging.Rotate270, 7: imaging.Transverse, 8: imaging.Rotate90,
+// shrink returns the picture upright, with no side longer than maxSide. What is
+// transparent becomes white, since a JPEG has no transparency.
+func shrink(picture image.Image, maxSide int, orientation uint16) image.Image {
+	size := picture.Bounds().Size()
+	if longest := max(size.X, size.Y); longest > maxSide {
+		size = image.Pt(max(1, size.X*maxSide/longest), max(1, size.Y*maxSide/longest))
 	}
-	if turn := turns[orientation]; turn != nil {
-		return turn(picture)
-	}
-	return picture
+	matrix, size := turnUpright(picture.Bounds(), size, orientation)
+	small := image.NewRGBA(image.Rectangle{Max: size})
+	draw.Draw(small, small.Bounds(), image.White, image.Point{}, draw.Src)
+	// Transform needs no memory beside the two pictures. Scale would take 32 bytes
+	// for each pixel of the new width by the old height: 400 MB for a phone's photo.
+	average := draw.Kernel{Support: 0.5, At: func(float64) float64 { return 1 }}
+	average.Transform(small, matrix, picture, picture.Bounds(), draw.Over, nil)
+	return small
 }

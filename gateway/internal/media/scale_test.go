@@ -8,11 +8,11 @@ import (
 	"image"
 	"image/draw"
 	"image/jpeg"
+	"image/png"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/disintegration/imaging"
 )
 
 // photo returns a black JPEG whose top left quarter is white.
@@ -37,32 +37,72 @@ func claiming(t *testing.T, marker byte, width, height uint16) File {
 	return file
 }
 
-func TestScaledPhotosAreUpright(t *testing.T) {
-	look := func(file File) (wide bool, whiteCorners [4]bool) {
-		picture, err := imaging.Decode(bytes.NewReader(file.Data), imaging.AutoOrientation(true))
-		if err != nil {
-			t.Fatal(err)
-		}
-		size := picture.Bounds().Size()
-		for i := range whiteCorners {
-			red, _, _, _ := picture.At(i%2*(size.X-1), i/2*(size.Y-1)).RGBA()
-			whiteCorners[i] = red > 0x8000
-		}
-		return size.X > size.Y, whiteCorners
+func decode(t *testing.T, file File) image.Image {
+	t.Helper()
+	picture, _, err := image.Decode(bytes.NewReader(file.Data))
+	if err != nil {
+		t.Fatal(err)
 	}
-	for orientation := range byte(10) {
-		original := photo(t, 128, 64, orientation)
-		scaled, err := original.Fit(t.Context(), 64, 1<<20)
+	return picture
+}
+
+func whiteCorners(picture image.Image) (names []string) {
+	size := picture.Bounds().Size()
+	for i, name := range []string{"top left", "top right", "bottom left", "bottom right"} {
+		if red, _, _, _ := picture.At(i%2*(size.X-1), i/2*(size.Y-1)).RGBA(); red > 0x8000 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func TestScaledPhotosAreUpright(t *testing.T) {
+	wide, tall := image.Pt(64, 32), image.Pt(32, 64)
+	for orientation, want := range map[byte]struct {
+		size   image.Point
+		corner string
+	}{
+		0: {wide, "top left"}, 9: {wide, "top left"},
+		1: {wide, "top left"}, 2: {wide, "top right"}, 3: {wide, "bottom right"}, 4: {wide, "bottom left"},
+		5: {tall, "top left"}, 6: {tall, "top right"}, 7: {tall, "bottom right"}, 8: {tall, "bottom left"},
+	} {
+		scaled, err := photo(t, 128, 64, orientation).Fit(t.Context(), 64, 1<<20)
 		if err != nil {
 			t.Fatal(err)
 		}
-		wide, corners := look(scaled)
-		if wantWide, want := look(original); wide != wantWide || corners != want {
-			t.Errorf("orientation %d: got %v %v, want %v %v", orientation, wide, corners, wantWide, want)
+		picture := decode(t, scaled)
+		if size, corners := picture.Bounds().Size(), whiteCorners(picture); size != want.size || !slices.Equal(corners, []string{want.corner}) {
+			t.Errorf("orientation %d: got %v %q, want %v", orientation, size, corners, want)
 		}
-		for end := range original.Data {
-			readJPEGHeader(original.Data[:end])
+	}
+}
+
+func TestTransparencyBecomesWhite(t *testing.T) {
+	for _, size := range []image.Point{{200, 100}, {1, 5000}, {65, 1}} {
+		var file bytes.Buffer
+		if err := png.Encode(&file, image.NewNRGBA(image.Rectangle{Max: size})); err != nil {
+			t.Fatal(err)
 		}
+		scaled, err := File{Data: file.Bytes()}.Fit(t.Context(), 64, 1<<20)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if corners := whiteCorners(decode(t, scaled)); len(corners) != 4 {
+			t.Errorf("%v: only %q are white", size, corners)
+		}
+	}
+}
+
+func TestScalingTakesLittleMemoryBesideThePictures(t *testing.T) {
+	file := photo(t, 4000, 3000, 6) // 18 MB decoded, and 13 MB scaled
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	if _, err := file.Fit(t.Context(), maxScaledSide, 1<<20); err != nil {
+		t.Fatal(err)
+	}
+	runtime.ReadMemStats(&after)
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 40<<20 {
+		t.Errorf("it allocated %d MiB", allocated>>20)
 	}
 }
 

@@ -20,9 +20,7 @@ import (
 
 const (
 	// pieceSize is how much output one step reads.
-	pieceSize = 32 << 10
-	// sniffSize is as much as media.Sniff looks at.
-	sniffSize     = 512
+	pieceSize     = 32 << 10
 	byteOrderMark = "\uFEFF"
 )
 
@@ -132,8 +130,8 @@ type binaryResult struct{ *spool }
 func (r binaryResult) WriteJSON(w io.Writer) error {
 	out := bufio.NewWriterSize(w, pieceSize) // It keeps its first error for Flush.
 	_, _ = out.WriteString("{")
-	if file, ok := media.Sniff(r.head[:min(sniffSize, len(r.head))]); ok {
-		_, _ = fmt.Fprintf(out, `"format":%q,`, file.Extension)
+	if format, ok := media.FormatOf(r.section(0, r.size)); ok {
+		_, _ = fmt.Fprintf(out, `"format":%q,`, format)
 	}
 	if size, _, err := image.DecodeConfig(r.section(0, r.size)); err == nil {
 		_, _ = fmt.Fprintf(out, `"width":%d,"height":%d,`, size.Width, size.Height)

@@ -26,6 +26,7 @@ func fill(output *spool, text string) error {
 func TestResultsAreTheSameWhereverTheyAreKept(t *testing.T) {
 	long, blank := strings.Repeat("é€😀x", 60_000), strings.Repeat(" \u2003\n", 60_000)
 	photo := string(Photo(8, 6)) + long
+	video, sound, avif := Video(500_000), Container("mp42", 500_000, "soun"), Container("avif", 100)
 	for _, test := range []struct {
 		name, output string
 		want         any
@@ -38,6 +39,9 @@ func TestResultsAreTheSameWhereverTheyAreKept(t *testing.T) {
 		{"two values", "1\n2\n", Object{"text": "1\n2\n"}},
 		{"text", "\x00\\" + long + "\n", Object{"text": "\x00\\" + long + "\n"}},
 		{"a cut character", long + "\xe2\x82", Object{"base64": Base64([]byte(long + "\xe2\x82"))}},
+		{"a video", string(video), Object{"format": "mp4", "base64": Base64(video)}},
+		{"sound in a video's container", string(sound), Object{"base64": Base64(sound)}},
+		{"an AVIF", string(avif), Object{"base64": Base64(avif)}},
 		{"a photo", photo, Object{"format": "jpg", "width": 8, "height": 6, "base64": Base64([]byte(photo))}},
 	} {
 		for place, dir := range map[string]string{"disk": t.TempDir(), "memory": filepath.Join(t.TempDir(), "missing")} {

@@ -3,7 +3,6 @@ package methods
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,21 +12,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodegate/nodegate/gateway/internal/chat"
-	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
 	"github.com/nodegate/nodegate/gateway/internal/chat/transcript"
-	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
-	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
-	"github.com/nodegate/nodegate/gateway/internal/media"
-	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 )
 
-const (
-	// talkHold keeps a run's end behind the answer to chat.send. Talk mode only
-	// begins to listen then, and waits two minutes for an end that it missed.
-	talkHold      = 300 * time.Millisecond
-	maxAttachment = 5_000_000
-)
+// talkHold keeps a run's end behind the answer to chat.send. Talk mode only
+// begins to listen then, and waits two minutes for an end that it missed.
+const talkHold = 300 * time.Millisecond
 
 var stopWords = []string{"/stop", "stop", "esc", "abort", "wait", "exit", "interrupt"}
 
@@ -65,14 +56,6 @@ type sendParams struct {
 	TimeoutMs *int   `json:"timeoutMs" check:"min=0"`
 }
 
-// attachment is a map, because its keys are not checked.
-type attachment map[string]any
-
-func (a attachment) text(key string) string {
-	text, _ := a[key].(string)
-	return text
-}
-
 type sent struct {
 	RunID  string `json:"runId"`
 	Status string `json:"status"`
@@ -101,33 +84,6 @@ func (t *Table) send(_ context.Context, link *fleet.Link, p sendParams) (sent, e
 	default:
 		return sent{RunID: turn.RunID, Status: "started"}, err
 	}
-}
-
-// images goes by an attachment's bytes, not by what it claims to be.
-func (t *Table) images(link *fleet.Link, attachments []attachment) (images []agent.Part, err error) {
-	for i, a := range attachments {
-		label := fmt.Sprintf("%.100s", cmp.Or(a.text("fileName"), a.text("type"), fmt.Sprint("attachment-", i+1)))
-		content := strings.TrimSpace(a.text("content"))
-		if _, after, isURL := strings.Cut(content, ";base64,"); isURL && strings.HasPrefix(content, "data:") {
-			content = after
-		}
-		data, err := base64.StdEncoding.DecodeString(content)
-		switch image, _ := media.Sniff(data); {
-		case content == "":
-		case err != nil:
-			return nil, fault.Invalid("attachment %s: invalid base64 content", label)
-		case len(data) > maxAttachment:
-			return nil, fault.Invalid("attachment %s: exceeds size limit (%d > %d bytes)", label, len(data), maxAttachment)
-		case image.Data == nil || image.Kind() != commands.Image:
-			t.Trail.Record(audit.Event{Kind: audit.KindRefused, Actor: link.Who.Key(), NodeID: link.NodeID, Reason: "attachment",
-				Message: fmt.Sprintf("left out the attachment %q of %.80q: it is no JPEG, PNG, GIF or WebP image", label, link.NodeID)})
-		case len(images) == 8:
-			return nil, fault.Invalid("a message may have 8 images")
-		default:
-			images = append(images, agent.ImagePart(image, fmt.Sprintf("%.100s", a.text("fileName"))))
-		}
-	}
-	return images, nil
 }
 
 type abortParams struct {

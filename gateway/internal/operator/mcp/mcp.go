@@ -3,7 +3,6 @@
 package mcp
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -16,7 +15,6 @@ import (
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
-	"github.com/nodegate/nodegate/gateway/internal/media"
 	"github.com/nodegate/nodegate/gateway/internal/release"
 	"github.com/nodegate/nodegate/pairing"
 )
@@ -44,8 +42,9 @@ func New(gateway *api.Client, allow pattern.Rules) *mcp.Server {
 		Name: "list_nodes", Description: "List the user's devices, with the commands that you may invoke on each and their params.",
 		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)},
 	}, s.list)
-	mcp.AddTool(m, &mcp.Tool{
+	m.AddTool(&mcp.Tool{
 		Name: "invoke", Description: "Run a command on a device. A photo comes back as an image, and a video as the path of a file.",
+		InputSchema: invokeSchema,
 	}, s.invoke)
 	mcp.AddTool(m, &mcp.Tool{
 		Name: "take_photo", Description: "Take a photo with a device's camera.", Annotations: &mcp.ToolAnnotations{DestructiveHint: new(false)},
@@ -86,8 +85,8 @@ func (s server) list(ctx context.Context, _ *mcp.CallToolRequest, in listInput) 
 		nodes = append(nodes, line(map[string]any{"node": node.NodeID, "name": node.Name(), "online": node.Connected, "commands": allowed}))
 		for _, name := range allowed {
 			if !seen[name] {
-				command := commands.Describe(name, node.CommandInfo[name])
-				seen[name], described = true, append(described, line(map[string]any{"command": name, "description": command.Summary, "params": command.Schema()}))
+				seen[name] = true
+				described = append(described, describe(commands.Describe(name, node.CommandInfo[name])))
 			}
 		}
 	}
@@ -97,44 +96,15 @@ func (s server) list(ctx context.Context, _ *mcp.CallToolRequest, in listInput) 
 	return result(text(strings.Join(slices.Concat(nodes, described), "\n"), " Use search."), err)
 }
 
+func describe(command commands.Command) string {
+	var schema any = command.OwnSchema // As text, it keeps every digit of its numbers.
+	if command.OwnSchema == nil {
+		schema = command.Schema()
+	}
+	return line(map[string]any{"command": command.Name, "description": command.Summary, "params": schema})
+}
+
 func line(value any) string {
 	text, _ := json.Marshal(value, peerjson.Lenient, json.Deterministic(true)) // It was parsed from JSON.
 	return string(text)
-}
-
-type invokeInput struct {
-	Node    string         `json:"node" jsonschema:"the device's id or name"`
-	Command string         `json:"command" jsonschema:"a command from list_nodes"`
-	Params  map[string]any `json:"params,omitempty" jsonschema:"the command's params"`
-}
-
-func (s server) invoke(ctx context.Context, _ *mcp.CallToolRequest, in invokeInput) (*mcp.CallToolResult, any, error) {
-	command := commands.Lookup(strings.TrimSpace(in.Command))
-	if err := command.Check(in.Params); err != nil {
-		return result(nil, err)
-	}
-	answer, err := api.InvokeOrStop(ctx, s.gateway, api.InvokeParams{Node: in.Node, Command: command.Name, Params: []byte(line(in.Params)), Allow: s.allow})
-	if err != nil || command.Result == "" {
-		return result(text(string(answer.Payload), ""), err)
-	}
-	media, err := media.Take(answer.Payload, command.Result)
-	if err != nil {
-		return result(nil, err)
-	}
-	if command.Result == commands.Video {
-		path, err := media.Save("", command.Name)
-		return result(text("The video is saved as "+path, ""), err)
-	}
-	media, err = media.Fit(ctx, maxImageSide, maxImageBytes)
-	return result(&mcp.ImageContent{Data: media.Data, MIMEType: media.MimeType}, err)
-}
-
-type photoInput struct {
-	Node   string `json:"node" jsonschema:"the device's id or name"`
-	Facing string `json:"facing,omitempty" jsonschema:"front (the default) or back"`
-}
-
-func (s server) photo(ctx context.Context, request *mcp.CallToolRequest, in photoInput) (*mcp.CallToolResult, any, error) {
-	params := map[string]any{"facing": cmp.Or(in.Facing, "front"), "maxWidth": float64(maxImageSide)}
-	return s.invoke(ctx, request, invokeInput{in.Node, "camera.snap", params})
 }

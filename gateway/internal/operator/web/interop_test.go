@@ -150,3 +150,22 @@ func BenchmarkConsoleNodes(b *testing.B) {
 		})
 	}
 }
+
+func TestInteropConsoleKeepsEveryDigit(t *testing.T) {
+	g, _, _ := start(t)
+	n := g.Connect("meter", "echo")
+	tab := signIn(g, 0)
+	tab.Click("Nodes")
+	tab.Click("meter")
+	tab.Await("document.querySelector('textarea.code')?.value", "{}")
+	tab.Eval("document.querySelector('textarea.code').value = " + JSON(ExactValues))
+	tab.Click("Run")
+	invoke := n.Expect("invoke")
+	Equal(t, "the params", invoke.Text("paramsJSON"), ExactValues)
+	n.Answer(invoke, ExactValues)
+	tab.Await("document.querySelector('pre')?.textContent.replace(/\\s/g, '')", ExactValues)
+
+	tab.Click("Activity")
+	n.Send(`{"type":"event","event":"reading","payload":` + ExactValues + `}`)
+	tab.Sees(ExactValues)
+}

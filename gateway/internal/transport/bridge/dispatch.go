@@ -62,6 +62,7 @@ func (c *conn) dispatch(line []byte) {
 			c.refuseHTTP()
 		} else {
 			c.malformed(err.Error(), len(line))
+			failAnsweredInvoke(link, endsOf(line), err)
 		}
 		return
 	}
@@ -93,7 +94,11 @@ func (c *conn) handle(link *fleet.Link, f *frames.Frame, body []byte, size int) 
 	case f.Type == frames.TypePong:
 		c.pong(link, f.ID)
 	case f.Type != frames.TypePing && f.Type != frames.TypeRequest && f.Type != frames.TypeEvent && f.Type != frames.TypeInvokeRes:
-		c.malformed(fmt.Sprintf("a node cannot send a frame of type %.40q", f.Type), size)
+		cause := fmt.Errorf("a node cannot send a frame of type %.40q", f.Type)
+		c.malformed(cause.Error(), size)
+		if link != nil {
+			link.FailMalformed(string(f.ID), cause)
+		}
 	case link == nil:
 		c.notAuthenticated(f)
 	case f.Type == frames.TypePing:
@@ -116,16 +121,6 @@ func (c *conn) answerInvoke(link *fleet.Link, id frames.ID, result *spool.Buffer
 	if !link.Answer(string(id), result) {
 		link.Spend(fleet.CostOf(size))
 	}
-}
-
-func (c *conn) malformed(cause string, size int) {
-	nodeID := ""
-	if link := c.visitor.Link(); link != nil {
-		nodeID = link.NodeID
-		link.Spend(fleet.CostOf(size))
-	}
-	c.visitor.Refused(nodeID, "malformed", "a malformed line: %q", cause)
-	c.sendError(frames.CodeInvalidRequest, cause)
 }
 
 func (c *conn) notAuthenticated(f *frames.Frame) {

@@ -44,9 +44,13 @@ func (c *conn) takeLongLine(link *fleet.Link) error {
 	}
 
 	c.visitor.Heard()
+	if malformed == nil {
+		malformed = checkLongResult(&f, bodies)
+	}
 	switch {
 	case malformed != nil:
 		c.malformed(malformed.Error(), line.size)
+		failAnsweredInvoke(link, &line.ends, malformed)
 	case f.Type == frames.TypeInvokeRes && f.OK && len(f.ID) <= maxID:
 		result := bufferOf(bodies.Payload)
 		opened = slices.DeleteFunc(opened, func(body *spool.Buffer) bool { return body == result })
@@ -133,12 +137,14 @@ type watchedLine struct {
 	conn   *conn
 	source io.Reader
 	size   int
+	ends   lineEnds
 }
 
 func (l *watchedLine) Read(p []byte) (int, error) {
 	n, err := l.source.Read(p)
 	if n > 0 {
 		l.size += n
+		l.ends.add(p[:n])
 		l.conn.liveness.received.Store(int64(l.size))
 		l.conn.liveness.lastRead.Store(l.conn.server.now())
 	}

@@ -1,5 +1,7 @@
 // The connection to the gateway: signing in, renewing, reconnecting and calling.
 
+import { parseExact } from './json.js';
+
 const STORAGE_KEY = 'nodegate';
 /** After these, only a new link helps. */
 const SIGNED_OUT = ['TOKEN_EXPIRED', 'DEVICE_REVOKED', 'DEVICE_NOT_TRUSTED', 'UNAUTHORIZED'];
@@ -96,7 +98,7 @@ export class Gateway {
       this.#retryMs = 250;
       this.#onState('open');
     };
-    socket.onmessage = (message) => this.#receive(JSON.parse(message.data));
+    socket.onmessage = (message) => this.#receive(parseExact(message.data));
     socket.onclose = () => {
       for (const call of this.#calls.values()) call.reject(new Error('The connection to the gateway was lost.'));
       this.#calls.clear();

@@ -1,4 +1,7 @@
 import { fill, foreign, guarded, h, input, media, problemLine } from './dom.js';
+import { mayBeRounded, parseExact } from './json.js';
+
+const ROUNDS = 'This browser rounds numbers above 9007199254740991. For every digit, use a newer one or "nodegate nodes invoke".';
 
 /** @typedef {import('./types.js').Command} Command */
 
@@ -31,10 +34,12 @@ export function runPanel(gateway, node, commands) {
   async function run() {
     const command = commands[Number(choice.value)];
     const params = readParams();
+    if (mayBeRounded(params)) throw new Error(ROUNDS);
     fill(result, h('p.dim', {}, 'Waiting for the node…'));
     const { payload } = await gateway.call('nodes.invoke', { node, command: command.name, params }).finally(() => fill(result));
     if (command.result && typeof payload?.base64 === 'string') fill(result, media(command.result, payload.base64));
     else fill(result, h('pre', { tabIndex: 0 }, payload === null ? 'Done.' : JSON.stringify(payload, null, 2).slice(0, 200_000)));
+    if (mayBeRounded(payload)) result.append(h('p.problem', {}, ROUNDS));
   }
 
   choose();
@@ -60,7 +65,7 @@ function paramInput(param) {
  */
 function parse(what, text) {
   try {
-    return JSON.parse(text);
+    return parseExact(text);
   } catch (error) {
     throw new Error(`${what} must be JSON: ${/** @type {Error} */ (error).message}`, { cause: error });
   }
