@@ -54,7 +54,7 @@ func TestAgentTakesAPhotoOnlyWhereItMay(t *testing.T) {
 
 	g.Grant("phone", pairing.ScopeExecute)
 	Equal(t, "an allowed photo", order(phone, `node_camera_snap {"node":"door"}`, door, photo), "I see a picture.")
-	Contains(t, order(phone, `node_camera_snap {"node":"door"}`, door, `{"format":"jpg","base64":"bm8="}`), "no image")
+	Contains(t, order(phone, `node_camera_snap {"node":"door"}`, door, `{"format":"jpg","base64":"bm8="}`), "not a JPEG")
 
 	// A name counts only if the operator gave it.
 	bedroom.Send(Object{"type": "hello", "nodeId": "bedroom", "displayName": "Garage"})

@@ -292,3 +292,13 @@ func TestSkillBins(t *testing.T) {
 	g := Start(t, func(c *config.Config) { c.Skills.Dirs = []config.Path{config.Path(weak), config.Path(strong), "/none"} })
 	Equal(t, "bins", g.Connect("host").Call("skills.bins", nil)["bins"], any([]any{"jq", "rg", "uv"}))
 }
+
+func TestASpokenStopEndsTheTurn(t *testing.T) {
+	g := Start(t, StartModel(t, echoModel).Use)
+	n := g.Connect("pi").Subscribe("main")
+	n.Call("chat.send", send("main", "1", "stall"))
+	awaitDelta(n)
+	n.Emit("voice.transcript", Object{"text": "Stop."})
+	Equal(t, "the turn's end", n.AwaitEnd().Text("state"), "aborted")
+	Lacks(t, strings.Join(transcript(n, "main"), "|"), "Stop.")
+}

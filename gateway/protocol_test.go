@@ -54,7 +54,7 @@ func TestOverlongLinesEndTheConnectionWithAReason(t *testing.T) {
 }
 
 func TestEveryPipelinedRequestIsAnsweredOnce(t *testing.T) {
-	g := Start(t)
+	g := Start(t, func(c *config.Config) { c.Limits.NodeRate = 100_000 })
 	n := g.Connect("pi")
 	const count = 300
 	var batch []string

@@ -34,7 +34,7 @@ func TestAFloodOfFailedTurnsLeavesTheTrailAlone(t *testing.T) {
 }
 
 func TestFollowersOutliveAFloodThatTheyDoNotRead(t *testing.T) {
-	g := Start(t)
+	g := Start(t, func(c *config.Config) { c.Limits.NodeRate = 100_000 })
 	sensor := g.Connect("sensor")
 	ctx, cancel := context.WithTimeout(t.Context(), 4*Patience)
 	defer cancel()

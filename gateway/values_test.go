@@ -17,7 +17,7 @@ func TestAMalformedAnswerFailsItsCallerAtOnce(t *testing.T) {
 		for line, cause := range map[string]string{
 			`{"type":"invoke-res","id":"ID","ok":true,"payload":{"log":"PAD","celsius":nan}}`:        "invalid character 'a'",
 			`{"payload":{"celsius":NaN,"log":"PAD"},"ok":true,"id":"ID","type":"invoke-res"}`:        "invalid character 'N'",
-			`{"type":"invoke-res","ok":true,"payloadJSON":"{"log":"PAD"}","id":"ID"}`:                "invalid",
+			`{"type":"invoke-res","ok":true,"payloadJSON":"{"log":"PAD"}","id":"ID"}`:                "so the command may have run",
 			`{"type":"invoke-res","id":"ID","ok":true,"payload":{"type":"event","log":"PAD`:          "JSON",
 			`{"type":"invoke-res","id":"ID","ok":"yes","payload":"PAD"}`:                             "true or false",
 			`{'type': 'invoke-res', 'id': 'ID', 'ok': True, 'payload': None, 'celsius': 21, 'a': 1}`: "invalid character",

@@ -27,6 +27,7 @@ func TestSnapFiresEachCameraOnce(t *testing.T) {
 			n := g.Dial()
 			n.Send(Object{"type": "hello", "nodeId": "n", "token": g.Add("n", declared...), "platform": test.platform, "commands": declared})
 			n.ExpectWelcome()
+			n.Drain() // Android is told of the gateway's health.
 			Eventually(t, "the platform is known", func() bool { return Do(g, api.Describe, api.NodeParams{Node: "n"}).Platform == test.platform })
 
 			wait := begin(g, "nodes camera snap --out "+string(TempHome(t))+" "+test.flags)

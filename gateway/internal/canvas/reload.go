@@ -2,7 +2,9 @@ package canvas
 
 import (
 	"crypto/rand"
+	"fmt"
 	"net/http"
+	"os"
 	"sync"
 	"time"
 
@@ -51,6 +53,9 @@ func (r *reloads) count(more int) int {
 
 // Status says what is served.
 func (h *Host) Status() (string, error) {
+	if _, err := os.Stat(h.root); err != nil {
+		return "", fmt.Errorf("nothing can be served: %w", err)
+	}
 	h.reloads.mu.Lock()
 	defer h.reloads.mu.Unlock()
 	return "serves " + h.root, h.reloads.failure

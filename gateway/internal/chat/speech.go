@@ -20,14 +20,30 @@ var (
 	markdown = sync.OnceValue(func() parser.Parser {
 		return goldmark.New(goldmark.WithExtensions(extension.Table, extension.Strikethrough)).Parser()
 	})
-	reasoning = regexp.MustCompile(`(?is)<(think|thinking|reasoning)>.*?(</(think|thinking|reasoning)>|$)`)
-	htmlTag   = regexp.MustCompile(`<[^>]*>`)
-	minus     = regexp.MustCompile(`^-(\d)`)
+	// reasoning is what models mark as not meant for the user.
+	reasoning = regexp.MustCompile("(?is)" + strings.Join([]string{
+		`<(think|thinking|thought|reasoning|seed:think|tool_call)>.*?(</(think|thinking|thought|reasoning|seed:think|tool_call)>|$)`,
+		`\[THINK\].*?(\[/THINK\]|$)`,                                  // Magistral
+		`◁think▷.*?(◁/think▷|$)`,                                      // Kimi
+		`<\|channel>thought.*?(<channel\|>|$)`,                        // Gemma
+		`<\|channel\|>analysis.*?(<\|channel\|>final<\|message\|>|$)`, // gpt-oss
+	}, "|"))
+	// markup is the inline HTML that models write. Other text in angle brackets is words.
+	markup = regexp.MustCompile(`(?i)^<(!--|/?(a|span|img|font|div|p)\s+[a-z-]+=|/?(a|b|i|u|p|br|em|strong|code|kbd|span|sub|sup|div|font)\s*/?>)`)
+	// These are arithmetic, which Markdown would take for emphasis or a quotation.
+	times   = regexp.MustCompile(`(\d)\*([\d(])`)
+	greater = regexp.MustCompile(`(?m)^>( ?=? ?\d)`)
+	htmlTag = regexp.MustCompile(`<[^>]*>`)
+	minus   = regexp.MustCompile(`^-(\d)`)
 )
 
 // speakable returns a reply's words without Markdown or reasoning.
 func speakable(reply string) string {
-	source := []byte(reasoning.ReplaceAllString(reply, ""))
+	reply = greater.ReplaceAllString(reasoning.ReplaceAllString(reply, ""), `\>$1`)
+	for range 2 { // In 2*3*4, the matches overlap.
+		reply = times.ReplaceAllString(reply, "$1×$2")
+	}
+	source := []byte(reply)
 	var words strings.Builder
 	_ = ast.Walk(markdown().Parse(text.NewReader(source)), func(node ast.Node, entering bool) (ast.WalkStatus, error) {
 		if entering {
@@ -58,6 +74,10 @@ func wordsOf(node ast.Node, source []byte) string {
 		// A bare "42." parses as an empty list, and is an answer.
 		if list := node.Parent().(*ast.List); list.IsOrdered() && list.ChildCount() == 1 {
 			return fmt.Sprintf("%d. ", list.Start)
+		}
+	case *ast.RawHTML:
+		if tag := node.Segments.Value(source); !markup.Match(tag) {
+			return string(tag)
 		}
 	case *ast.AutoLink:
 		return string(node.Label(source))

@@ -30,6 +30,8 @@ const (
 // ErrNoProvider is the failure of every turn while there is no agent.
 var ErrNoProvider = errors.New("no agent is set up: set agent.provider in the gateway's config.json")
 
+var errEmpty = errors.New("the model gave an empty answer")
+
 // backend is one kind of model server.
 type backend interface {
 	// complete returns the model's next message, and passes its text to
@@ -179,7 +181,7 @@ func (a *Agent) loop(ctx context.Context, turn Turn) (reply Message, usage Usage
 			turn.OnText(cutOffRemark(turn.Voice))
 			return reply, usage, nil
 		case calls == nil && !spoke && step == 0:
-			return reply, usage, errors.New("the model gave an empty answer")
+			return reply, usage, errEmpty
 		case calls == nil:
 			return reply, usage, nil
 		case toldToStop:

@@ -70,7 +70,7 @@ func readChunks(response *http.Response, r *request, openClaw bool) (Message, er
 		reply.opening.placeholder = "No response from OpenClaw."
 	}
 	body := bufio.NewReader(response.Body)
-	if first, _ := body.Peek(1); string(first) == "{" || string(first) == "[" {
+	if first, _ := body.Peek(1); bytes.ContainsAny(first, "{[<") {
 		return reply.readWhole(response, body)
 	}
 	lines := bufio.NewScanner(body)
@@ -109,7 +109,7 @@ func readChunks(response *http.Response, r *request, openClaw bool) (Message, er
 	}
 }
 
-// readWhole reads the answer of a server that does not stream.
+// readWhole reads the answer of a server that does not stream, or a proxy's page.
 func (c *chunkReply) readWhole(response *http.Response, body io.Reader) (Message, error) {
 	text, err := io.ReadAll(io.LimitReader(body, maxEvent))
 	if err != nil {
@@ -229,7 +229,7 @@ func (c *chunkReply) message() (Message, error) {
 	switch c.finish {
 	case "length", "model_length", "max_tokens":
 		reply.StopReason = StopLength
-	case "content_filter", "error":
+	case "content_filter", "error", "abort", "insufficient_system_resource":
 		return reply, fmt.Errorf("the model server ended the answer with %s", c.finish)
 	}
 	return reply, nil

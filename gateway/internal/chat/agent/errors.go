@@ -102,6 +102,9 @@ func refusal(response *http.Response, body []byte) *serverError {
 		e.message, e.advice = "it refused the key", "check agent.apiKey" // Its own words quote parts of the key.
 	case http.StatusNotFound:
 		e.advice = "check agent.model and agent.baseUrl"
+		if e.says("image") {
+			e.advice = "this model takes no pictures"
+		}
 	}
 	return e
 }

@@ -48,8 +48,8 @@ func usable(history []Message) (kept []Message) {
 				return part.Type != PartText || strings.TrimSpace(part.Text) == ""
 			}
 		})
-		if len(m.Content) == 0 && m.wasCutShort() { // Or the model might yet do what was stopped.
-			m.Content = []Part{{Type: PartText, Text: "(This request ended without a reply, and is dropped.)"}}
+		if m.wasCutShort() { // Or the model might yet do what was stopped, or believe it done.
+			m.Content = append(m.Content, Part{Type: PartText, Text: "(The turn ended early here. The rest of the request is dropped.)"})
 		}
 		if len(m.Content) > 0 && (m.Role == RoleUser || m.Role == RoleAssistant) {
 			kept = append(kept, m)

@@ -52,8 +52,12 @@ func (a *Agent) probeModel(ctx context.Context) error {
 			hangUp(answering)
 		}
 	}
-	if _, err := a.ask(ctx, r, false); err != nil && !errors.Is(err, answering) {
+	switch reply, err := a.ask(ctx, r, false); {
+	case errors.Is(err, answering):
+	case err != nil:
 		return errors.New(a.redact(err.Error()))
+	case len(reply.Content) == 0:
+		return errEmpty
 	}
 	if r.noTools {
 		return fmt.Errorf("%w, since with tools %s", ErrNoTools, a.redact(r.toolRefusal.Error()))

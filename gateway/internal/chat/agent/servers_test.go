@@ -28,6 +28,8 @@ func TestRepliesAsServersWriteThem(t *testing.T) {
 		"a long number": {script: then(calls(`{"function":{"name":"node_lamp_set","arguments":"{\"n\":[9007199254740993]}"}}`)),
 			text: "ok", invoked: []string{`lamp.set{"n":[9007199254740993]}`}, requests: 2},
 		"no stream":         {script: refuse(200, `{"choices":[{"message":{"content":"Hi"},"finish_reason":"stop"}],"usage":{"prompt_tokens":1.0}}`), text: "Hi"},
+		"a login page":      {script: refuse(200, `<html><h1>Sign in</h1></html>`), err: "Sign in"},
+		"given up":          {script: raw(Delta(`{"content":"Half"}`), Finish("abort"), done), text: "Half", err: "abort"},
 		"an error in a 200": {script: refuse(200, `{"error":"no model is loaded"}`), err: "no model is loaded"},
 		"a list of errors":  {script: refuse(403, `[{"error":{"message":"the API is off"}}]`), err: "403: the API is off"},
 		"its own format":    {script: refuse(403, `{"detail":"not for you"}`), err: "not for you"},
@@ -77,10 +79,20 @@ func TestReasoningWithOnlyAClosingTag(t *testing.T) {
 	}
 }
 
+func TestAStoppedTurnIsMarkedForTheModel(t *testing.T) {
+	for _, said := range []string{"", "Switching it on."} {
+		stopped := agent.NewMessage(agent.RoleAssistant, said)
+		stopped.StopReason = agent.StopAborted
+		o := run(t, config.ProviderOpenAI, say("ok"), agent.NewMessage(agent.RoleUser, "light on"), stopped)
+		Contains(t, o.requests[0].Body.Text("messages.2.content"), said, "request is dropped")
+	}
+}
+
 func TestProbeAsksAsATurnDoes(t *testing.T) {
 	probe := func(script func(*ModelRequest)) error {
 		return agent.Probe(t.Context(), settingsFor(StartModel(t, script), config.ProviderOpenAI))
 	}
+	Fails(t, probe(raw(Finish("stop"), done)), "empty answer")
 	Check(t, probe(func(r *ModelRequest) {
 		Contains(t, r.Body.String(), `"max_tokens":8192`, "node_system_notify")
 		for r.Context().Err() == nil {

@@ -22,6 +22,11 @@ const talkHold = 300 * time.Millisecond
 
 var stopWords = []string{"/stop", "stop", "esc", "abort", "wait", "exit", "interrupt"}
 
+// isStopWord allows for the capital and the full stop that dictation adds.
+func isStopWord(text string) bool {
+	return slices.Contains(stopWords, strings.ToLower(strings.TrimRight(strings.TrimSpace(text), ".!")))
+}
+
 // turn returns a Turn of the node's.
 func (t *Table) turn(link *fleet.Link, key, text string) chat.Turn {
 	return chat.Turn{Key: key, Text: text, Speaker: link.Who, Tools: t.Fleet.ToolsFor(link.Who), Starter: t.listener(link, key)}
@@ -69,7 +74,7 @@ func (t *Table) send(_ context.Context, link *fleet.Link, p sendParams) (sent, e
 	if turn.Images, err = t.images(link, p.Attachments); err != nil {
 		return sent{}, err
 	}
-	if slices.Contains(stopWords, strings.ToLower(strings.TrimSpace(p.Message))) {
+	if isStopWord(p.Message) {
 		stopped, err := t.abortRuns(link, p.SessionKey, "", "stop")
 		if err == nil { // Phones wait for the end of whatever they have sent.
 			time.AfterFunc(talkHold, func() { turn.Starter.Notify(&chat.Event{Phase: chat.Aborted, RunID: turn.RunID, StopReason: "stop"}) })

@@ -84,6 +84,11 @@ type transcriptParams struct {
 
 func (t *Table) transcript(_ context.Context, link *fleet.Link, p transcriptParams) (none, error) {
 	turn := t.turn(link, cmp.Or(strings.TrimSpace(p.SessionKey), "main"), strings.TrimSpace(p.Text))
+	if isStopWord(turn.Text) {
+		if stopped, err := t.abortRuns(link, turn.Key, "", "stop"); err == nil && stopped.Aborted {
+			return none{}, nil
+		}
+	}
 	turn.RunID, turn.Voice = "voice-"+uuid.NewString(), true
 	t.report(turn)
 	return none{}, nil

@@ -19,7 +19,7 @@ var serviceFixes = map[string]string{
 	config.BindTailnet: `start Tailscale and run "tailscale up"; the gateway follows by itself`,
 	config.BindTsnet:   "open the login URL, or check tailnet.authKey and tailnet.controlUrl",
 	"mdns":             `connect to a network with multicast, or give nodes the address ("nodegate nodes invite")`,
-	"canvas":           "raise the system's limit on watched files",
+	"canvas":           "make the folder if it is missing, and else raise the system's limit on watched files",
 	"pairing":          "free some space on the disk; the gateway then stores it by itself",
 	"config":           `correct config.json if need be, and run "nodegate reload" or restart the gateway`,
 	"disk":             "free some space",

@@ -183,9 +183,15 @@ func TestModelsAreTakenOrNamed(t *testing.T) {
 	}
 }
 
-func TestDeniedCommandsUnderTheirNewerName(t *testing.T) {
-	c, _ := importSettings(t, layConfig(t, `gateway: {nodes: {commands: {deny: ["sms.send"]}}}`, nil))
-	Equal(t, "what is denied", c.Bridge.Commands.Deny, []string{"sms.send"})
+func TestDeniedCommandsUnderBothTheirNames(t *testing.T) {
+	c, _ := importSettings(t, layConfig(t, `gateway: {nodes: {denyCommands: ["camera.snap"], commands: {deny: ["sms.send"]}}}`, nil))
+	Equal(t, "what is denied", c.Bridge.Commands.Deny, []string{"camera.snap", "sms.send"})
+}
+
+func TestAProxysKeyComesWithItsAddress(t *testing.T) {
+	c, _ := importSettings(t, layConfig(t, `agents: {defaults: {model: "openai/a"}}`,
+		files{".env": "OPENAI_BASE_URL=http://proxy.example/v1\nOPENAI_API_KEY=sk-of-the-proxy"}))
+	Equal(t, "the address", c.Agent.BaseURL, "http://proxy.example/v1")
 }
 
 func TestOtherSettingsAreTakenOrNamed(t *testing.T) {

@@ -88,6 +88,11 @@ func (p provider) field(name string) any {
 	return p.generated[name]
 }
 
+// variablePrefix begins the names of the provider's variables, such as OPENAI_API_KEY.
+func (p provider) variablePrefix() string {
+	return strings.NewReplacer("-", "_", ".", "_").Replace(strings.ToUpper(p.name))
+}
+
 // model returns the provider's description of a model, or nil.
 func (p provider) model(id string) object {
 	for _, entry := range []object{p.entry, p.generated} {
@@ -158,7 +163,7 @@ func (s *source) endpointOf(p provider, model object) (endpoint, error) {
 }
 
 func (s *source) addressOf(p provider, model object) (string, error) {
-	for _, value := range []any{model["baseUrl"], p.field("baseUrl"), p.field("baseURL")} {
+	for _, value := range []any{model["baseUrl"], p.field("baseUrl"), p.field("baseURL"), s.env[p.variablePrefix()+"_BASE_URL"]} {
 		text, isText := value.(string)
 		if value != nil && !isText {
 			return "", errors.New("its baseUrl is not a string")
@@ -186,7 +191,7 @@ func (s *source) credentialsOf(p provider, profiles []profile, pinnedProfile str
 	if p.name == "google" {
 		credentials = append(credentials, s.variableCredential("GEMINI_API_KEY"))
 	}
-	prefix := strings.NewReplacer("-", "_", ".", "_").Replace(strings.ToUpper(p.name))
+	prefix := p.variablePrefix()
 	credentials = append(credentials, s.variableCredential(prefix+"_API_KEY"))
 	if name := prefix + "_OAUTH_TOKEN"; s.getenv(name) != "" {
 		credentials = append(credentials, credential{where: "the variable " + name, unusable: errSignIn})

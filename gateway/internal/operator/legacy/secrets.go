@@ -56,10 +56,10 @@ var (
 	// noKeyNeeded matches what the original wrote for a server that asks for no key.
 	noKeyNeeded = regexp.MustCompile(`^(ollama|custom|lmstudio|vllm|sglang)-local$`)
 	placeholder = regexp.MustCompile(`(?i)` + strings.Join([]string{
-		`redacted|\*\*\*|•|…|\.\.\.|x{8}|^(sk-[a-z-]*)?x{3,}$`,                           // masked
-		`\$\{|\$\(|\{\{|^<.*>$|^%\w+%$|^op://`,                                           // never filled in
-		`(^|[-_])your[-_].*(key|token)|[-_](key|token)[-_]here$|^placeholder$|\s`,        // from an example
-		`^secretref-|^oauth:|^[a-z]+-oauth$|^codex-app-server$|^gcp-vertex-credentials$`, // kept elsewhere
+		`redacted|\*\*\*|•|…|\.\.\.|x{8}|^(sk-[a-z-]*)?x{3,}$`,                                      // masked
+		`\$\{|\$\(|\{\{|^<.*>$|^%\w+%$|^op://`,                                                      // never filled in
+		`(^|[-_])your[-_].*(key|token)|[-_](key|token)[-_]here$|^(placeholder|change-?me|todo)$|\s`, // from an example
+		`^secretref-|^oauth:|^[a-z]+-oauth$|^codex-app-server$|^gcp-vertex-credentials$`,            // kept elsewhere
 	}, "|"))
 )
 

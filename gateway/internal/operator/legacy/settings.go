@@ -51,8 +51,7 @@ func (s *source) translate() (translation, error) {
 	if s.text("discovery.mdns.mode") == "off" || s.productVariable("DISABLE_BONJOUR") == "1" {
 		t.set("discovery.mdns.enabled", false)
 	}
-	t.set("bridge.commands.deny", s.get("gateway.nodes.denyCommands"))
-	t.set("bridge.commands.deny", s.get("gateway.nodes.commands.deny")) // Its newer name wins.
+	s.translateDenied(t)
 	s.translatePorts(t)
 	s.translateBridge(t)
 	s.translateTalk(t)
@@ -176,5 +175,22 @@ func (s *source) translateFolders(t translation) {
 	}
 	if dirs != nil {
 		t.set("skills.dirs", dirs)
+	}
+}
+
+// translateDenied takes the list under each of its names, since a dropped one would allow more.
+func (s *source) translateDenied(t translation) {
+	var denied []any
+	for _, path := range []string{"gateway.nodes.denyCommands", "gateway.nodes.commands.deny"} {
+		switch value := s.get(path).(type) {
+		case nil:
+		case []any:
+			denied = append(denied, value...)
+		default:
+			denied = append(denied, value)
+		}
+	}
+	if denied != nil {
+		t.set("bridge.commands.deny", denied)
 	}
 }

@@ -14,7 +14,7 @@ import (
 // connect returns a function that starts a call of a tool, and returns the one that waits for it.
 func connect(t *testing.T, g *Gateway) func(tool, arguments string) func() *mcp.CallToolResult {
 	near, far := mcp.NewInMemoryTransports()
-	_, err := New(g.Client, nil).Connect(t.Context(), far, nil)
+	_, err := New(g.Operator, nil).Connect(t.Context(), far, nil)
 	Check(t, err)
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), near, nil)
 	Check(t, err)
