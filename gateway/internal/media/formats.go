@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"strings"
 
-	_ "golang.org/x/image/webp"
+	_ "golang.org/x/image/webp" // The standard library has none for WebP.
 
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 )
