@@ -27,7 +27,8 @@ import (
 func video(size int) []byte {
 	random := make([]byte, size/4*3)
 	rand.Read(random)
-	copy(random, "\x00\x00\x00\x18ftypmp42")
+	// These boxes are the least of an MP4. The size 0 means the rest of the file.
+	copy(random, "\x00\x00\x00\x0cftypmp42"+"\x00\x00\x00\x08moov"+"\x00\x00\x00\x00mdat")
 	return fmt.Appendf(nil, `{"format":"mp4","base64":"%s","durationMs":60000,"hasAudio":true}`, base64.StdEncoding.AppendEncode(nil, random))
 }
 
