@@ -63,7 +63,10 @@ func (t *Table) TakesEvent(link *fleet.Link, name string, size int) bool {
 }
 
 func (t *Table) publish(link *fleet.Link, name string, payload []byte) {
-	link.Spend(len(payload) >> 10) // Followers share a log of readings, which one node's burst must not fill.
+	// Followers share a log of readings, which one node's burst must not fill.
+	if kib := len(payload) >> 10; kib > 0 {
+		link.Spend(kib)
+	}
 	if !t.Trail.Watched() {
 		return
 	}
