@@ -1,9 +1,7 @@
 package fleet
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -12,7 +10,6 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/hint"
 	"github.com/nodegate/nodegate/gateway/internal/share/spool"
-	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -29,6 +26,9 @@ type Invocation struct {
 	Timeout time.Duration
 	// Wait is how long to hold the command for a node that is offline.
 	Wait time.Duration
+	// FanOut marks one of many invocations that send the same command to different
+	// nodes. Their records have a share of the trail to themselves.
+	FanOut bool
 }
 
 // Invoke sends a command and waits for its result: the payload as the node sent it,
@@ -41,39 +41,8 @@ func (f *Fleet) Invoke(ctx context.Context, in Invocation) (*spool.Buffer, error
 	start := time.Now()
 	in.Command = strings.TrimSpace(in.Command)
 	result, err := f.invoke(ctx, in)
-
-	var reason, outcome string
-	if err == nil {
-		reason, outcome = "ok", fmt.Sprintf("%d bytes in %v", result.Size(), time.Since(start).Round(100*time.Microsecond))
-	} else {
-		reason, outcome = fault.From(err).Reason(), err.Error()
-	}
-	if reason == reasonNodeError { // What a node says of a failure may repeat the params.
-		outcome = "the node refused or failed"
-	}
-	subject := ""
-	if in.Node.IsGranted(in.Command) {
-		subject = in.Command
-	}
-	f.trail.Record(audit.Event{
-		Kind: audit.KindInvoked, Actor: in.Caller.Key(), NodeID: in.Node.NodeID, Reason: reason, Subject: subject,
-		Message: fmt.Sprintf("%s invoked %.80q on %.80q: %s", in.Caller, in.Command, in.Node.NodeID, outcome),
-	})
+	f.record(ctx, in, start, result, err)
 	return result, err
-}
-
-// RefuseUnseen returns the error of a caller who has named no node that it may
-// know of. If that is for lack of a right, the trail hears of it as of any invoke.
-func (f *Fleet) RefuseUnseen(caller access.Principal, query, command string, err error) error {
-	if refusal := fault.From(err); refusal.Code == fault.CodeForbidden {
-		event := audit.Event{Kind: audit.KindInvoked, Actor: caller.Key(), Reason: refusal.Reason()}
-		if node, err := f.registry.Find(query); err == nil {
-			event.NodeID = node.NodeID
-		}
-		event.Message = fmt.Sprintf("%s invoked %.80q on %.80q: %v", caller, command, cmp.Or(event.NodeID, query), refusal)
-		f.trail.Record(event)
-	}
-	return err
 }
 
 func (f *Fleet) invoke(ctx context.Context, in Invocation) (*spool.Buffer, error) {
