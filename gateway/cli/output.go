@@ -113,24 +113,41 @@ func (o *output) ask(ctx context.Context, question string) (string, error) {
 }
 
 // table prints rows, on a terminal under a header.
-func (o *output) table(header []string, rows [][]string) {
+func (o *output) table(header []string, rows [][]string) { o.paintedTable(header, rows, -1, nil) }
+
+// paintedTable is table with one column of states, each in the colour that
+// colourOf gives for the index of its row.
+func (o *output) paintedTable(header []string, rows [][]string, column int, colourOf func(row int) colour) {
 	buffered := bufio.NewWriter(o.stdout)
 	defer buffered.Flush()
 	var out io.Writer = buffered
 	if o.terminal {
 		aligned := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
 		defer aligned.Flush()
-		if out = aligned; header != nil {
-			fmt.Fprintln(out, strings.Join(header, "\t"))
-		}
+		out = aligned
 	}
-	for _, row := range rows {
+	printRow := func(row []string, state colour) {
+		cells := make([]string, len(row))
 		for i, cell := range row {
-			if row[i] = safe(cmp.Or(cell, "-")); o.terminal && i < len(row)-1 {
-				row[i] = shorten(row[i], 48)
+			cells[i] = safe(cmp.Or(cell, "-"))
+			if o.terminal && i < len(row)-1 {
+				cells[i] = shorten(cells[i], 48)
+			}
+			if i == column {
+				cells[i] = paint(o.stdout, state, cells[i])
 			}
 		}
-		fmt.Fprintln(out, strings.Join(row, "\t"))
+		fmt.Fprintln(out, strings.Join(cells, "\t"))
+	}
+	if o.terminal && header != nil {
+		printRow(header, plain)
+	}
+	for i, row := range rows {
+		if colourOf == nil {
+			printRow(row, plain)
+		} else {
+			printRow(row, colourOf(i))
+		}
 	}
 }
 
