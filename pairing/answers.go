@@ -107,7 +107,7 @@ func (r *Registry) checkChoice(view Request, choice Choice) error {
 // continues makes a newcomer the continuation of old, and returns the change that
 // puts it in its place. It never regains a command that was withdrawn.
 func (n *Node) continues(old *Node, chosen Scopes) Change {
-	n.Serial, n.CreatedAt, n.Declined = old.Serial, old.CreatedAt, old.Declined
+	n.Serial, n.CreatedAt, n.Declined, n.Tags = old.Serial, old.CreatedAt, old.Declined, old.Tags
 	if !chosen.replacesDefaults() {
 		n.Scopes = union(old.Scopes, chosen)
 	}

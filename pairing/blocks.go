@@ -115,10 +115,13 @@ func (r *Registry) unblockings() map[string]Change {
 }
 
 func (r *Registry) findBlocked(query string, changes map[string]Change) (string, error) {
+	if err := NotATag(query); err != nil {
+		return "", err
+	}
 	paired, _ := r.Find(query) // A blocked node need not be paired.
 	hadName := func(retirement Retirement) bool { return SameName(retirement.Name, query) }
 	steps := []func(id string) bool{
-		func(id string) bool { return id == query },
+		func(id string) bool { return id == query || Query(id) == query },
 		func(id string) bool { return slices.ContainsFunc(changes[id].Retirements, hadName) },
 		func(id string) bool { return paired != nil && paired.NodeID == id || IsPrefix(query, id) },
 	}

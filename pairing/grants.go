@@ -1,6 +1,7 @@
 package pairing
 
 import (
+	"slices"
 	"strings"
 	"time"
 )
@@ -20,11 +21,7 @@ func (r *Registry) Grant(id string, grant Grant) (*Node, error) {
 	}
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	return r.edit(id, false, func(node *Node) {
-		node.grant(grant.Commands)
-		node.Scopes = union(node.Scopes, grant.Scopes)
-		node.TLSOnly = node.TLSOnly && !grant.Plaintext
-	})
+	return r.edit(id, false, func(node *Node) { node.gain(grant) })
 }
 
 // Ungrant takes rights from a node, even if it returns an UnstoredError.
@@ -34,11 +31,53 @@ func (r *Registry) Ungrant(id string, grant Grant) (*Node, error) {
 	}
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	return r.edit(id, true, func(node *Node) {
-		node.decline(grant.Commands)
-		node.Scopes = without(node.Scopes, grant.Scopes...)
-		node.TLSOnly = node.TLSOnly || grant.Plaintext
+	return r.edit(id, true, func(node *Node) { node.lose(grant) })
+}
+
+// GrantEach is Grant for several nodes in one transaction, and returns those that
+// changed. Each gets only the commands that it declares, so that none can later
+// claim a right that was meant for the others.
+func (r *Registry) GrantEach(nodes []*Node, grant Grant) ([]*Node, error) {
+	if err := grant.Scopes.Within(NodeScopes()); err != nil {
+		return nil, err
+	}
+	return r.editEach(nodes, false, func(node *Node) error {
+		own := grant
+		own.Commands = common(node.Commands, grant.Commands)
+		node.gain(own)
+		return nil
 	})
+}
+
+// UngrantEach is Ungrant for several nodes in one transaction, and returns those
+// that changed.
+func (r *Registry) UngrantEach(nodes []*Node, grant Grant) ([]*Node, error) {
+	if err := grant.Scopes.Within(NodeScopes()); err != nil {
+		return nil, err
+	}
+	return r.editEach(nodes, true, func(node *Node) error {
+		own := grant
+		own.Commands = common(union(node.Commands, node.Granted), grant.Commands)
+		node.lose(own)
+		return nil
+	})
+}
+
+func (n *Node) gain(grant Grant) {
+	n.grant(grant.Commands)
+	n.Scopes = union(n.Scopes, grant.Scopes)
+	n.TLSOnly = n.TLSOnly && !grant.Plaintext
+}
+
+func (n *Node) lose(grant Grant) {
+	n.decline(grant.Commands)
+	n.Scopes = without(n.Scopes, grant.Scopes...)
+	n.TLSOnly = n.TLSOnly || grant.Plaintext
+}
+
+func (n *Node) sameRights(other *Node) bool {
+	return slices.Equal(n.Granted, other.Granted) && slices.Equal(n.Declined, other.Declined) &&
+		slices.Equal(n.Scopes, other.Scopes) && slices.Equal(n.Tags, other.Tags) && n.TLSOnly == other.TLSOnly
 }
 
 // Add pairs a node that has not asked, and returns its token.

@@ -45,7 +45,24 @@ func isAccent(r rune) bool {
 func SameName(a, b string) bool { return a != "" && b != "" && nameKey(a) == nameKey(b) }
 
 // reserved reports whether a pattern would take text for something other than one node.
-func reserved(text string) bool { return text == "self" || text == "*" || strings.HasPrefix(text, "@") }
+func reserved(text string) bool { return text == "self" || text == "*" || IsTag(text) }
+
+// NotATag returns an error if query is a tag, for whatever takes just one node.
+func NotATag(query string) error {
+	if IsTag(query) {
+		return invalid(`%.80q is a tag, and this takes one node: give its name or its id`, query)
+	}
+	return nil
+}
+
+// Query returns what Find takes for an id. That is the id itself, except that a
+// stored one which looks like a tag gets a backslash in front.
+func Query(id string) string {
+	if IsTag(id) {
+		return `\` + id
+	}
+	return id
+}
 
 // index keeps byKey in step with the replacement of a node. Either may be nil.
 // The caller holds mu.
@@ -99,8 +116,12 @@ func IsPrefix(query, id string) bool { return len(query) >= 3 && strings.HasPref
 // Find returns the node that a person means. It tries an id, then a name, then the
 // claimed name of a node that has no name, then the start of an id. The first
 // step that matches decides, and several matches in it are an error. A retired
-// name or id ends the search, since its user means the node that is gone.
+// name or id ends the search, since its user means the node that is gone. A tag
+// is an error.
 func (r *Registry) Find(query string) (*Node, error) {
+	if err := NotATag(query); err != nil {
+		return nil, err
+	}
 	query = strings.TrimSpace(query)
 	if query == "" {
 		return nil, invalid("name a node")
@@ -133,6 +154,9 @@ func (r *Registry) candidates(query string) (matches []*Node) {
 	if node := r.nodes[query]; node != nil {
 		return []*Node{node}
 	}
+	if id := strings.TrimPrefix(query, `\`); IsTag(id) && r.nodes[id] != nil {
+		return []*Node{r.nodes[id]}
+	}
 	if named := r.matching(query, nameOf); named != nil {
 		return named
 	}
@@ -150,10 +174,13 @@ func (r *Registry) candidates(query string) (matches []*Node) {
 	return matches
 }
 
-// AnswersTo reports whether text in a pattern means this node: by its id or its
-// name, and never by what it claims. Another spelling of its name counts only
-// while that means no other node too.
+// AnswersTo reports whether text in a pattern means this node: by its id, its
+// name or a tag, and never by what it claims. Another spelling of its name counts
+// only while that means no other node too.
 func (n *Node) AnswersTo(text string) bool {
+	if IsTag(text) {
+		return n.HasTag(text)
+	}
 	if text == n.NodeID || text == n.Alias {
 		return true
 	}
@@ -163,7 +190,7 @@ func (n *Node) AnswersTo(text string) bool {
 // OnlyClaims reports whether text finds this node only because it calls itself
 // so. No pattern goes by that.
 func (n *Node) OnlyClaims(text string) bool {
-	return text != n.NodeID && SameName(text, claimOf(n)) && n.isFoundBy(text)
+	return !IsTag(text) && text != n.NodeID && SameName(text, claimOf(n)) && n.isFoundBy(text)
 }
 
 func (n *Node) isFoundBy(text string) bool {

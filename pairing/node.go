@@ -15,6 +15,7 @@ import (
 	"maps"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -36,7 +37,9 @@ type Node struct {
 	Serial string `json:"serial"`
 	// Alias is the node's name, which the operator has set or approved. Unlike
 	// DisplayName, the node cannot change it.
-	Alias   string   `json:"alias,omitempty"`
+	Alias string `json:"alias,omitempty"`
+	// Tags are the groups that the operator has put it in: sorted, and without "@".
+	Tags    []string `json:"tags,omitempty"`
 	Granted []string `json:"granted,omitempty"`
 	// Declined are commands that the operator has said no to, so that
 	// declaring them does not ask again.
@@ -84,6 +87,16 @@ type Ask struct {
 
 // Name returns what to call the node in front of a person.
 func (n *Node) Name() string { return cmp.Or(n.Alias, n.Declaration.Name()) }
+
+// Label returns the node's name, or else its id. Unlike Name, it is never a claim.
+func (n *Node) Label() string { return cmp.Or(n.Alias, n.NodeID) }
+
+// SortByLabel puts nodes in the order in which they are shown.
+func SortByLabel(nodes []*Node) {
+	slices.SortFunc(nodes, func(a, b *Node) int {
+		return cmp.Or(strings.Compare(a.Label(), b.Label()), strings.Compare(a.NodeID, b.NodeID))
+	})
+}
 
 // Declaration is what a node claims about itself. It converts from the wire's
 // type, whose JSON must be free to differ from what is stored.

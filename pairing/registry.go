@@ -79,9 +79,10 @@ type Registry struct {
 	// mu is never held during a write or a callback.
 	mu             sync.RWMutex
 	nodes          map[string]*Node
-	byKey          map[string][]string     // the ids whose id or shown name has that nameKey
-	retired        map[string][]Retirement // by the nameKey of the id, and of the name
-	unsaved        map[string]struct{}     // nodes that are newer here than in the store
+	byKey          map[string][]string            // the ids whose id or shown name has that nameKey
+	byTag          map[string]map[string]struct{} // the ids of each tag's members
+	retired        map[string][]Retirement        // by the nameKey of the id, and of the name
+	unsaved        map[string]struct{}            // nodes that are newer here than in the store
 	unsavedDevices map[string]struct{}
 	requests       []*request // oldest first
 	adoptions      bool       // the stored adoptions are out of date
@@ -110,6 +111,7 @@ func Snapshot(stored Change) *Registry {
 		opened:         time.Now(),
 		nodes:          make(map[string]*Node, len(stored.Nodes)),
 		byKey:          make(map[string][]string, len(stored.Nodes)),
+		byTag:          map[string]map[string]struct{}{},
 		retired:        map[string][]Retirement{},
 		unsaved:        map[string]struct{}{},
 		unsavedDevices: map[string]struct{}{},
@@ -147,6 +149,7 @@ func (r *Registry) set(id string, node *Node) {
 		old.outdated.Store(true)
 	}
 	r.index(old, node)
+	r.indexTags(old, node)
 	if node == nil {
 		delete(r.nodes, id)
 		return
@@ -342,4 +345,30 @@ func (r *Registry) edit(id string, withdraws bool, change func(*Node)) (*Node, e
 	change(&node)
 	node.refreshAsk()
 	return &node, r.commit(Change{Nodes: []*Node{&node}, withdraws: withdraws})
+}
+
+// editEach commits a change to the rights of several nodes: to all of them, or after
+// an error to none. It returns those that differ now, and passes over any that is
+// no longer paired.
+func (r *Registry) editEach(nodes []*Node, withdraws bool, change func(*Node) error) (changed []*Node, err error) {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	for _, known := range nodes {
+		old := known.Current()
+		if old == nil {
+			continue
+		}
+		node := *old
+		if err := change(&node); err != nil {
+			return nil, err
+		}
+		if !node.sameRights(old) {
+			node.refreshAsk()
+			changed = append(changed, &node)
+		}
+	}
+	if changed == nil {
+		return nil, nil
+	}
+	return changed, r.commit(Change{Nodes: changed, withdraws: withdraws})
 }

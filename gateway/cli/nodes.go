@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -18,7 +19,7 @@ func (c *cli) nodesCommand() *cobra.Command {
 	return group("nodes", "Pair, inspect and command nodes",
 		c.pendingCommand(), c.approveCommand(), c.rejectCommand(), c.unblockCommand(), c.addCommand(), c.inviteCommand(),
 		c.nodesStatusCommand(), c.listCommand(), c.describeCommand(),
-		c.renameCommand(), c.grantCommand(), c.ungrantCommand(), c.rotateCommand(), c.revokeCommand(),
+		c.renameCommand(), c.tagCommand(), c.untagCommand(), c.grantCommand(), c.ungrantCommand(), c.rotateCommand(), c.revokeCommand(),
 		c.invokeCommand(), c.runCommand(), c.whichCommand(), c.approvalsCommand(), c.notifyCommand(),
 		c.cameraCommand(), c.screenCommand(), c.canvasCommand(), c.locationCommand(), c.smsCommand())
 }
@@ -65,9 +66,18 @@ func (n oneNode) Set(name string) error {
 }
 
 func (c *cli) nodesStatusCommand() *cobra.Command {
-	return command("status", "List the paired nodes, connected ones first", cobra.NoArgs, func(ctx context.Context, _ []string) error {
-		return show(ctx, c, api.ListNodes, api.None{}, func(result api.Nodes) { c.printNodes(result.Nodes) })
+	var params api.NodesParams
+	cmd := command("status", "List the paired nodes, connected ones first", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+		return show(ctx, c, api.FilterNodes, params, func(result api.Nodes) {
+			if len(result.Nodes) == 0 && len(params.Tags) > 0 {
+				c.remark(`No node has the tag %s. "nodegate nodes tag NODE TAG" gives one.`, strings.Join(params.Tags, " or "))
+				return
+			}
+			c.printNodes(result.Nodes)
+		})
 	})
+	cmd.Flags().StringSliceVar(&params.Tags, "tag", nil, "list only the nodes that have one of these `tags`")
+	return cmd
 }
 
 func (c *cli) printNodes(nodes []api.Node) {
@@ -84,9 +94,9 @@ func (c *cli) printNodes(nodes []api.Node) {
 		if node.Connected {
 			state = "connected"
 		}
-		rows = append(rows, []string{node.Name(), node.NodeID, state, seen, node.RemoteIP, node.Platform, list(node.Invokable...)})
+		rows = append(rows, []string{node.Name(), node.NodeID, state, seen, node.RemoteIP, node.Platform, list(node.Invokable...), list(node.Tags...)})
 	}
-	c.table([]string{"NAME", "ID", "STATE", "SEEN", "ADDRESS", "PLATFORM", "COMMANDS"}, rows)
+	c.table([]string{"NAME", "ID", "STATE", "SEEN", "ADDRESS", "PLATFORM", "COMMANDS", "TAGS"}, rows)
 }
 
 func (c *cli) listCommand() *cobra.Command {
@@ -129,7 +139,8 @@ func (c *cli) printNode(node api.Node) {
 	if node.Alias == "" && node.DisplayName != "" {
 		name += " (only its own claim)"
 	}
-	c.fields("", "name", name, "id", node.NodeID, "state", c.presence(node), "address", describePeer(node.Peer), "round trip", roundTrip,
+	c.fields("", "name", name, "id", node.NodeID, "tags", list(node.Tags...), "state", c.presence(node),
+		"address", describePeer(node.Peer), "round trip", roundTrip,
 		"approved", c.when(node.ApprovedAt), "scopes", cmp.Or(list(node.Scopes...), "none"), "plaintext", plaintext,
 		"claims", list(node.ClaimedName, describeDevice(node.Declaration)), "caps", list(node.Caps...), "permissions", list(permissions...))
 
@@ -197,19 +208,20 @@ func (c *cli) ungrantCommand() *cobra.Command {
 	return c.rightsCommand(api.Ungrant, "ungrant", "Take commands or scopes from a node", "refuse it without TLS")
 }
 
-func (c *cli) rightsCommand(op api.Operation[api.GrantParams, api.Node], verb, short, plaintext string) *cobra.Command {
+func (c *cli) rightsCommand(op api.Operation[api.GrantParams, api.Changed], verb, short, plaintext string) *cobra.Command {
 	var params api.GrantParams
 	var scopes []string
-	cmd := onNode(verb+" NODE [COMMAND|PATTERN]...", short, math.MaxInt, func(ctx context.Context, node string, args []string) error {
+	cmd := onNode(verb+" NODE|@TAG [COMMAND|PATTERN]...", short, math.MaxInt, func(ctx context.Context, node string, args []string) error {
 		params.Node, params.Commands, params.Scopes = node, append(params.Commands, args...), asScopes(scopes)
-		return show(ctx, c, op, params, func(node api.Node) {
-			c.printGrants(node)
-			c.warn(node.Warnings)
-			for _, command := range params.Commands {
-				if slices.Contains(node.Granted, command) && !slices.Contains(node.Invokable, command) {
-					c.remark("%q cannot be invoked yet: the node does not declare it, or bridge.commands.deny matches it.", command)
+		return show(ctx, c, op, params, func(result api.Changed) {
+			c.printChanged(result, func(node api.Node) {
+				c.printGrants(node)
+				for _, command := range params.Commands {
+					if slices.Contains(node.Granted, command) && !slices.Contains(node.Invokable, command) {
+						c.remark("%q cannot be invoked yet: the node does not declare it, or bridge.commands.deny matches it.", command)
+					}
 				}
-			}
+			})
 		})
 	})
 	cmd.Flags().StringSliceVar(&params.Commands, "commands", nil, "the `commands`, as an alternative to arguments")

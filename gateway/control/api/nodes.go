@@ -54,8 +54,10 @@ type Node struct {
 	// Alias is the name that the operator has set or approved, and ClaimedName then the node's own.
 	Alias       string `json:"alias,omitempty"`
 	ClaimedName string `json:"claimedName,omitempty"`
-	Paired      bool   `json:"paired"`
-	Connected   bool   `json:"connected"`
+	// Tags are its groups, without their "@".
+	Tags      []string `json:"tags"`
+	Paired    bool     `json:"paired"`
+	Connected bool     `json:"connected"`
 
 	Granted []string `json:"granted"`
 	// Invokable are the commands that are declared, granted and not denied.
@@ -72,6 +74,12 @@ type Node struct {
 	Receiving int64 `json:"receivingBytes,omitzero"`
 	// Warnings are set by a change that has taken effect and is not stored yet.
 	Warnings []string `json:"warnings,omitempty"`
+}
+
+// NodesParams narrows the list of nodes.
+type NodesParams struct {
+	// Tags, unless empty, keep only the nodes that have one of them.
+	Tags []string `json:"tags,omitempty"`
 }
 
 // Nodes lists the paired nodes: connected ones first, then by name.
@@ -224,8 +232,34 @@ type RenameParams struct {
 	Name string `json:"name"`
 }
 
-// GrantParams names rights to give or take. A pattern in Commands stands for
-// the node's present commands that match it.
+// TagParams names tags to give or take. Node may be @TAG, for its present members.
+type TagParams struct {
+	Node string   `json:"node"`
+	Tags []string `json:"tags"`
+}
+
+// Changed is the outcome of a change of rights or tags.
+type Changed struct {
+	// Node is set if the params named one node, and Members if they named a tag.
+	*Node
+	Members []Member `json:"members,omitempty"`
+	// Warnings are set by a change that has taken effect and is not stored yet.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// Member says what a change to a tag's members did to one of them.
+type Member struct {
+	NodeID string `json:"nodeId"`
+	// Name is the node's name, or else its id.
+	Name    string `json:"name"`
+	Changed bool   `json:"changed"`
+	// Undeclared are the commands that a grant named and the node does not declare.
+	// It was not given those.
+	Undeclared []string `json:"undeclared,omitempty"`
+}
+
+// GrantParams names rights to give or take. Node may be @TAG, for its present
+// members. A pattern in Commands stands for a node's present commands that match it.
 type GrantParams struct {
 	Node      string   `json:"node"`
 	Commands  []string `json:"commands,omitempty"`

@@ -2,7 +2,6 @@ package access
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
@@ -55,10 +54,16 @@ func adviseRename(node *pairing.Node, name string) string {
 		name, node.NodeID, hint.Command("nodes rename", node.NodeID, name))
 }
 
-// Unmatched returns a sentence for each node that the patterns spell out and that
-// no paired node answers to.
+// Unmatched returns a sentence for each node or tag that the patterns spell out and
+// that no paired node answers to.
 func Unmatched(registry *pairing.Registry, rules pattern.Rules) (warnings []string) {
 	for _, name := range rules.Nodes() {
+		if pairing.IsTag(name) {
+			if _, err := registry.Members(name); err != nil {
+				warnings = append(warnings, fmt.Sprintf("%.80q matches nothing yet, since %v", name, err))
+			}
+			continue
+		}
 		node, err := registry.Find(name)
 		switch {
 		case err == nil && node.AnswersTo(name):
@@ -69,30 +74,6 @@ func Unmatched(registry *pairing.Registry, rules pattern.Rules) (warnings []stri
 		}
 	}
 	return warnings
-}
-
-// FindNode is the registry's Find for one who wants to invoke. A caller that may
-// not list the nodes learns nothing of those that its patterns leave out.
-func (p Principal) FindNode(registry *pairing.Registry, query string) (*pairing.Node, error) {
-	node, err := registry.Find(query)
-	scopes, _ := p.scopes()
-	if scopes.Has(pairing.ScopeRead) {
-		return node, err
-	}
-	for _, allow := range p.allowed() {
-		// The start of an id does not count, since other nodes decide whether that is ambiguous.
-		spelled := func(text string) bool { return goesBy(node, query) && goesBy(node, text) }
-		if node == nil || !allow.Mention(spelled) {
-			return nil, fault.Forbidden("%.80q names no node within what this caller is allowed (--allow %q)", query, []string(allow)).
-				Because("not-allowed")
-		}
-	}
-	return node, err
-}
-
-func goesBy(node *pairing.Node, text string) bool {
-	text = strings.TrimSpace(text)
-	return node.AnswersTo(text) || node.OnlyClaims(text)
 }
 
 func (p Principal) agentMayInvoke(node *pairing.Node, command string, params []byte) error {

@@ -35,14 +35,14 @@ func IsPattern(text string) bool { return match.IsPattern(text) }
 // Self stands, in a Rules pattern, for the node that is speaking.
 const Self = "self"
 
-// Rules are node:command patterns. The node is an id, a name, Self or *. What a
-// node claims to be called never counts.
+// Rules are node:command patterns. The node is an id, a name, @TAG, Self or *.
+// What a node claims to be called never counts.
 type Rules []string
 
 // Check returns an error that names a pattern of the wrong form.
 func (r Rules) Check() error {
 	for _, rule := range r {
-		if node, command := splitRule(rule); node == "" || command == "" {
+		if node, command := splitRule(rule); node == "" || node == "@" || command == "" {
 			return fmt.Errorf("%q must have the form node:command, such as kitchen:camera.snap or *:system.notify", rule)
 		}
 	}
@@ -66,7 +66,7 @@ func (r Rules) Mention(names func(string) bool) bool {
 	})
 }
 
-// Nodes returns the ids and names that the patterns spell out.
+// Nodes returns the ids, names and tags that the patterns spell out.
 func (r Rules) Nodes() (names []string) {
 	for _, rule := range r {
 		if node, _ := splitRule(rule); node != "*" && node != Self && !slices.Contains(names, node) {

@@ -34,7 +34,7 @@ func peer(origin pairing.Origin) api.Peer {
 
 func (c *Control) nodeView(node *pairing.Node) api.Node {
 	view := api.Node{
-		Declaration: api.Declaration(node.Declaration), Peer: peer(node.LastOrigin), Paired: true,
+		Declaration: api.Declaration(node.Declaration), Peer: peer(node.LastOrigin), Paired: true, Tags: node.Tags,
 		Granted: node.Granted, Invokable: c.Fleet.Invokable(node), Scopes: node.Scopes, TLSOnly: node.TLSOnly,
 		CreatedAt: millis(node.CreatedAt), ApprovedAt: millis(node.ApprovedAt), LastSeen: millis(node.LastSeen),
 	}
@@ -48,11 +48,17 @@ func (c *Control) nodeView(node *pairing.Node) api.Node {
 	return view
 }
 
-func (c *Control) listNodes(ctx context.Context, caller access.Principal, _ api.None) (api.Nodes, error) {
-	if err := c.makeRoom(ctx, caller, c.Registry.Count()); err != nil {
+func (c *Control) listNodes(ctx context.Context, caller access.Principal, params api.NodesParams) (api.Nodes, error) {
+	if len(params.Tags) > pairing.MaxTags {
+		return api.Nodes{}, fault.Invalid("name at most %d tags", pairing.MaxTags)
+	}
+	nodes := c.Registry.Tagged(params.Tags...)
+	if len(params.Tags) == 0 {
+		nodes = c.Registry.Nodes()
+	}
+	if err := c.makeRoom(ctx, caller, len(nodes)); err != nil {
 		return api.Nodes{}, err
 	}
-	nodes := c.Registry.Nodes()
 	slices.SortFunc(nodes, func(a, b *pairing.Node) int {
 		return cmp.Or(strings.Compare(a.Name(), b.Name()), strings.Compare(a.NodeID, b.NodeID))
 	})
@@ -155,69 +161,6 @@ func (c *Control) rotate(_ context.Context, caller access.Principal, params api.
 		return rotated, fmt.Sprintf("gave %.80q a new token", node.Name()), err
 	})
 	return api.Added{NodeID: view.NodeID, Token: token, Node: view}, err
-}
-
-func (c *Control) grant(_ context.Context, caller access.Principal, params api.GrantParams) (api.Node, error) {
-	return c.change(caller, params.Node, audit.KindChanged, func(node *pairing.Node) (*pairing.Node, string, error) {
-		offered := slices.DeleteFunc(slices.Clone(node.Commands), func(command string) bool { return command == pairing.GuardCommand })
-		grant, err := expand(params, offered)
-		if err != nil {
-			return nil, "", err
-		}
-		granted, err := c.Registry.Grant(node.NodeID, grant)
-		return granted, fmt.Sprintf("granted %.80q %s", node.Name(), describeGrant(grant)), err
-	})
-}
-
-func (c *Control) ungrant(_ context.Context, caller access.Principal, params api.GrantParams) (api.Node, error) {
-	return c.change(caller, params.Node, audit.KindChanged, func(node *pairing.Node) (*pairing.Node, string, error) {
-		known := slices.Concat(node.Granted, node.Commands)
-		grant, err := expand(params, known)
-		if err != nil {
-			return nil, "", err
-		}
-		// A typing mistake must not leave the operator believing a right gone.
-		if i := slices.IndexFunc(grant.Commands, func(command string) bool { return !slices.Contains(known, command) }); i >= 0 {
-			return nil, "", fault.Invalid("%q has no command %q; it is granted %q", node.Name(), grant.Commands[i], node.Granted)
-		}
-		reduced, err := c.Registry.Ungrant(node.NodeID, grant)
-		return reduced, fmt.Sprintf("took from %.80q %s", node.Name(), describeGrant(grant)), err
-	})
-}
-
-// expand replaces each pattern with the candidates that it matches.
-func expand(params api.GrantParams, candidates []string) (pairing.Grant, error) {
-	grant := pairing.Grant{Scopes: params.Scopes, Plaintext: params.Plaintext}
-	for _, name := range params.Commands {
-		matches := []string{strings.TrimSpace(name)}
-		if glob := pattern.Globs(matches); pattern.IsPattern(name) && !params.Literal {
-			matches = slices.DeleteFunc(slices.Clone(candidates), func(command string) bool { return !glob.Matches(command) })
-		}
-		if len(matches) == 0 {
-			return grant, fault.Invalid("the pattern %q matches none of the node's commands", name)
-		}
-		grant.Commands = append(grant.Commands, matches...)
-	}
-	if grant.Commands == nil && len(grant.Scopes) == 0 && !grant.Plaintext {
-		return grant, fault.Invalid("name a command, a scope or plaintext")
-	}
-	slices.Sort(grant.Commands)
-	grant.Commands = slices.Compact(grant.Commands)
-	return grant, nil
-}
-
-func describeGrant(grant pairing.Grant) string {
-	var rights []string
-	if len(grant.Commands) > 0 {
-		rights = append(rights, fmt.Sprintf("the commands %q", grant.Commands))
-	}
-	if len(grant.Scopes) > 0 {
-		rights = append(rights, fmt.Sprintf("the scopes %v", grant.Scopes))
-	}
-	if grant.Plaintext {
-		rights = append(rights, "plaintext connections")
-	}
-	return strings.Join(rights, " and ")
 }
 
 func (c *Control) add(_ context.Context, caller access.Principal, params api.AddParams) (api.Added, error) {

@@ -69,10 +69,11 @@ func (d *doctor) checkNodes(ctx context.Context) {
 func (d *doctor) checkNames(registry *pairing.Registry) {
 	collisions := registry.Collisions()
 	for _, collision := range collisions[:min(len(collisions), mostFindings)] {
-		d.find("names", Warning, hint.Command("nodes rename", collision.NodeID)+" NEW-NAME", "the node %.80q: %v", collision.NodeID, collision.Reason)
+		d.find("names", Warning, hint.Command("nodes rename", pairing.Query(collision.NodeID))+" NEW-NAME",
+			"the node %.80q: %v", collision.NodeID, collision.Reason)
 	}
 	for _, warning := range access.Unmatched(registry, pattern.Rules(d.settings.Agent.MayCall)) {
-		d.find("names", Warning, "rename the node, or correct the pattern", "agent.mayCall: %s", warning)
+		d.find("names", Warning, "rename or tag the node, or correct the pattern", "agent.mayCall: %s", warning)
 	}
 }
 
@@ -112,7 +113,7 @@ func (d *doctor) history(ctx context.Context) (stored pairing.Change, events []a
 	nodes, nodesErr := api.ListNodes.Call(ctx, d.gateway, api.None{})
 	trail, err := api.ListEvents.Call(ctx, d.gateway, api.EventsParams{Limit: new(limit)})
 	for _, node := range nodes.Nodes {
-		stored.Nodes = append(stored.Nodes, &pairing.Node{Declaration: pairing.Declaration(node.Declaration), Alias: node.Alias})
+		stored.Nodes = append(stored.Nodes, &pairing.Node{Declaration: pairing.Declaration(node.Declaration), Alias: node.Alias, Tags: node.Tags})
 	}
 	for _, e := range trail.Events {
 		events = append(events, audit.Event{
