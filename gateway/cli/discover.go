@@ -123,7 +123,11 @@ func (c *cli) printDNSSteps(area api.WideArea) {
 		steps = append(steps, `Put the bridge in a tailnet: add "tailnet" or "tsnet" to bridge.bind, and restart.`)
 	}
 	if !area.Enabled {
-		steps = append(steps, "Set discovery.wideArea.enabled to true in "+c.home.ConfigFile()+", and restart.")
+		file := c.home.ConfigFile()
+		if c.remote.url != "" {
+			file = "the gateway's config.json"
+		}
+		steps = append(steps, "Set discovery.wideArea.enabled to true in "+file+", and restart.")
 	}
 	steps = append(steps,
 		fmt.Sprintf("In Tailscale's admin console, under DNS, add the custom nameserver %s, restricted to the domain %s.", server, domain),

@@ -11,9 +11,7 @@ import (
 
 func (c *cli) doctorCommand() *cobra.Command {
 	return command("doctor", "Find what is wrong, and how to fix it", cobra.NoArgs, func(ctx context.Context, _ []string) error {
-		gateway := c.client()
-		defer gateway.Close()
-		findings := doctor.Examine(ctx, c.home, gateway)
+		findings := doctor.Examine(ctx, c.home, c.client())
 		healthy := !slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Verdict == doctor.Problem })
 		err := c.print(map[string]any{"ok": healthy, "findings": findings}, func() {
 			for _, f := range findings {

@@ -6,10 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
@@ -47,30 +45,39 @@ type cli struct {
 	output
 	homeFlag string
 	home     config.Home
+	remote   remote
+	gateway  *api.Client
 }
 
 func newRoot() *cobra.Command {
 	c := new(cli)
 	root := &cobra.Command{
-		Use:           "nodegate",
-		Short:         "A gateway that your devices find, pair with and take commands from",
-		Version:       release.Version(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) (err error) {
-			c.attach(cmd)
-			c.home, err = config.FindHome(c.homeFlag)
-			return err
-		},
+		Use:               "nodegate",
+		Short:             "A gateway that your devices find, pair with and take commands from",
+		Version:           release.Version(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return c.prepare(cmd) },
 	}
 	root.PersistentFlags().StringVar(&c.homeFlag, "home", "", "the state `folder` (default $NODEGATE_HOME, else ~/.nodegate)")
 	root.PersistentFlags().BoolVar(&c.json, "json", false, "print JSON")
+	c.remote.addFlags(root.PersistentFlags())
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(c.serveCommand(), c.reloadCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(), c.nodeCommand(),
 		c.chatCommand(), c.sessionsCommand(), c.devicesCommand(), c.tokenCommand(), c.consoleCommand(),
 		c.mcpCommand(), c.discoverCommand(), c.dnsCommand(),
 		c.importCommand(), c.doctorCommand(), c.backupCommand(), c.serviceCommand(), c.versionCommand())
 	return root
+}
+
+// prepare does what every command needs, once its flags are parsed.
+func (c *cli) prepare(cmd *cobra.Command) (err error) {
+	c.attach(cmd)
+	c.home, err = config.FindHome(c.homeFlag)
+	if err != nil {
+		return err
+	}
+	return c.chooseClient(cmd)
 }
 
 // command builds a command from its usage line and its work.
@@ -119,19 +126,15 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 // takesArguments tells a command that has subcommands from a mere group.
 func takesArguments(cmd *cobra.Command) bool { return cmd.Args != nil }
 
-// call runs an operation on this state folder's gateway.
+// call runs an operation on the gateway.
 func call[P, R any](ctx context.Context, c *cli, op api.Operation[P, R], params P) (R, error) {
-	client := c.client()
-	defer client.Close()
-	result, err := op.Call(ctx, client, params)
+	result, err := op.Call(ctx, c.client(), params)
 	return result, c.explain(err)
 }
 
-// follow runs an operation that streams on this state folder's gateway.
+// follow runs an operation that streams on the gateway.
 func follow[P, R any](ctx context.Context, c *cli, op api.Stream[P, R], params P, each func(R) error) error {
-	client := c.client()
-	defer client.Close()
-	return c.explain(op.Call(ctx, client, params, each))
+	return c.explain(op.Call(ctx, c.client(), params, each))
 }
 
 // show runs an operation, and prints its result as JSON or through text.
@@ -141,28 +144,6 @@ func show[P, R any](ctx context.Context, c *cli, op api.Operation[P, R], params 
 		return err
 	}
 	return c.print(result, func() { text(result) })
-}
-
-// systemSocket is that of the packaged gateway, open to the group nodegate.
-const systemSocket = "/run/nodegate/control.sock"
-
-// client reaches the user's own gateway, or the system's if they have none.
-func (c *cli) client() *api.Client {
-	_, own := os.Stat(c.home.Database())
-	if _, system := os.Stat(filepath.Dir(systemSocket)); own != nil && system == nil && c.homeFlag+os.Getenv("NODEGATE_HOME") == "" {
-		return api.Local(systemSocket)
-	}
-	return api.Local(c.home.Socket())
-}
-
-func (c *cli) explain(err error) error {
-	if errors.Is(err, api.ErrNoGateway) && errors.Is(err, fs.ErrPermission) {
-		return fmt.Errorf("%w\nIt is another user's. For the system's gateway, join the group nodegate and log in again", err)
-	}
-	if errors.Is(err, api.ErrNoGateway) {
-		return fmt.Errorf("%w\nStart one with \"nodegate serve\", or set NODEGATE_HOME if its state is not in %s", err, c.home)
-	}
-	return err
 }
 
 func (c *cli) versionCommand() *cobra.Command {
