@@ -14,29 +14,32 @@ import (
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
+	"github.com/nodegate/nodegate/gateway/internal/nodehost"
 )
 
 func (c *cli) chatCommand() *cobra.Command {
-	var session api.SessionParams
+	var turn api.SendParams
 	cmd := command("chat [MESSAGE]...", "Talk to the agent: one message, from stdin, or in a conversation", cobra.ArbitraryArgs, func(ctx context.Context, args []string) error {
 		switch {
 		case len(args) > 0:
-			return c.say(ctx, session, strings.Join(args, " "))
+			return c.say(ctx, turn, strings.Join(args, " "))
 		case c.interactive:
-			return c.converse(ctx, session)
+			return c.converse(ctx, turn)
 		}
 		text, err := c.readText("-")
 		if err != nil {
 			return fmt.Errorf("stdin: %w", err)
 		}
-		return c.say(ctx, session, strings.TrimSpace(string(text)))
+		return c.say(ctx, turn, strings.TrimSpace(string(text)))
 	})
-	cmd.Flags().StringVarP(&session.Key, "session", "s", "main", "the session's `key`")
+	cmd.Long = cmd.Short + ".\nOn a machine that runs only a node host, it talks as that node."
+	cmd.Flags().StringVarP(&turn.Key, "session", "s", "main", "the session's `key`")
+	cmd.Flags().BoolVar(&turn.Voice, "voice", false, "ask for a reply to be spoken: short, and in plain sentences")
 	return cmd
 }
 
-func (c *cli) converse(ctx context.Context, session api.SessionParams) error {
-	c.remark("This is the session %q. Ctrl-D ends the conversation.", session.Key)
+func (c *cli) converse(ctx context.Context, turn api.SendParams) error {
+	c.remark("This is the session %q. Ctrl-D ends the conversation.", turn.Key)
 	for {
 		message, err := c.ask(ctx, "> ")
 		if errors.Is(err, io.EOF) || ctx.Err() != nil {
@@ -48,7 +51,7 @@ func (c *cli) converse(ctx context.Context, session api.SessionParams) error {
 		if message == "" {
 			continue
 		}
-		if err := c.say(ctx, session, message); errors.Is(err, api.ErrNoGateway) {
+		if err := c.say(ctx, turn, message); errors.Is(err, api.ErrNoGateway) || errors.Is(err, nodehost.ErrNotRunning) {
 			return err
 		} else if err != nil {
 			c.remark("%v", err)
@@ -57,10 +60,11 @@ func (c *cli) converse(ctx context.Context, session api.SessionParams) error {
 }
 
 // say prints the reply as it comes. An interrupt aborts the run.
-func (c *cli) say(ctx context.Context, session api.SessionParams, message string) error {
+func (c *cli) say(ctx context.Context, turn api.SendParams, message string) error {
+	turn.Message = message
 	var last api.RunEvent
 	midLine := false
-	err := follow(ctx, c, api.Send, api.SendParams{SessionParams: session, Message: message}, func(event api.RunEvent) error {
+	err := c.sendTurn(ctx, turn, func(event api.RunEvent) error {
 		if last = event; c.json {
 			return c.printJSON(event, false)
 		}
@@ -77,13 +81,37 @@ func (c *cli) say(ctx context.Context, session api.SessionParams, message string
 	case ctx.Err() != nil && last.RunID != "":
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer cancel()
-		_, err = call(ctx, c, api.Abort, api.AbortParams{SessionParams: session, RunID: last.RunID})
+		err = c.abortTurn(ctx, api.AbortParams{SessionParams: turn.SessionParams, RunID: last.RunID})
 		return cmp.Or(err, errors.New("aborted"))
 	case err != nil || last.State == "final":
 		return err
 	default:
 		return errors.New(cmp.Or(last.Error, "the run was aborted"))
 	}
+}
+
+// isOnlyANode reports whether the state folder has a node, and no gateway is known.
+func (c *cli) isOnlyANode() bool {
+	return c.remote.url == "" && c.localSocket() != systemSocket && !pathExists(c.home.Database()) && pathExists(c.home.Path("node.json"))
+}
+
+func (c *cli) sendTurn(ctx context.Context, turn api.SendParams, each func(api.RunEvent) error) error {
+	if !c.isOnlyANode() {
+		return follow(ctx, c, api.Send, turn, each)
+	}
+	err := nodehost.Ask(ctx, c.home, nodehost.ChatSend, turn, each)
+	if errors.Is(err, nodehost.ErrNotRunning) {
+		return fmt.Errorf("%w\nThis machine talks through its node host: start \"nodegate node\" as this user, and let it find its gateway", err)
+	}
+	return err
+}
+
+func (c *cli) abortTurn(ctx context.Context, params api.AbortParams) error {
+	if c.isOnlyANode() {
+		return nodehost.Ask(ctx, c.home, nodehost.ChatAbort, params, func(api.None) error { return nil })
+	}
+	_, err := call(ctx, c, api.Abort, params)
+	return err
 }
 
 func (c *cli) sessionsCommand() *cobra.Command {

@@ -17,6 +17,8 @@ type SendParams struct {
 	Message     string    `json:"message,omitempty"`
 	Messages    []Message `json:"messages,omitempty"`
 	Temperature *float64  `json:"temperature,omitempty"`
+	// Voice asks for a reply to be spoken: short, without Markdown, and in one piece.
+	Voice bool `json:"voice,omitzero"`
 }
 
 // Message is a message of a client's own history.

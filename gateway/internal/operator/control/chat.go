@@ -34,6 +34,9 @@ func (c *Control) send(ctx context.Context, caller access.Principal, params api.
 		return err
 	}
 	end, err := run.Follow(ctx, func(delta string) error {
+		if params.Voice { // Only the whole reply can be made speakable.
+			return nil
+		}
 		return each(api.RunEvent{State: string(chat.Progress), RunID: run.ID(), Delta: delta})
 	})
 	if err != nil {
@@ -41,11 +44,14 @@ func (c *Control) send(ctx context.Context, caller access.Principal, params api.
 	}
 	last := runEvent(end)
 	last.Delta = "" // Follow has passed on all text.
+	if params.Voice {
+		last.Delta = last.Text
+	}
 	return each(last)
 }
 
 func turnOf(params api.SendParams) (chat.Turn, error) {
-	turn := chat.Turn{Key: keyOf(params.SessionParams), Temperature: params.Temperature}
+	turn := chat.Turn{Key: keyOf(params.SessionParams), Temperature: params.Temperature, Voice: params.Voice}
 	if t := params.Temperature; t != nil && (*t < 0 || *t > 2) {
 		return turn, fault.Invalid("temperature must be from 0 to 2")
 	}
