@@ -179,6 +179,7 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	watching.Go(func() { h.watch(ctx, scripts) })
+	defer h.serveLocally(ctx, options.Home)()
 	return h.node.Run(ctx)
 }
 
