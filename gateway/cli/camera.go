@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 
@@ -48,12 +47,12 @@ func (c *cli) cameraListCommand() *cobra.Command {
 		if _, err := t.invokeInto(ctx, &cameras); err != nil {
 			return err
 		}
-		return c.print(cameras.Devices, func() {
+		return t.cli.print(cameras.Devices, func() {
 			var rows [][]string
 			for _, camera := range cameras.Devices {
 				rows = append(rows, []string{camera.text("name"), camera.text("position"), camera.text("id")})
 			}
-			c.table([]string{"NAME", "POSITION", "ID"}, rows)
+			t.cli.table([]string{"NAME", "POSITION", "ID"}, rows)
 		})
 	}).Command
 }
@@ -76,7 +75,7 @@ func (c *cli) snapCommand() *cobra.Command {
 		if files == nil {
 			return err
 		}
-		return errors.Join(c.print(saved{"files": files}, func() {}), err)
+		return errors.Join(t.cli.print(saved{"files": files}, func() {}), err)
 	})
 	t.params["format"] = "jpg"
 	t.Flags().StringVar(&facing, "facing", "", "front, back or both (default both if the node has both, but front for one file or camera)")
@@ -86,8 +85,7 @@ func (c *cli) snapCommand() *cobra.Command {
 
 // facingsToSnap returns the camera of each photo to take.
 func (t *typed) facingsToSnap(ctx context.Context, facing, out string) ([]string, error) {
-	folder, err := os.Stat(cmp.Or(out, os.TempDir()))
-	oneFile := out != "" && (err != nil || !folder.IsDir())
+	oneFile := namesOneFile(out)
 	switch {
 	case facing == "both" && oneFile:
 		return nil, errors.New("two photos need a folder as --out")
@@ -129,7 +127,7 @@ func (c *cli) listedCameras(ctx context.Context, node api.Node) cameraList {
 		return cameraList{}
 	}
 	var cameras cameraList
-	result, err := c.invoke(ctx, &api.InvokeParams{Node: node.NodeID, Command: "camera.list", TimeoutMs: cameraListTimeoutMs})
+	result, err := c.invoke(ctx, &api.InvokeParams{Node: node.NodeID, Command: "camera.list", TimeoutMs: cameraListTimeoutMs, FanOut: c.member != nil})
 	if err != nil || peerjson.Unmarshal(result.Payload, &cameras) != nil {
 		return cameraList{}
 	}

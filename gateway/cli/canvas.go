@@ -50,10 +50,10 @@ func (c *cli) evalCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if c.json {
-			return c.printResult(result)
+		if t.cli.json {
+			return t.cli.printResult(result)
 		}
-		c.passOn(c.stdout, value.Result+"\n")
+		t.cli.passOn(t.cli.stdout, value.Result+"\n")
 		return nil
 	}).flag("js", "javaScript", "").Command
 }
@@ -66,7 +66,7 @@ func (c *cli) pushCommand() *cobra.Command {
 			return errors.New("give either --jsonl or --text")
 		}
 		if file != "" {
-			lines, err = c.readText(file)
+			lines, err = t.cli.readText(file)
 		}
 		count, invalid := commands.CheckA2UI(lines)
 		if err = cmp.Or(err, invalid); err != nil {

@@ -14,6 +14,7 @@ const (
 	good    colour = "\x1b[32m"
 	bad     colour = "\x1b[31m"
 	waiting colour = "\x1b[33m"
+	label   colour = "\x1b[36m"
 )
 
 // showsColour reports whether a stream is a terminal whose user wants colour.

@@ -51,9 +51,8 @@ func (m millis) Set(text string) error {
 	return nil
 }
 
-// invokeFlags adds the flags that every command which invokes has.
-func invokeFlags(cmd *cobra.Command, params *api.InvokeParams) {
-	nodeFlag(cmd, &params.Node)
+// timingFlags adds the flags that say how long to wait for a node.
+func timingFlags(cmd *cobra.Command, params *api.InvokeParams) {
 	cmd.Flags().Var(millis{&params.WaitMs}, "wait", "how long to hold the command for a node that is offline")
 	cmd.Flags().Var(millis{&params.TimeoutMs}, "invoke-timeout", "how long to wait for the result (default: as long as the node works on it)")
 	cmd.Flags().Var(millis{&params.TimeoutMs}, "timeout", "the same as --invoke-timeout")
@@ -117,11 +116,16 @@ func (c *cli) showProgress(ctx context.Context, node string) {
 
 func (c *cli) invokeCommand() *cobra.Command {
 	var params api.InvokeParams
+	var nodes selection
 	var source string
 	cmd := command("invoke --node NODE --command COMMAND", "Run a command on a node, and print its result as JSON", cobra.NoArgs, func(ctx context.Context, _ []string) (err error) {
 		if params.Params, err = c.readParams(source); err != nil {
 			return fmt.Errorf("--params: %w", err)
 		}
+		if nodes.isMany() {
+			return c.invokeMany(ctx, nodes, params)
+		}
+		params.Node = nodes.one()
 		result, err := c.invoke(ctx, &params)
 		if err != nil {
 			return err
@@ -129,8 +133,10 @@ func (c *cli) invokeCommand() *cobra.Command {
 		return c.printResult(result)
 	})
 	cmd.Example = `  nodegate nodes invoke --node kitchen --command device.info
-  nodegate nodes invoke --node kitchen --command light --params '{"on":true}'`
-	invokeFlags(cmd, &params)
+  nodegate nodes invoke --node kitchen --command light --params '{"on":true}'
+  nodegate nodes invoke --node @garden --command device.info`
+	nodes.addFlags(cmd)
+	timingFlags(cmd, &params)
 	cmd.Flags().StringVar(&params.Command, "command", "", "the `command` to run")
 	_ = cmd.MarkFlagRequired("command") // It exists.
 	cmd.Flags().StringVar(&source, "params", "{}", "the params as `JSON`, @FILE, or - for stdin")
@@ -152,6 +158,9 @@ func (c *cli) readParams(source string) (text []byte, err error) {
 // readText reads a text file that the user names, or stdin for "-".
 func (c *cli) readText(path string) ([]byte, error) {
 	const limit = 32 << 20
+	if path == "-" && c.member != nil {
+		return c.member.readStdin()
+	}
 	var source io.Reader = c.stdin
 	if path != "-" {
 		file, err := os.Open(path)
@@ -172,8 +181,13 @@ func (c *cli) readText(path string) ([]byte, error) {
 }
 
 // printResult prints the legacy shape, which has the payload twice: as a value
-// and as text. A person at a terminal is spared the text.
+// and as text. A person at a terminal is spared the text, and one node among
+// many prints only its payload.
 func (c *cli) printResult(result api.InvokeResult) error {
+	if c.member != nil {
+		_, err := c.stdout.Write(append(appendSafeJSON(nil, result.Payload), '\n'))
+		return err
+	}
 	if c.terminal && !c.json {
 		return c.printJSON(slices.Concat[jsontext.Value](result.Head(), result.Payload, []byte("}")), true)
 	}

@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -39,10 +41,30 @@ func (t *typed) capture(ctx context.Context, out string, fields ...string) (save
 	if facing, ok := t.params["facing"].(string); ok {
 		file["facing"], name = facing, name+"-"+facing
 	}
+	if t.cli.member != nil { // Save adds what makes the name unique.
+		name += "-" + forFileName(t.cli.member.Name)
+	}
 	if file["path"], err = media.Save(out, name); err == nil && !t.cli.json {
 		t.cli.printf("MEDIA:%s", file["path"])
 	}
 	return file, err
+}
+
+// forFileName returns the start of a node's name, with nothing that means something
+// in a path or to a shell.
+func forFileName(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return r
+		}
+		return '-'
+	}, fmt.Sprintf("%.32s", name))
+}
+
+// namesOneFile reports whether --out is a file rather than a folder.
+func namesOneFile(out string) bool {
+	info, err := os.Stat(out)
+	return out != "" && (err != nil || !info.IsDir())
 }
 
 // mediaCommand builds a command that saves one file.
@@ -59,7 +81,7 @@ func (c *cli) mediaCommand(use, name string, fields ...string) *typed {
 		if err != nil {
 			return err
 		}
-		return c.print(saved{"file": file}, func() {})
+		return t.cli.print(saved{"file": file}, func() {})
 	})
 	outFlag(t, &out)
 	if t.known.Result == commands.Video {
@@ -70,6 +92,12 @@ func (c *cli) mediaCommand(use, name string, fields ...string) *typed {
 
 func outFlag(t *typed, out *string) {
 	t.Flags().StringVar(out, "out", "", "the `file` or folder to save in (default the temporary folder)")
+	t.PreRunE = func(*cobra.Command, []string) error {
+		if t.nodes.isMany() && namesOneFile(*out) {
+			return fmt.Errorf("--out: several nodes need a folder to save in, and %s is not one", *out)
+		}
+		return nil
+	}
 }
 
 func (c *cli) screenCommand() *cobra.Command {

@@ -30,6 +30,8 @@ type output struct {
 	terminal       bool // stdout is one
 	interactive    bool // stdin and stderr are
 	progressShown  bool
+	// member is set if this is the output of one node among many.
+	member *member
 }
 
 func (o *output) attach(cmd *cobra.Command) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,14 +24,25 @@ type typed struct {
 	*cobra.Command
 	cli    *cli
 	known  commands.Command
+	nodes  selection
 	target api.InvokeParams
 	params map[string]any
 }
 
+// typed builds such a command. Run is called for each selected node, perhaps for
+// several at once, with a typed and args of that node's own. It must print through
+// t.cli, and change nothing else that it has captured.
 func (c *cli) typed(use, name string, args cobra.PositionalArgs, run func(ctx context.Context, t *typed, args []string) error) *typed {
-	t := &typed{cli: c, known: commands.Lookup(name), params: map[string]any{}}
-	t.Command = command(use, t.known.Summary, args, func(ctx context.Context, args []string) error { return run(ctx, t, args) })
-	invokeFlags(t.Command, &t.target)
+	t := &typed{cli: c, known: commands.Lookup(name), target: api.InvokeParams{Command: name}, params: map[string]any{}}
+	t.Command = command(use, t.known.Summary, args, func(ctx context.Context, args []string) error {
+		return c.eachNode(ctx, t.nodes, t.target, func(ctx context.Context, c *cli, target api.InvokeParams) error {
+			own := *t
+			own.cli, own.target, own.params = c, target, maps.Clone(t.params)
+			return run(ctx, &own, slices.Clone(args))
+		})
+	})
+	t.nodes.addFlags(t.Command)
+	timingFlags(t.Command, &t.target)
 	return t
 }
 
@@ -164,7 +176,7 @@ func (c *cli) locationCommand() *cobra.Command {
 		if err != nil || fix.Lat == nil || fix.Lon == nil {
 			return cmp.Or(err, errors.New("the node's answer has no lat and lon"))
 		}
-		return c.print(result.Payload, func() { c.printf("%v,%v ±%.1fm", *fix.Lat, *fix.Lon, fix.Accuracy) })
+		return t.cli.print(result.Payload, func() { t.cli.printf("%v,%v ±%.1fm", *fix.Lat, *fix.Lon, fix.Accuracy) })
 	})
 	return group("location", "Use a node's location", get.flag("max-age", "maxAgeMs", "").flag("accuracy", "desiredAccuracy", "").flag("location-timeout", "timeoutMs", "10s").Command)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -26,6 +27,8 @@ type InvokeParams struct {
 	Allow []string `json:"allow,omitzero"`
 	// CallID, if set, lets the same caller stop the command with Cancel.
 	CallID string `json:"callId,omitempty"`
+	// FanOut marks one of many invokes that send a command to the nodes of a Selection.
+	FanOut bool `json:"fanOut,omitzero"`
 }
 
 // CancelParams names an invoke in flight by its CallID.
@@ -44,14 +47,21 @@ type Cancelled struct {
 // other than context.Canceled, such as a deadline, a command that has started goes
 // on, as it does with Invoke.
 func InvokeOrStop(ctx context.Context, c *Client, params InvokeParams) (InvokeResult, error) {
-	const patience, retry = 10 * time.Second, 50 * time.Millisecond
 	if err := ctx.Err(); err != nil {
 		return InvokeResult{}, err
 	}
 	params.CallID = rand.Text()
+	waiting, ended := cancelWith(ctx, c, params.CallID)
+	defer ended()
+	return Invoke.Call(waiting, c, params)
+}
+
+// cancelWith sends Cancel for a call once ctx is cancelled. It returns the context to
+// make that call in, which lasts a few seconds longer, and what to run after the call.
+func cancelWith(ctx context.Context, c *Client, callID string) (waiting context.Context, ended func()) {
+	const patience, retry = 10 * time.Second, 50 * time.Millisecond
 	waiting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
-	defer giveUp()
-	defer context.AfterFunc(ctx, func() {
+	unwatch := context.AfterFunc(ctx, func() {
 		defer giveUp()
 		if !errors.Is(context.Cause(ctx), context.Canceled) {
 			return
@@ -59,14 +69,17 @@ func InvokeOrStop(ctx context.Context, c *Client, params InvokeParams) (InvokeRe
 		stopping, cancel := context.WithTimeout(waiting, patience)
 		defer cancel()
 		for stopping.Err() == nil { // The invoke may not have arrived yet.
-			if cancelled, err := Cancel.Call(stopping, c, CancelParams{CallID: params.CallID}); cancelled.Found || err != nil {
+			if cancelled, err := Cancel.Call(stopping, c, CancelParams{CallID: callID}); cancelled.Found || err != nil {
 				break
 			}
 			time.Sleep(retry)
 		}
 		<-stopping.Done()
-	})()
-	return Invoke.Call(waiting, c, params)
+	})
+	return waiting, func() {
+		unwatch()
+		giveUp()
+	}
 }
 
 // InvokeResult is a node's answer. Its Payload can be a whole video, so it
@@ -88,18 +101,27 @@ func (r InvokeResult) Head() []byte {
 	return append(text[:len(text)-1], payloadMember...)
 }
 
-// decode parses a result. An InvokeResult retains text.
+// decode parses a result. An InvokeResult or an EachResult retains text.
 func decode(text []byte, result any) error {
-	invoked, ok := result.(*InvokeResult)
-	if !ok {
-		return json.Unmarshal(text, result, peerjson.Lenient)
+	switch result := result.(type) {
+	case *InvokeResult:
+		return decodeAroundPayload(text, result, &result.Payload)
+	case *EachResult:
+		if bytes.Contains(text, []byte(`,"ok":true`+payloadMember)) {
+			return decodeAroundPayload(text, result, &result.Payload)
+		}
 	}
+	return json.Unmarshal(text, result, peerjson.Lenient)
+}
+
+// decodeAroundPayload parses an object but for its last member, the payload.
+func decodeAroundPayload(text []byte, result any, into *jsontext.Value) error {
 	// No string can hold the member's unescaped quotes.
 	head, rest, found := bytes.Cut(text, []byte(payloadMember))
 	payload, closed := bytes.CutSuffix(bytes.TrimSpace(rest), []byte("}"))
 	if !found || !closed {
 		return errors.New("the answer is not an invoke's result")
 	}
-	invoked.Payload = payload
-	return json.Unmarshal(append(bytes.Clone(head), '}'), invoked, peerjson.Lenient)
+	*into = payload
+	return json.Unmarshal(slices.Concat(head, []byte("}")), result, peerjson.Lenient)
 }

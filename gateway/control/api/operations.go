@@ -42,6 +42,8 @@ const (
 	GetWideArea  Operation[None, WideArea]             = "dns.zone"
 	Invoke       Operation[InvokeParams, InvokeResult] = "nodes.invoke"
 	Cancel       Operation[CancelParams, Cancelled]    = "nodes.cancel"
+	Select       Operation[SelectParams, Selection]    = "nodes.select"
+	Each         Stream[EachParams, EachResult]        = "nodes.each"
 	Reload       Operation[None, Reloaded]             = "reload"
 
 	Send          Stream[SendParams, RunEvent]        = "chat.send"

@@ -57,6 +57,8 @@ type Encoded struct {
 	Head []byte
 	Body *spool.Buffer
 	Tail []byte
+	// More says that a stream's next result is ready, so this one need not be flushed.
+	More bool
 }
 
 // Encode returns a result's JSON. That of an invoke stays in the spool.

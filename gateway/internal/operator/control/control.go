@@ -64,6 +64,8 @@ type Control struct {
 	// params and calls are what callers share: the memory of long params, and the
 	// number of operations in flight.
 	params, calls *share.Pool
+	// fanOuts is the memory of the invokes that nodes.each has in flight.
+	fanOuts *share.Pool
 }
 
 // maxCalls is for all bearers of tokens together. One device can have half.
@@ -85,6 +87,7 @@ func New(options Options) *Control {
 	c.devices.links = map[pairing.TokenHash]consoleLink{}
 	c.cancellable.calls = map[callKey]context.CancelCauseFunc{}
 	c.params, c.calls = share.NewPool(paramsMemory), share.NewPool(maxCalls)
+	c.fanOuts = share.NewPool(fanOutMemory)
 	const read, write, execute, admin = pairing.ScopeRead, pairing.ScopeWrite, pairing.ScopeExecute, pairing.ScopeAdmin
 
 	unary(c, api.GetStatus, read, c.status)
@@ -111,6 +114,8 @@ func New(options Options) *Control {
 	unary(c, api.Invite, admin, c.invite)
 	unary(c, api.Add, admin, c.add)
 	register(c, string(api.Invoke), operation{scope: execute}, c.invoke)
+	register(c, string(api.Each), operation{scope: execute, streams: true}, c.each)
+	unary(c, api.Select, execute, c.listReached)
 	unary(c, api.Cancel, execute, c.cancel)
 	unary(c, api.Reload, admin, c.reload)
 

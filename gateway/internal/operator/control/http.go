@@ -108,6 +108,9 @@ func writeResult(w http.ResponseWriter, status int, result any, streams bool) er
 	if err := encoded.Write(w, func() { _ = response.SetWriteDeadline(time.Now().Add(stallTime)) }); err != nil {
 		return err
 	}
+	if encoded.More {
+		return nil
+	}
 	return response.Flush()
 }
 

@@ -23,12 +23,11 @@ const (
 )
 
 func (c *Control) invoke(ctx context.Context, caller access.Principal, params api.InvokeParams, reply func(Encoded) error) error {
-	if min(params.TimeoutMs, params.WaitMs) < 0 || max(params.TimeoutMs, params.WaitMs) > maxWait.Milliseconds() {
-		return fault.Invalid("a timeout or wait must be between 0 and %v", maxWait)
+	timeout, wait, err := durations(params.TimeoutMs, params.WaitMs)
+	if err != nil {
+		return err
 	}
-	if params.Allow != nil {
-		caller = caller.InvokeOnly(params.Allow)
-	}
+	caller = narrowed(caller, params.Allow)
 	node, err := caller.FindNode(c.Registry, params.Node)
 	if err != nil {
 		return c.Fleet.RefuseUnseen(caller, params.Node, params.Command, err)
@@ -38,21 +37,52 @@ func (c *Control) invoke(ctx context.Context, caller access.Principal, params ap
 		return err
 	}
 	defer forget()
-	result, err := c.Fleet.Invoke(ctx, fleet.Invocation{
+	payload, err := c.payloadOf(ctx, fleet.Invocation{
 		Caller: caller, Node: node, Command: params.Command, Params: params.Params,
-		Timeout: time.Duration(params.TimeoutMs) * time.Millisecond, Wait: time.Duration(params.WaitMs) * time.Millisecond,
+		Timeout: timeout, Wait: wait, FanOut: params.FanOut,
 	})
 	if err != nil {
 		return err
 	}
-	defer result.Close()
-	payload, err := c.asJSON(caller, result)
-	if err != nil {
-		return fault.Unavailable("the command has run, but its result is lost: %v", err).Because("no-room")
-	}
 	defer payload.Close()
 	head := api.InvokeResult{OK: true, NodeID: node.NodeID, Command: params.Command}.Head()
 	return reply(Encoded{Head: head, Body: payload, Tail: []byte("}")})
+}
+
+// durations checks and converts an invoke's timeout and wait.
+func durations(timeoutMs, waitMs int64) (timeout, wait time.Duration, err error) {
+	if min(timeoutMs, waitMs) < 0 || max(timeoutMs, waitMs) > maxWait.Milliseconds() {
+		return 0, 0, fault.Invalid("a timeout or wait must be between 0 and %v", maxWait)
+	}
+	return time.Duration(timeoutMs) * time.Millisecond, time.Duration(waitMs) * time.Millisecond, nil
+}
+
+// narrowed returns caller within the patterns that it has sent, unless those are nil.
+func narrowed(caller access.Principal, allow []string) access.Principal {
+	if allow == nil {
+		return caller
+	}
+	return caller.InvokeOnly(allow)
+}
+
+// payloadOf runs an invocation, and returns its result as JSON. The caller closes that.
+func (c *Control) payloadOf(ctx context.Context, in fleet.Invocation) (*spool.Buffer, error) {
+	result, err := c.Fleet.Invoke(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	payload, err := c.asJSON(in.Caller, result)
+	if payload != result {
+		result.Close()
+	}
+	if err != nil {
+		return nil, resultLost(err)
+	}
+	return payload, nil
+}
+
+func resultLost(err error) error {
+	return fault.Unavailable("the command has run, but its result is lost: %v", err).Because("no-room")
 }
 
 // asJSON returns a node's result as the Payload of an api.InvokeResult.
