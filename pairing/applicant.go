@@ -28,6 +28,7 @@ type Applicant struct {
 	presented TokenHash // the unknown token of its last hello
 	request   *request  // the last one that it raised
 	asked     time.Time
+	invited   *Node // whose token it was sent for an invite, until it is heard from
 }
 
 func (a *Applicant) refuse(reason error) {
@@ -49,6 +50,7 @@ func (r *Registry) Hello(claim Declaration, token string, origin Origin) (*Node,
 		}
 		node := *old // A long declaration takes a while, so the lock is not held meanwhile.
 		node.Declaration, node.LastSeen, node.LastOrigin = old.updated(claim), time.Now(), origin
+		node.UnheardTokens = 0
 		node.refreshAsk()
 		if !r.replaceIfUnchanged(old, &node) {
 			continue
@@ -176,6 +178,7 @@ func (r *Registry) Leave(a *Applicant) {
 	if a.request != nil {
 		a.request.release(a)
 	}
+	r.releaseInvited(a)
 }
 
 // earlier returns the request of which a's claim is a retry, or nil.

@@ -46,6 +46,7 @@ func (r *Registry) Confirm(a *Applicant) {
 	if q := a.request; q != nil && q.token != "" {
 		r.end(q, "")
 	}
+	r.confirmInvited(a)
 }
 
 // confirmByHello is Confirm for a node that has come back with its token. It also

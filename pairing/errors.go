@@ -14,7 +14,7 @@ var (
 	ErrTokenDead     = errors.New("its token was revoked or replaced")
 	ErrTLSRequired   = errors.New("it paired over TLS and came back in plaintext")
 	ErrHeld          = errors.New("it was rejected before")
-	ErrInviteUnknown = errors.New("the invite is unknown, has expired or was already used")
+	ErrInviteUnknown = errors.New(`the invite is unknown here: copy the whole join URL, or make a new one with "nodegate nodes invite" on the gateway`)
 )
 
 // Why a request ends without a token.

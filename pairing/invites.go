@@ -1,134 +1,135 @@
 package pairing
 
 import (
-	"maps"
+	"cmp"
+	"slices"
+	"strings"
 	"time"
 )
 
-// InviteTime is how long an invite can be used, unless it is given less.
-const InviteTime = 10 * time.Minute
+const (
+	// InviteTime is how long an invite lasts, unless it is given another time.
+	InviteTime = 10 * time.Minute
+	// MaxInviteTime is the longest that an invite can last.
+	MaxInviteTime = 365 * 24 * time.Hour
+	// MaxInviteUses is the most nodes that one invite can pair.
+	MaxInviteUses = 100_000
 
-// Invite is an approval given in advance, to whoever brings its secret. It
-// lives in memory only.
+	// inviteMemory is how long past its expiry an invite is kept, so that a late
+	// node can be told why it is refused.
+	inviteMemory = 90 * 24 * time.Hour
+)
+
+// Terms are what an invite gives, and to how many nodes.
+type Terms struct {
+	// Commands are those of a node's declared commands to grant. Nil means all.
+	Commands []string `json:"commands,omitzero"`
+	// Scopes are as in a Choice.
+	Scopes Scopes   `json:"scopes,omitempty"`
+	Tags   []string `json:"tags,omitempty"`
+	Uses   int      `json:"uses"`
+}
+
+// Invite is an approval given in advance, to whoever brings its secret. Its JSON
+// is a stored format.
 type Invite struct {
-	Choice
-	Expires time.Time
+	// ID names it to the operator, and tells nothing of the secret.
+	ID     string    `json:"id"`
+	Secret TokenHash `json:"-"`
+	Terms
+	// Used counts the nodes that it has paired, even those revoked since.
+	Used      int       `json:"used,omitzero"`
+	CreatedAt time.Time `json:"createdAt"`
+	Expires   time.Time `json:"expires"`
+	// Ended is set once the operator has taken it back.
+	Ended bool `json:"ended,omitzero"`
 }
 
-// Invite returns a secret that pairs one node within lifetime.
-func (r *Registry) Invite(choice Choice, lifetime time.Duration) (secret string, expires time.Time, err error) {
-	if lifetime <= 0 || lifetime > InviteTime {
-		return "", expires, invalid("an invite lasts at most %v", InviteTime)
+// closedBecause completes "the invite …" if it pairs no more nodes, and is else empty.
+func (i Invite) closedBecause() string {
+	switch {
+	case i.Ended:
+		return "was ended by the operator"
+	case i.Used >= i.Uses && i.Uses == 1:
+		return "was already used"
+	case i.Used >= i.Uses:
+		return "was already used as often as it allows"
+	case !time.Now().Before(i.Expires):
+		return "has expired"
 	}
-	if err := choice.Scopes.Within(NodeScopes()); err != nil {
-		return "", expires, err
-	}
-	secret, now := newSecret(), time.Now()
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	maps.DeleteFunc(r.invites, func(_ TokenHash, old Invite) bool { return now.After(old.Expires) })
-	r.invites[HashToken(secret)] = Invite{choice, now.Add(lifetime)}
-	return secret, now.Add(lifetime), nil
+	return ""
 }
 
-// Redeem pairs a node by an invite's secret, and hands a its token. If that
-// fails, the node's retry with the same secret collects it. An invite never takes
-// over a paired id: that is an InvalidError, and the invite stays.
-func (r *Registry) Redeem(a *Applicant, secret string, claim Declaration) (*Node, error) {
-	claim = claim.normal()
-	if claim.NodeID == "" {
-		return nil, ErrNoNodeID
+// checked returns the terms as they are stored, or why no invite can have them.
+func (t Terms) checked() (Terms, error) {
+	if t.Uses < 1 || t.Uses > MaxInviteUses {
+		return t, invalid("an invite has 1 to %d uses", MaxInviteUses)
 	}
-	q := r.undelivered(a, secret, claim)
-	if q == nil {
-		var err error
-		if q, err = r.pairInvited(a, secret, claim); err != nil {
-			return nil, err
-		}
+	var err error
+	if t.Scopes, err = startingScopes(t.Scopes); err != nil {
+		return t, err
 	}
-	r.mu.Lock()
-	r.withdraw(a)
-	node := r.approvedNode(q)
-	r.mu.Unlock()
-	if node == nil {
-		return nil, ErrInviteUnknown
+	if t.Uses > 1 && (t.Scopes.Has(ScopeExecute) || t.Scopes.Has(ScopeAdmin)) {
+		return t, invalid(`an invite of more than one use cannot give execute or admin: give those with "nodegate nodes grant" once the nodes have joined`)
 	}
-	if a.Approved(node, q.token) != nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.requests = append(r.requests, q)
+	if t.Commands != nil {
+		t.Commands = append([]string{}, union(t.Commands)...)
 	}
-	return node, nil
+	t.Tags, err = parseTags(t.Tags)
+	return t, err
 }
 
-// undelivered takes the approval that an earlier Redeem could not deliver, or nil.
-func (r *Registry) undelivered(a *Applicant, secret string, claim Declaration) *request {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, q := range r.requests {
-		if q.Kind == kindInvited && q.Presented.matches(HashToken(secret)) && q.Origin == a.Origin && q.equal(claim) {
-			r.end(q, "")
-			return q
-		}
+// Invite stores an invite that lasts for lifetime, and returns the only copy of its secret.
+func (r *Registry) Invite(terms Terms, lifetime time.Duration) (invite Invite, secret string, err error) {
+	if lifetime <= 0 || lifetime > MaxInviteTime {
+		return Invite{}, "", invalid("an invite lasts for more than no time, and at most %.0f days", MaxInviteTime.Hours()/24)
 	}
-	return nil
-}
-
-// pairInvited spends an invite, and returns the approval with its token.
-func (r *Registry) pairInvited(a *Applicant, secret string, claim Declaration) (*request, error) {
-	if _, ok := r.invite(secret); !ok { // A wrong guess never waits for a write.
-		return nil, ErrInviteUnknown
+	if terms, err = terms.checked(); err != nil {
+		return Invite{}, "", err
 	}
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	invite, ok := r.invite(secret)
-	if !ok {
-		return nil, ErrInviteUnknown
+	secret, now := newSecret(), time.Now()
+	invite = Invite{ID: randomHex(6), Secret: HashToken(secret), Terms: terms, CreatedAt: now, Expires: now.Add(lifetime)}
+	forgotten := r.invitesWhere(func(old Invite) bool { return now.Sub(old.Expires) > inviteMemory })
+	if err := r.commit(Change{Invites: []Invite{invite}, DeleteInvites: forgotten}); err != nil {
+		return Invite{}, "", err
 	}
-	r.mu.RLock()
-	err := r.checkUnseen(claim.NodeID)
-	r.mu.RUnlock()
-	if err != nil {
-		return nil, err
-	}
-	token := newSecret()
-	node, err := newNode(claim, a.Origin, HashToken(token), invite.Scopes)
-	if err != nil {
-		return nil, err
-	}
-	offered := without(claim.Commands, GuardCommand)
-	node.grant(offered)
-	if invite.Commands != nil {
-		node.decline(without(offered, invite.Commands...))
-	}
-	if err := r.commit(newPairing(node)); err != nil {
-		return nil, err
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.invites, HashToken(secret))
-	approval := Request{Kind: kindInvited, Declaration: claim, Origin: a.Origin, Presented: HashToken(secret), Expires: time.Now().Add(RequestTime)}
-	return &request{Request: approval, token: token}, nil
+	return invite, secret, nil
 }
 
-// checkUnseen returns why an id cannot be paired with no request that the
-// operator sees, or nil. The caller holds mu.
-func (r *Registry) checkUnseen(id string) error {
-	if r.nodes[id] != nil {
-		return invalid("an invite cannot replace a paired node: connect without it, and approve the request")
-	}
-	if err := r.checkNewID(id, nil); err != nil {
-		return err
-	}
-	if r.retiredUnder(id) != nil {
-		return invalid(`%.80q was the id or the name of a node that is gone: "nodegate nodes unblock" on the gateway frees it`, id)
-	}
-	return nil
+// Invites returns those that can still pair a node, oldest first.
+func (r *Registry) Invites() []Invite {
+	open := r.invitesWhere(func(invite Invite) bool { return invite.closedBecause() == "" })
+	slices.SortFunc(open, func(a, b Invite) int { return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), strings.Compare(a.ID, b.ID)) })
+	return open
 }
 
-func (r *Registry) invite(secret string) (Invite, bool) {
+// Uninvite ends an invite, even if it returns an UnstoredError. The nodes that it
+// has paired stay.
+func (r *Registry) Uninvite(id string) (Invite, error) {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	found := r.invitesWhere(func(invite Invite) bool { return invite.ID == id })
+	if found == nil {
+		// The id is not repeated, since it may be a join URL, with its secret.
+		return Invite{}, invalid(`no invite has that id: "nodegate nodes invites" lists the open ones`)
+	}
+	invite := found[0]
+	if invite.Ended {
+		return Invite{}, invalid("the invite %s was already ended", invite.ID)
+	}
+	invite.Ended = true
+	return invite, r.commit(Change{Invites: []Invite{invite}, withdraws: true})
+}
+
+func (r *Registry) invitesWhere(wanted func(Invite) bool) (invites []Invite) {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	invite, ok := r.invites[HashToken(secret)]
-	return invite, ok && time.Now().Before(invite.Expires)
+	for _, invite := range r.invites {
+		if wanted(invite) {
+			invites = append(invites, invite)
+		}
+	}
+	return invites
 }

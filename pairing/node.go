@@ -49,6 +49,11 @@ type Node struct {
 	TLSOnly bool `json:"tlsOnly,omitzero"`
 	// Ask is the node's open request for further commands.
 	Ask *Ask `json:"ask,omitempty"`
+	// InviteID names the invite that paired it, if one did.
+	InviteID string `json:"inviteId,omitempty"`
+	// UnheardTokens counts the tokens that its invite has sent it. It is zero once
+	// the node is known to have one.
+	UnheardTokens int `json:"unheardTokens,omitzero"`
 
 	CreatedAt  time.Time `json:"createdAt"`
 	ApprovedAt time.Time `json:"approvedAt"`

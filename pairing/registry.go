@@ -22,12 +22,14 @@ type Store interface {
 
 // Change is one transaction.
 type Change struct {
-	Nodes        []*Node
-	DeleteNodes  []string
-	Blocks       []Block
-	DeleteBlocks []Block
-	Devices      []Device
-	Retirements  []Retirement
+	Nodes         []*Node
+	DeleteNodes   []string
+	Blocks        []Block
+	DeleteBlocks  []Block
+	Devices       []Device
+	Retirements   []Retirement
+	Invites       []Invite
+	DeleteInvites []Invite
 	// Adoptions, unless nil, replace the stored requests of KindAdopt. Other
 	// requests come from nodes that will ask again.
 	Adoptions []Request
@@ -89,7 +91,8 @@ type Registry struct {
 	answered       []outcome  // the latest requests that ended
 	blocks         map[blockKey]*Block
 	devices        map[string]Device
-	invites        map[TokenHash]Invite
+	invites        map[TokenHash]Invite  // by the hash of the secret
+	joining        map[string]*Applicant // by node id, the open connections of unheard nodes
 }
 
 // Open loads a Registry from store.
@@ -118,6 +121,7 @@ func Snapshot(stored Change) *Registry {
 		blocks:         map[blockKey]*Block{},
 		devices:        map[string]Device{},
 		invites:        map[TokenHash]Invite{},
+		joining:        map[string]*Applicant{},
 	}
 	for _, node := range stored.Nodes {
 		if node.Serial == "" { // Format 1 had none.
@@ -312,7 +316,7 @@ func (r *Registry) apply(change Change) {
 		// The node may have said hello while the change was being written.
 		if live := r.nodes[id]; live != nil && live.Token == node.Token && !live.LastSeen.Equal(node.LastSeen) {
 			node.Declaration, node.LastSeen, node.LastOrigin = live.Declaration, live.LastSeen, live.LastOrigin
-			node.Ask = live.Ask
+			node.Ask, node.UnheardTokens = live.Ask, live.UnheardTokens
 			node.refreshAsk()
 			r.unsaved[id] = struct{}{}
 		}
@@ -326,6 +330,12 @@ func (r *Registry) apply(change Change) {
 	}
 	for _, retirement := range change.Retirements {
 		r.retire(retirement)
+	}
+	for _, invite := range change.DeleteInvites {
+		delete(r.invites, invite.Secret)
+	}
+	for _, invite := range change.Invites {
+		r.invites[invite.Secret] = invite
 	}
 	for _, block := range change.DeleteBlocks {
 		delete(r.blocks, block.key())

@@ -32,7 +32,6 @@ const (
 	KindCommands Kind = "commands" // grants a paired node further commands
 	KindDevice   Kind = "device"   // trusts a client of the control plane
 
-	kindInvited Kind = "invited" // never waits: it only keeps a token that was not delivered
 )
 
 // Request is something that waits for the operator's yes. Its JSON is a stored

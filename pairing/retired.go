@@ -85,7 +85,7 @@ func (r *Registry) Rotate(id string) (*Node, string, error) {
 		return nil, "", invalid("no node %q is paired", id)
 	}
 	node, token := *old, newSecret()
-	node.Token, node.ApprovedAt = HashToken(token), time.Now()
+	node.Token, node.ApprovedAt, node.UnheardTokens = HashToken(token), time.Now(), 0
 	if err := r.commit(Change{Nodes: []*Node{&node}, Blocks: []Block{deadToken(old)}}); err != nil {
 		return nil, "", err
 	}

@@ -17,7 +17,8 @@ import (
 
 func (c *cli) nodesCommand() *cobra.Command {
 	return group("nodes", "Pair, inspect and command nodes",
-		c.pendingCommand(), c.approveCommand(), c.rejectCommand(), c.unblockCommand(), c.addCommand(), c.inviteCommand(),
+		c.pendingCommand(), c.approveCommand(), c.rejectCommand(), c.unblockCommand(), c.addCommand(),
+		c.inviteCommand(), c.invitesCommand(), c.uninviteCommand(),
 		c.nodesStatusCommand(), c.listCommand(), c.describeCommand(),
 		c.renameCommand(), c.tagCommand(), c.untagCommand(), c.grantCommand(), c.ungrantCommand(), c.rotateCommand(), c.revokeCommand(),
 		c.invokeCommand(), c.runCommand(), c.whichCommand(), c.approvalsCommand(), c.notifyCommand(),
@@ -96,7 +97,13 @@ func (c *cli) printNodes(nodes []api.Node) {
 		}
 		rows = append(rows, []string{node.Name(), node.NodeID, state, seen, node.RemoteIP, node.Platform, list(node.Invokable...), list(node.Tags...)})
 	}
-	c.table([]string{"NAME", "ID", "STATE", "SEEN", "ADDRESS", "PLATFORM", "COMMANDS", "TAGS"}, rows)
+	header := []string{"NAME", "ID", "STATE", "SEEN", "ADDRESS", "PLATFORM", "COMMANDS", "TAGS"}
+	c.paintedTable(header, rows, slices.Index(header, "STATE"), func(row int) colour {
+		if nodes[row].Connected {
+			return good
+		}
+		return bad
+	})
 }
 
 func (c *cli) listCommand() *cobra.Command {
@@ -141,7 +148,7 @@ func (c *cli) printNode(node api.Node) {
 	}
 	c.fields("", "name", name, "id", node.NodeID, "tags", list(node.Tags...), "state", c.presence(node),
 		"address", describePeer(node.Peer), "round trip", roundTrip,
-		"approved", c.when(node.ApprovedAt), "scopes", cmp.Or(list(node.Scopes...), "none"), "plaintext", plaintext,
+		"approved", c.when(node.ApprovedAt), "invite", node.InviteID, "scopes", cmp.Or(list(node.Scopes...), "none"), "plaintext", plaintext,
 		"claims", list(node.ClaimedName, describeDevice(node.Declaration)), "caps", list(node.Caps...), "permissions", list(permissions...))
 
 	commands := slices.Concat(node.Commands, node.Granted)

@@ -65,7 +65,7 @@ func (c *cli) printRequests(requests []api.Request) {
 		var replaces, contested string
 		notes := strings.Join(request.Notes, " ")
 		if old := request.Replaces; old != nil {
-			replaces = fmt.Sprintf("%.80q, which is %s; its token dies on approval, and its name, private session and scopes (%s) carry over",
+			replaces = fmt.Sprintf("%.80q, which is %s; its token dies on approval, and its name, tags, private session and scopes (%s) carry over",
 				old.Name(), list(c.presence(*old), old.RemoteIP), cmp.Or(list(request.Scopes...), "none"))
 		}
 		if request.Contested {
@@ -217,20 +217,4 @@ func (c *cli) rotateCommand() *cobra.Command {
 			c.remark(`That is the new token of %q, and it is shown only now. A node host takes it with "nodegate node --token".`, rotated.Node.Name())
 		})
 	})
-}
-
-func (c *cli) inviteCommand() *cobra.Command {
-	var params api.InviteParams
-	var choice func() api.Choice
-	cmd := command("invite", "Print a join URL that pairs one node with no approval", cobra.NoArgs, func(ctx context.Context, _ []string) error {
-		params.Choice = choice()
-		return show(ctx, c, api.Invite, params, func(invitation api.Invitation) {
-			c.printf("%s", invitation.URL)
-			c.remark(`On the device, run "nodegate node" with that URL. It works once, and expires %s.`, c.when(invitation.ExpiresAt))
-		})
-	})
-	choice = choiceFlags(cmd, "grant only these of the node's `commands` (default all that it declares)")
-	cmd.Flags().StringVar(&params.Address, "address", "", "the `address` at which the node reaches this gateway (default its own)")
-	cmd.Flags().Var(millis{&params.TTLMs}, "ttl", "how long it lasts (default and at most 10m)")
-	return cmd
 }

@@ -65,6 +65,9 @@ type Node struct {
 	Scopes    []string `json:"scopes"`
 	TLSOnly   bool     `json:"tlsOnly"`
 
+	// InviteID names the invite that paired it, if one did.
+	InviteID string `json:"inviteId,omitempty"`
+
 	CreatedAt   int64   `json:"createdAtMs"`
 	ApprovedAt  int64   `json:"approvedAtMs"`
 	LastSeen    int64   `json:"lastSeenMs,omitzero"`
@@ -72,7 +75,8 @@ type Node struct {
 	RoundTripMs float64 `json:"roundTripMs,omitzero"`
 	// Receiving is how much of a long result has arrived so far.
 	Receiving int64 `json:"receivingBytes,omitzero"`
-	// Warnings are set by a change that has taken effect and is not stored yet.
+	// Warnings are set by a revocation that is not stored yet, or whose node's invite
+	// is still open.
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -277,18 +281,54 @@ type AddParams struct {
 	Scopes   []string `json:"scopes,omitempty"`
 }
 
-// InviteParams approves in advance whichever node brings the join URL.
+// InviteParams approves in advance whichever nodes bring the join URL.
 type InviteParams struct {
 	Choice
 	// Address replaces the gateway's own, as behind a port forward.
 	Address string `json:"address,omitempty"`
 	TTLMs   int64  `json:"ttlMs,omitzero"`
+	// Uses is how many nodes it can pair, by default one.
+	Uses int `json:"uses,omitzero"`
+	// Tags are given to each of them.
+	Tags []string `json:"tags,omitempty"`
 }
 
 // Invitation holds the only copy of a join URL.
 type Invitation struct {
 	URL       string `json:"url"`
 	ExpiresAt int64  `json:"expiresAtMs"`
+	// ID and Uses are those of an invite. A link to the console has neither.
+	ID   string `json:"inviteId,omitempty"`
+	Uses int    `json:"uses,omitzero"`
+}
+
+// Invites lists those that can still pair a node, oldest first.
+type Invites struct {
+	Invites []InviteInfo `json:"invites"`
+}
+
+// InviteInfo is what the gateway keeps of an invite, which does not include its secret.
+type InviteInfo struct {
+	ID string `json:"inviteId"`
+	Choice
+	Tags []string `json:"tags"`
+	// Uses is how many nodes it can pair in all, and Used how many it has.
+	Uses      int   `json:"uses"`
+	Used      int   `json:"used"`
+	CreatedAt int64 `json:"createdAtMs"`
+	ExpiresAt int64 `json:"expiresAtMs"`
+}
+
+// UninviteParams names an invite to end.
+type UninviteParams struct {
+	ID string `json:"inviteId"`
+}
+
+// Uninvited is an invite that has been ended.
+type Uninvited struct {
+	InviteInfo
+	// Warnings are set if that has taken effect and is not stored yet.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Added holds the only copy of a node's new token.

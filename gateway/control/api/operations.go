@@ -39,6 +39,8 @@ const (
 	Rotate       Operation[NodeParams, Added]          = "nodes.rotate"
 	Add          Operation[AddParams, Added]           = "nodes.add"
 	Invite       Operation[InviteParams, Invitation]   = "nodes.invite"
+	ListInvites  Operation[None, Invites]              = "nodes.invites"
+	Uninvite     Operation[UninviteParams, Uninvited]  = "nodes.uninvite"
 	GetWideArea  Operation[None, WideArea]             = "dns.zone"
 	Invoke       Operation[InvokeParams, InvokeResult] = "nodes.invoke"
 	Cancel       Operation[CancelParams, Cancelled]    = "nodes.cancel"

@@ -112,6 +112,8 @@ func New(options Options) *Control {
 	unary(c, api.Revoke, admin, c.revoke)
 	unary(c, api.Rotate, admin, c.rotate)
 	unary(c, api.Invite, admin, c.invite)
+	unary(c, api.ListInvites, read, c.listInvites)
+	unary(c, api.Uninvite, admin, c.uninvite)
 	unary(c, api.Add, admin, c.add)
 	register(c, string(api.Invoke), operation{scope: execute}, c.invoke)
 	register(c, string(api.Each), operation{scope: execute, streams: true}, c.each)

@@ -34,7 +34,7 @@ func peer(origin pairing.Origin) api.Peer {
 
 func (c *Control) nodeView(node *pairing.Node) api.Node {
 	view := api.Node{
-		Declaration: api.Declaration(node.Declaration), Peer: peer(node.LastOrigin), Paired: true, Tags: node.Tags,
+		Declaration: api.Declaration(node.Declaration), Peer: peer(node.LastOrigin), Paired: true, Tags: node.Tags, InviteID: node.InviteID,
 		Granted: node.Granted, Invokable: c.Fleet.Invokable(node), Scopes: node.Scopes, TLSOnly: node.TLSOnly,
 		CreatedAt: millis(node.CreatedAt), ApprovedAt: millis(node.ApprovedAt), LastSeen: millis(node.LastSeen),
 	}
@@ -151,6 +151,7 @@ func (c *Control) revoke(_ context.Context, caller access.Principal, params api.
 		return revoked, fmt.Sprintf("revoked %.80q", node.Name()), err
 	})
 	view.Paired = false
+	view.Warnings = append(view.Warnings, c.warnOfOpenInvite(view.InviteID)...)
 	return view, err
 }
 

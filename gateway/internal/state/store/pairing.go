@@ -21,10 +21,15 @@ func (s *Store) LoadPairing() (pairing.Change, error) {
 	if s.format >= 2 {
 		retirements, retirementsErr = queryAll(s.writer, scanJSON[pairing.Retirement], "SELECT record FROM retirements")
 	}
-	if err := errors.Join(nodesErr, blocksErr, adoptionsErr, devicesErr, retirementsErr); err != nil {
+	var invites []pairing.Invite
+	var invitesErr error
+	if s.format >= 5 {
+		invites, invitesErr = queryAll(s.writer, scanInvite, "SELECT secret_hash, record FROM invites")
+	}
+	if err := errors.Join(nodesErr, blocksErr, adoptionsErr, devicesErr, retirementsErr, invitesErr); err != nil {
 		return pairing.Change{}, fmt.Errorf("the database %s is damaged: %w", s.path, err)
 	}
-	return pairing.Change{Nodes: nodes, Blocks: blocks, Adoptions: adoptions, Devices: devices, Retirements: retirements}, nil
+	return pairing.Change{Nodes: nodes, Blocks: blocks, Adoptions: adoptions, Devices: devices, Retirements: retirements, Invites: invites}, nil
 }
 
 // SavePairing implements [pairing.Store].
@@ -54,6 +59,14 @@ func savePairing(tx *sql.Tx, change pairing.Change) error {
 	}); err != nil {
 		return err
 	}
+	if err := execEach(tx, "DELETE FROM invites WHERE id = ?", change.DeleteInvites, func(i pairing.Invite) []any { return []any{i.ID} }); err != nil {
+		return err
+	}
+	if err := execEach(tx, "REPLACE INTO invites VALUES (?, ?, ?)", change.Invites, func(i pairing.Invite) []any {
+		return []any{i.ID, i.Secret[:], asJSON{i}}
+	}); err != nil {
+		return err
+	}
 	if err := execEach(tx, "DELETE FROM blocks WHERE (node_id, address, token_hash) = (?, ?, ?)", change.DeleteBlocks, blockKey); err != nil {
 		return err
 	}
@@ -80,6 +93,13 @@ func scanNode(rows *sql.Rows, node **pairing.Node) error {
 	*node = new(pairing.Node)
 	err := rows.Scan(&hash, asJSON{*node})
 	copy((*node).Token[:], hash)
+	return err
+}
+
+func scanInvite(rows *sql.Rows, invite *pairing.Invite) error {
+	var hash []byte
+	err := rows.Scan(&hash, asJSON{invite})
+	copy(invite.Secret[:], hash)
 	return err
 }
 

@@ -110,6 +110,9 @@ func check(path string, whole bool) (version int, err error) {
 	parts := []string{"1"} // That is all tables, up to the first fault.
 	if !whole && size > wholeCheckSize {
 		parts = []string{"nodes", "blocks", "devices", "adoptions", "settings", "sessions", "open_runs"}
+		if version >= 5 {
+			parts = append(parts, "invites")
+		}
 	}
 	for _, part := range parts {
 		var verdict string

@@ -219,7 +219,7 @@ func (m *model) approve(t *rapid.T, choice pairing.Choice) {
 }
 
 func (m *model) redeem(t *rapid.T) {
-	secret, _, err := m.registry.Invite(pairing.Choice{}, time.Minute)
+	_, secret, err := m.registry.Invite(pairing.Terms{Uses: 1}, time.Minute)
 	must(t, err)
 	g := m.arrive(t)
 	taken := m.paired[g.claim.NodeID] != nil

@@ -103,14 +103,20 @@ func (v *Visitor) Ask(claim pairing.Declaration) error {
 
 // Redeem pairs a stranger by an invite's secret.
 func (v *Visitor) Redeem(claim pairing.Declaration, secret string) error {
-	node, err := v.desk.registry.Redeem(v.apply(), secret, claim)
+	node, retried, err := v.desk.registry.Redeem(v.apply(), secret, claim)
 	if err != nil {
 		v.Refused(strings.TrimSpace(claim.NodeID), "invite", "%.80q: %v", claim.NodeID, err)
 		return err
 	}
+	if retried {
+		return nil
+	}
+	message := fmt.Sprintf("%.80q paired by invite %s from %s, with %q", node.Name(), node.InviteID, v.origin.Addr, node.Granted)
+	if node.Tags != nil {
+		message += fmt.Sprintf(" and the tags %q", node.Tags)
+	}
 	v.desk.trail.Record(audit.Event{
-		Kind: audit.KindApproved, NodeID: node.NodeID, Address: v.origin.Addr.String(), Reason: "invite",
-		Message: fmt.Sprintf("%.80q paired by invite from %s, with %q", node.Name(), v.origin.Addr, node.Granted),
+		Kind: audit.KindApproved, Actor: "invite:" + node.InviteID, NodeID: node.NodeID, Address: v.origin.Addr.String(), Reason: "invite", Message: message,
 	})
 	return nil
 }

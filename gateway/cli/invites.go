@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/hint"
+)
+
+func (c *cli) inviteCommand() *cobra.Command {
+	var params api.InviteParams
+	var choice func() api.Choice
+	cmd := command("invite", "Print a join URL that pairs nodes with no approval", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+		if params.Uses < 1 {
+			return errors.New("--uses must be at least 1")
+		}
+		params.Choice = choice()
+		return show(ctx, c, api.Invite, params, func(invitation api.Invitation) {
+			times := "once"
+			if invitation.Uses > 1 {
+				times = fmt.Sprintf("%d times", invitation.Uses)
+			}
+			c.printf("%s", invitation.URL)
+			c.remark(`On the device, run "nodegate node" with that URL. It works %s, and expires %s.`, times, c.when(invitation.ExpiresAt))
+			c.remark("The URL is shown only now. To end the invite sooner, run: %s", hint.Command("nodes uninvite", invitation.ID))
+		})
+	})
+	cmd.Example = "  nodegate nodes invite\n  nodegate nodes invite --uses 20 --ttl 30d --tag pis"
+	choice = choiceFlags(cmd, "grant only these of the node's `commands` (default all that it declares)")
+	cmd.Flags().StringVar(&params.Address, "address", "", "the `address` at which the node reaches this gateway (default its own)")
+	cmd.Flags().Var(millis{&params.TTLMs}, "ttl", "how long it lasts (default 10m, at most 365d)")
+	cmd.Flags().IntVar(&params.Uses, "uses", 1, "the `number` of nodes that it pairs; more than one needs TLS, and cannot give execute or admin")
+	cmd.Flags().StringSliceVar(&params.Tags, "tag", nil, "give each node these `tags`")
+	return cmd
+}
+
+func (c *cli) invitesCommand() *cobra.Command {
+	return command("invites", "List the invites that can still pair a node", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+		return show(ctx, c, api.ListInvites, api.None{}, func(open api.Invites) {
+			if len(open.Invites) == 0 {
+				c.remark(`No invite is open. "nodegate nodes invite" makes one.`)
+				return
+			}
+			var rows [][]string
+			for _, invite := range open.Invites {
+				commands := "all"
+				if invite.Commands != nil {
+					commands = cmp.Or(list(invite.Commands...), "none")
+				}
+				used := fmt.Sprintf("%d/%d", invite.Used, invite.Uses)
+				rows = append(rows, []string{invite.ID, used, c.when(invite.ExpiresAt), list(invite.Tags...), list(invite.Scopes...), commands})
+			}
+			c.table([]string{"ID", "USED", "EXPIRES", "TAGS", "SCOPES", "COMMANDS"}, rows)
+		})
+	})
+}
+
+func (c *cli) uninviteCommand() *cobra.Command {
+	return command("uninvite ID", "End an invite; the nodes that it has paired stay", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+		return show(ctx, c, api.Uninvite, api.UninviteParams{ID: args[0]}, func(ended api.Uninvited) {
+			c.printf("Ended the invite %s after %d of its %d uses.", ended.ID, ended.Used, ended.Uses)
+			c.warn(ended.Warnings)
+		})
+	})
+}
