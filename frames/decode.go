@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -114,6 +115,16 @@ func (f *Frame) decodeEnvelope(line []byte) error {
 			f.OK, err = readAs[bool](d, name)
 		case "error":
 			f.Error, err = readAs[*Error](d, name)
+		case "stream":
+			var value jsontext.Value
+			value, err = d.ReadValue()
+			f.Stream = value.Kind() == 't'
+		case "credit":
+			f.Credit, err = readCount(d)
+		case "fd":
+			*(*int)(&f.FD), err = readCount(d)
+		case "size":
+			f.Size, err = readCount(d)
 		default:
 			_, err = d.ReadValue()
 		}
@@ -139,6 +150,15 @@ func readText[T ~string](d *lineDecoder, name []byte, last *T) (T, error) {
 		*last = T(text)
 	}
 	return *last, nil
+}
+
+// readCount gives -1 for what is no count, since another client may use the name otherwise.
+func readCount(d *lineDecoder) (int, error) {
+	value, err := d.ReadValue()
+	if count, notNumber := strconv.Atoi(string(value)); notNumber == nil && count >= 0 {
+		return count, err
+	}
+	return -1, err
 }
 
 func readAs[T any](d *lineDecoder, name []byte) (into T, _ error) {

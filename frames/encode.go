@@ -39,7 +39,15 @@ func (f *Frame) Append(dst []byte) []byte {
 		dst = f.Params.appendAs(dst, `,"paramsJSON":`)
 	case TypeInvoke:
 		dst = peerjson.AppendQuoted(append(f.appendID(dst), `,"command":`...), f.Command)
+		if f.Stream {
+			dst = append(dst, `,"stream":true`...)
+		}
 		dst = f.Params.appendAs(dst, `,"paramsJSON":`)
+	case TypeData:
+		dst = strconv.AppendInt(append(f.appendID(dst), `,"fd":`...), int64(f.FD), 10)
+		dst = strconv.AppendInt(append(dst, `,"size":`...), int64(f.Size), 10)
+	case TypeCredit:
+		dst = strconv.AppendInt(append(f.appendID(dst), `,"credit":`...), int64(f.Credit), 10)
 	case TypeResponse, TypeInvokeRes:
 		dst = strconv.AppendBool(append(f.appendID(dst), `,"ok":`...), f.OK)
 		dst = f.Payload.appendAs(dst, `,"payloadJSON":`)

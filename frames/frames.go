@@ -11,6 +11,8 @@ import (
 	"encoding/hex"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/nodegate/nodegate/frames/flow"
 )
 
 // DefaultPort is the TCP port on which clients expect a gateway.
@@ -41,7 +43,16 @@ const (
 	// still gets its one invoke-res, with CodeAborted if it was stopped.
 	TypeCancel  Type = "cancel"  // gateway: ID of an invoke to stop
 	TypeAbandon Type = "abandon" // gateway: ID of an invoke to drop, unless it has started
+
+	// These two belong to an invoke with Stream set, which goes only to a node that
+	// has offered FeatureStream.
+	TypeData   Type = "data"   // both: ID, FD, Size. Size raw bytes follow the line; 0 ends the input.
+	TypeCredit Type = "credit" // both: ID, Credit
 )
+
+// FeatureStream is the addition to the protocol of TypeData and TypeCredit. It
+// needs FeatureCancel.
+const FeatureStream = "stream"
 
 // FeatureCancel is the addition to the protocol of TypeCancel and TypeAbandon.
 const FeatureCancel = "cancel"
@@ -72,6 +83,14 @@ type Frame struct {
 	Payload Payload
 	OK      bool
 	Error   *Error
+
+	// Stream marks an invoke whose input and output travel as data frames.
+	Stream bool
+	// Credit is how many more data frames the receiver of this one may send. Like FD
+	// and Size, it is -1 if the frame has something else than a whole number there.
+	Credit int
+	FD     flow.FD
+	Size   int
 }
 
 // ID matches an answer to its question. A number is read as its text.

@@ -79,7 +79,7 @@ func TestOnlyTheDocumentedPackagesArePublic(t *testing.T) {
 	}
 	slices.Sort(public)
 	Equal(t, "the public packages", public, []string{
-		"cmd/nodegate", "cmd/nodegate-bench", "discovery", "frames", "frames/peerjson",
+		"cmd/nodegate", "cmd/nodegate-bench", "discovery", "frames", "frames/flow", "frames/peerjson",
 		"gateway", "gateway/cli", "gateway/cli/bench", "gateway/client", "gateway/config", "gateway/control/api", "pairing",
 	})
 }

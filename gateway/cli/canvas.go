@@ -53,7 +53,7 @@ func (c *cli) evalCommand() *cobra.Command {
 		if t.cli.json {
 			return t.cli.printResult(result)
 		}
-		t.cli.passOn(t.cli.stdout, value.Result+"\n")
+		fmt.Fprintln(passingOn(t.cli.stdout), value.Result)
 		return nil
 	}).flag("js", "javaScript", "").Command
 }

@@ -67,14 +67,6 @@ func (o *output) printf(format string, args ...any) {
 	fmt.Fprintln(o.stdout, safe(fmt.Sprintf(format, args...)))
 }
 
-// passOn prints a program's output: to a pipe as it is, to a terminal as text.
-func (o *output) passOn(stream io.Writer, text string) {
-	if isTerminal(stream) {
-		text = safeLines(strings.ReplaceAll(text, "\r\n", "\n"))
-	}
-	fmt.Fprint(stream, text)
-}
-
 // remark prints one line that is for a person, not for a pipe.
 func (o *output) remark(format string, args ...any) {
 	fmt.Fprintln(o.stderr, safe(fmt.Sprintf(format, args...)))
@@ -97,21 +89,8 @@ func (o *output) progress(format string, args ...any) {
 // ask returns a person's answer.
 func (o *output) ask(ctx context.Context, question string) (string, error) {
 	fmt.Fprint(o.stderr, safe(question))
-	type typed struct {
-		line string
-		err  error
-	}
-	answer := make(chan typed, 1)
-	go func() { // A read cannot be interrupted, and ends with the program.
-		line, err := o.stdin.ReadString('\n')
-		answer <- typed{strings.TrimSpace(line), err}
-	}()
-	select {
-	case a := <-answer:
-		return a.line, a.err
-	case <-ctx.Done():
-		return "", context.Cause(ctx)
-	}
+	line, err := interruptible(ctx, func() (string, error) { return o.stdin.ReadString('\n') })
+	return strings.TrimSpace(line), err
 }
 
 // table prints rows, on a terminal under a header.

@@ -5,22 +5,31 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"os"
+	"os/signal"
 	"slices"
 	"strings"
-	"unicode/utf8"
+	"sync"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
-	"github.com/nodegate/nodegate/gateway/internal/hint"
+	"github.com/nodegate/nodegate/gateway/internal/unlinked"
 )
+
+// statusOfOurs is the exit status of a run that did not end with the program's own, as with ssh.
+const statusOfOurs = 255
 
 func (c *cli) runCommand() *cobra.Command {
 	var variables []string
 	var session string
+	var stdin bool
+	shared := sync.OnceValues(func() (*io.SectionReader, error) { return keepStdin(c.stdin) })
 	t := c.typed("run [flags] -- PROGRAM [ARGUMENT]...", commands.Run, cobra.MinimumNArgs(1), func(ctx context.Context, t *typed, argv []string) error {
 		env := map[string]string{}
 		for _, pair := range variables {
@@ -37,116 +46,122 @@ func (c *cli) runCommand() *cobra.Command {
 		if session != "" {
 			t.params["sessionKey"] = session
 		}
-		return c.runProgram(ctx, t)
+		switch {
+		case !stdin:
+			return t.runProgram(ctx, nil)
+		case t.cli.member == nil:
+			return t.runProgram(ctx, c.stdin)
+		}
+		kept, err := interruptible(ctx, shared)
+		if err != nil {
+			return fmt.Errorf("cannot keep stdin for many nodes: %w", err)
+		}
+		return t.runProgram(ctx, io.NewSectionReader(kept, 0, kept.Size()))
 	})
+	t.Example = `  nodegate nodes run --node kitchen -- uptime
+  tar -c site | nodegate nodes run --node kitchen --stdin -- tar -x -C /srv
+  nodegate nodes run --node @pis -- sh -c 'df -h / | tail -1'`
 	t.Flags().SetInterspersed(false) // What follows the program is the program's.
 	t.Flags().StringArrayVar(&variables, "env", nil, "a variable as `NAME=VALUE`; may be repeated")
 	t.Flags().StringVar(&session, "session", "", "tell the agent of this `session` how it ended")
-	return t.flag("cwd", "cwd", "").flag("command-timeout", "timeoutMs", "").flag("needs-screen-recording", "needsScreenRecording", "").Command
-}
+	t.Flags().BoolVar(&stdin, "stdin", false, "feed this command's stdin to the program")
+	t.flag("cwd", "cwd", "").flag("command-timeout", "timeoutMs", "").flag("needs-screen-recording", "needsScreenRecording", "")
 
-// runResult is a node's answer to system.run.
-type runResult struct {
-	ExitCode *int   `json:"exitCode"`
-	TimedOut bool   `json:"timedOut"`
-	Success  bool   `json:"success"`
-	Stdout   string `json:"stdout"`
-	Stderr   string `json:"stderr"`
-	Error    string `json:"error"`
-	// Not every node sends these two.
-	Truncated *bool `json:"truncated"`
-	Exact     *bool `json:"exact"`
-}
-
-// truncationMark is what nodes put after output that they have cut.
-const truncationMark = "... (truncated)"
-
-func (r runResult) isCut() bool {
-	if r.Truncated != nil {
-		return *r.Truncated
+	run := t.RunE
+	t.RunE = func(cmd *cobra.Command, argv []string) error {
+		signal.Ignore(syscall.SIGPIPE) // A closed pipe must stop the program before it ends us.
+		return c.exitAsSSH(run(cmd, argv))
 	}
-	return strings.HasSuffix(strings.TrimSpace(r.Stderr), truncationMark) || strings.HasSuffix(strings.TrimSpace(r.Stdout), truncationMark)
+	return t.Command
 }
 
-func (r runResult) isAltered() bool {
-	if r.Exact != nil {
-		return !*r.Exact
+// exitAsSSH reports a failure that is not the program's, and gives it a status of its own.
+func (c *cli) exitAsSSH(err error) error {
+	if _, own := errors.AsType[exitStatus](err); own || err == nil {
+		return err
 	}
-	return strings.ContainsRune(r.Stdout, utf8.RuneError) || strings.ContainsRune(r.Stderr, utf8.RuneError)
-}
-
-// damage returns why the output is not what the program wrote, or nil.
-func (r runResult) damage() error {
-	switch {
-	case r.isCut():
-		return errors.New("the output is incomplete: the node cut it off, as most do at 200,000 bytes. " +
-			"Fetch it in parts, or through a script in the node's commands/ folder, whose result may be far larger")
-	case r.isAltered():
-		return errors.New("the output is damaged: it is not UTF-8, so the node replaced some bytes. " +
-			"Encode it on the node, as in: nodegate nodes run -- base64 FILE | base64 -d")
+	if !errors.Is(err, syscall.EPIPE) {
+		fmt.Fprintln(c.stderr, "nodegate:", safeLines(err.Error()))
 	}
-	return nil
+	return exitStatus(statusOfOurs)
 }
 
-func (c *cli) runProgram(ctx context.Context, t *typed) error {
-	var ran runResult
-	result, err := t.invokeInto(ctx, &ran)
+// keepStdin reads stdin to its end, into a file that goes with this process, so
+// that each of many nodes can take it at its own time and pace.
+func keepStdin(stdin io.Reader) (*io.SectionReader, error) {
+	file, err := unlinked.Create(os.TempDir())
 	if err != nil {
-		return c.explainGuard(ctx, t.target.Node, err)
+		return nil, err
 	}
+	size, err := io.Copy(file, stdin)
+	return io.NewSectionReader(file, 0, size), err
+}
+
+// interruptible waits for a read, which cannot be stopped and ends with the program.
+func interruptible[T any](ctx context.Context, read func() (T, error)) (none T, _ error) {
+	var value T
+	failure := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = read()
+		failure <- err
+	}()
+	select {
+	case err := <-failure:
+		return value, err
+	case <-ctx.Done():
+		return none, context.Cause(ctx)
+	}
+}
+
+// runProgram streams the output of a node that can, and prints that of others at the end.
+func (t *typed) runProgram(ctx context.Context, stdin io.Reader) error {
+	c := t.cli
+	if c.json {
+		t.params["capture"] = true
+	}
+	if err := t.prepare(); err != nil {
+		return err
+	}
+	if err := c.chooseNode(ctx, &t.target); err != nil {
+		return err
+	}
+	stdout, stderr := passingOn(c.stdout), passingOn(c.stderr)
+	defer stdout.Close()
+	defer stderr.Close()
+	result, err := api.InvokeStream(ctx, c.client(), t.target, api.Pipes{Stdin: stdin, Stdout: stdout, Stderr: stderr})
+	if err != nil {
+		return c.explainGuard(ctx, t.target.Node, c.explainCut(err))
+	}
+	var ran runResult
+	if err := peerjson.Unmarshal(result.Payload, &ran); err != nil {
+		return fmt.Errorf("the node's answer to %s is not what that command gives: %w", commands.Run, err)
+	}
+	failure, damage := ran.failure(), ran.damage()
 	if c.json {
 		err = c.printResult(result)
 	} else {
-		c.passOn(c.stdout, ran.Stdout)
-		c.passOn(c.stderr, ran.Stderr)
-	}
-	failure, damage := ran.failure(), ran.damage()
-	if damage != nil && !c.json && strings.HasSuffix(ran.Stderr, truncationMark) {
-		c.passOn(c.stderr, "\n")
-	}
-	switch {
-	case failure != nil:
-		if damage != nil {
-			c.remark("Warning: %v", damage)
+		if strings.HasSuffix(ran.Stderr, truncationMark) {
+			ran.Stderr += "\n"
 		}
-		return failure
-	case damage != nil:
-		return damage
+		_, err = io.WriteString(stdout, ran.Stdout)
+		_, _ = io.WriteString(stderr, ran.Stderr)
 	}
-	return err
+	if ran.LeftRunning {
+		c.remark("The program has left a process running, whose further output is not shown.")
+	}
+	if failure != nil && damage != nil {
+		c.remark("Warning: %v", damage)
+	}
+	return cmp.Or(failure, damage, err)
 }
 
-func (r runResult) failure() error {
-	switch code := *cmp.Or(r.ExitCode, new(0)); {
-	case r.TimedOut:
-		return errors.New("run timed out")
-	case code > 0 && code < 256:
-		return exitStatus(code)
-	case code != 0 || !r.Success && r.ExitCode == nil:
-		return fmt.Errorf("the program failed: %.500q", cmp.Or(r.Error, fmt.Sprint("run exit ", code)))
+// explainCut is explain, which also says what a lost gateway means for the program.
+func (c *cli) explainCut(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) {
+		return fmt.Errorf("%w; the command may have run, or may still be running", err)
 	}
-	return nil
-}
-
-// explainGuard adds the way past a node's own guard, if that has refused and the
-// node lets its rules be changed. Such nodes have their code at the start of the
-// error's message.
-func (c *cli) explainGuard(ctx context.Context, node string, err error) error {
-	refusal, ok := errors.AsType[*api.Error](err)
-	if !ok {
-		return err
-	}
-	said, _ := refusal.Details["nodeError"].(map[string]any)
-	message, _ := said["message"].(string)
-	if code, _, _ := strings.Cut(message, ":"); code != "SYSTEM_RUN_DENIED" && code != "SYSTEM_RUN_DISABLED" {
-		return err
-	}
-	described, _ := call(ctx, c, api.Describe, api.NodeParams{Node: node}) // Then there is no advice.
-	if !slices.Contains(described.Commands, commands.SetApprovals) {
-		return err
-	}
-	return fmt.Errorf("%w\nThat is the node's own guard. To allow a program there, run: %s /PATH/OF/PROGRAM", err,
-		hint.Command("nodes approvals allowlist add --enable --node", node))
+	return c.explain(err)
 }
 
 func (c *cli) whichCommand() *cobra.Command {
@@ -173,95 +188,4 @@ func (c *cli) whichCommand() *cobra.Command {
 		}
 		return err
 	}).Command
-}
-
-// approvals are a node's own rules for running programs.
-type approvals struct {
-	Hash string         `json:"hash"`
-	File map[string]any `json:"file"`
-}
-
-func (c *cli) approvalsCommand() *cobra.Command {
-	get := c.typed("get", "system.execApprovals.get", cobra.NoArgs, func(ctx context.Context, t *typed, _ []string) error {
-		result, err := t.invoke(ctx)
-		if err != nil {
-			return err
-		}
-		return c.printJSON(result.Payload, true)
-	})
-	var path string
-	var stdin bool
-	set := c.editApprovals("set", cobra.NoArgs, func(map[string]any, []string) (map[string]any, error) {
-		text, err := c.readText(cmp.Or(path, "-"))
-		if err != nil {
-			return nil, err
-		}
-		return config.ParseJSON5(text)
-	})
-	set.Flags().StringVar(&path, "file", "", "the `file` that holds the rules")
-	set.Flags().BoolVar(&stdin, "stdin", false, "read the rules from stdin")
-	set.MarkFlagsOneRequired("file", "stdin")
-	return group("approvals", "Read and change a Mac's or Node.js host's own rules for running programs", get.Command, set,
-		group("allowlist", "Change the programs that those rules allow", c.allowlistCommand("add", "Allow a program"), c.allowlistCommand("remove", "Allow a program no longer")))
-}
-
-// editApprovals builds a command that reads the rules, and writes them back changed.
-func (c *cli) editApprovals(use string, args cobra.PositionalArgs, change func(file map[string]any, args []string) (map[string]any, error)) *cobra.Command {
-	return c.typed(use, commands.SetApprovals, args, func(ctx context.Context, t *typed, args []string) (err error) {
-		var current approvals
-		reader := typed{cli: c, known: commands.Lookup("system.execApprovals.get"), target: t.target}
-		if _, err := reader.invokeInto(ctx, &current); err != nil {
-			return err
-		}
-		if t.params["file"], err = change(child(map[string]any{"file": current.File}, "file"), args); err != nil {
-			return err
-		}
-		t.params["baseHash"] = current.Hash
-		result, err := t.invoke(ctx)
-		if err != nil {
-			return err
-		}
-		return c.printJSON(result.Payload, true)
-	}).Command
-}
-
-// child returns the object under a key, which it makes if need be.
-func child(parent map[string]any, key string) map[string]any {
-	object, _ := parent[key].(map[string]any)
-	if object == nil {
-		object = map[string]any{}
-		parent[key] = object
-	}
-	return object
-}
-
-func (c *cli) allowlistCommand(verb, short string) *cobra.Command {
-	var agentID string
-	var enable bool
-	cmd := c.editApprovals(verb+" PATTERN", cobra.ExactArgs(1), func(file map[string]any, args []string) (map[string]any, error) {
-		rules := child(child(file, "agents"), agentID)
-		before, _ := rules["allowlist"].([]any)
-		after := slices.DeleteFunc(slices.Clone(before), func(entry any) bool {
-			fields, _ := entry.(map[string]any)
-			return fields["pattern"] == args[0]
-		})
-		if verb == "add" {
-			after = append(after, map[string]any{"pattern": args[0]})
-		} else if len(after) == len(before) {
-			return nil, fmt.Errorf("%q is not on the allowlist of the agent %q", args[0], agentID)
-		}
-		file["version"], rules["allowlist"] = 1, after
-		if off := cmp.Or[any](rules["security"], child(file, "defaults")["security"], "deny") == "deny"; off && enable {
-			rules["security"] = "allowlist"
-		} else if off && verb == "add" {
-			c.remark(`The node still denies every program. Add --enable to set its security to "allowlist".`)
-		}
-		return file, nil
-	})
-	cmd.Short = short
-	cmd.Flags().StringVar(&agentID, "agent", "default", "the `agent` whose allowlist it is")
-	if verb == "add" {
-		cmd.Flags().BoolVar(&enable, "enable", false, "also switch a node that denies everything to its allowlist")
-	}
-	return cmd
 }

@@ -103,14 +103,22 @@ func (f paramFlag) Set(text string) (err error) {
 	return err
 }
 
-// invoke checks the params and runs the command.
-func (t *typed) invoke(ctx context.Context) (api.InvokeResult, error) {
+// prepare checks the params, and puts them in the target.
+func (t *typed) prepare() error {
 	text, err := json.Marshal(t.params, peerjson.Lenient, json.Deterministic(true))
 	var parsed map[string]any
 	if err = cmp.Or(err, peerjson.Unmarshal(text, &parsed), t.known.Check(parsed)); err != nil {
-		return api.InvokeResult{}, err
+		return err
 	}
 	t.target.Command, t.target.Params = t.known.Name, text
+	return nil
+}
+
+// invoke runs the command.
+func (t *typed) invoke(ctx context.Context) (api.InvokeResult, error) {
+	if err := t.prepare(); err != nil {
+		return api.InvokeResult{}, err
+	}
 	return t.cli.invoke(ctx, &t.target)
 }
 

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"io"
 	"slices"
 
 	"github.com/nodegate/nodegate/frames"
@@ -31,6 +32,9 @@ type Invocation struct {
 	// Started lets the next invoke start, which under Config.MaxRunning keeps them in
 	// order. Returning does the same. It may be called more than once.
 	Started func()
+	// Stream is nil unless the caller streams, which needs Config.MaxStreams. A handler
+	// that has no use for it must fail, or the caller would take its input for read.
+	Stream *Stream
 }
 
 // invoke is one invoke frame, from its arrival to its answer.
@@ -38,6 +42,7 @@ type invoke struct {
 	invokeKey
 	command string
 	params  []byte
+	stream  *Stream // nil unless it is streamed
 }
 
 // invokeKey names an invoke. An id means something only on its own connection.
@@ -48,7 +53,14 @@ type invokeKey struct {
 
 // fail answers with an error. If that cannot be sent, the reader reports why.
 func (i *invoke) fail(err *frames.Error) {
+	i.closeStream()
 	_ = i.session.send(&frames.Frame{Type: frames.TypeInvokeRes, ID: i.id, Error: err})
+}
+
+func (i *invoke) closeStream() {
+	if i.stream != nil {
+		i.session.closeStream(i.id, io.ErrClosedPipe)
+	}
 }
 
 func errUnsupported() *frames.Error {
@@ -66,6 +78,8 @@ func (n *Node) accept(ctx context.Context, i *invoke) {
 	switch {
 	case !n.supports(i.command):
 		n.scheduler.refuse(i, errUnsupported())
+	case i.stream != nil:
+		n.streamScheduler.enqueue(ctx, i)
 	case n.config.MaxRunning <= 0 || slices.Contains(n.config.Unqueued, i.command):
 		n.scheduler.startNow(ctx, i)
 	default:
@@ -75,7 +89,11 @@ func (n *Node) accept(ctx context.Context, i *invoke) {
 
 // run runs an invoke's handler, and sends its one answer.
 func (n *Node) run(ctx context.Context, i *invoke, started func()) {
-	result, err := n.handle(ctx, Invocation{Command: i.command, Params: i.params, Started: started})
+	if i.stream != nil {
+		i.stream.started = started
+	}
+	result, err := n.handle(ctx, Invocation{Command: i.command, Params: i.params, Started: started, Stream: i.stream})
+	i.closeStream()
 	started()
 	if result != nil {
 		defer result.Close()

@@ -77,6 +77,9 @@ type Config struct {
 	MaxRunning int
 	// Unqueued are quick commands that MaxRunning neither counts nor holds up.
 	Unqueued []string
+	// MaxStreams, if above 0, offers streamed invokes, which reach HandleStream with
+	// an [Invocation.Stream]. That many run at once, in places and a queue of their own.
+	MaxStreams int
 }
 
 // Phase is how far a node has come.
@@ -101,8 +104,9 @@ type State struct {
 
 // Node is one node, safe for concurrent use.
 type Node struct {
-	config    Config // Its Credentials and Invite belong to Run.
-	scheduler *scheduler
+	config          Config // Its Credentials and Invite belong to Run.
+	scheduler       *scheduler
+	streamScheduler *scheduler
 
 	mu          sync.Mutex
 	declaration frames.Declaration
@@ -113,8 +117,11 @@ type Node struct {
 func New(config Config) *Node {
 	n := &Node{config: config, declaration: config.Declaration}
 	n.scheduler = newScheduler(config.MaxRunning, n.run)
+	n.streamScheduler = newScheduler(config.MaxStreams, n.run)
 	return n
 }
+
+func (n *Node) streams() bool { return n.config.MaxStreams > 0 && n.config.HandleStream != nil }
 
 // permanent marks a failure that trying again cannot mend.
 type permanent struct{ error }
@@ -126,6 +133,7 @@ func (p permanent) Unwrap() error { return p.error }
 // use: a refused invite, a wrong certificate before pairing, or a failed Save.
 func (n *Node) Run(ctx context.Context) error {
 	defer n.scheduler.wait()
+	defer n.streamScheduler.wait()
 	ctx, stopHandlers := context.WithCancel(ctx)
 	defer stopHandlers()
 	for retry := firstRetry; ; retry = min(2*retry, lastRetry) {

@@ -42,6 +42,8 @@ func (n *Node) serve(ctx context.Context, s *session) error {
 	running.Go(func() {
 		ended <- n.readFrames(handlerCtx, s, lines, events, &running)
 		n.scheduler.dropQueue()
+		n.streamScheduler.dropQueue()
+		s.closeAllStreams()
 		n.setSession(nil)
 		close(s.done)
 		disconnect()
@@ -75,11 +77,27 @@ func (n *Node) readFrames(ctx context.Context, s *session, lines *frames.Reader,
 		case frames.TypePing:
 			running.Go(func() { _ = s.send(&frames.Frame{Type: frames.TypePong, ID: f.ID}) })
 		case frames.TypeInvoke:
-			n.accept(ctx, &invoke{invokeKey: invokeKey{s, f.ID}, command: f.Command, params: f.Params.Take()})
+			i := &invoke{invokeKey: invokeKey{s, f.ID}, command: f.Command, params: f.Params.Take()}
+			if f.Stream && n.streams() {
+				i.stream = s.openStream(f.ID)
+			}
+			n.accept(ctx, i)
 		case frames.TypeCancel:
 			n.scheduler.cancel(invokeKey{s, f.ID})
+			n.streamScheduler.cancel(invokeKey{s, f.ID})
+			s.closeStream(f.ID, ErrCanceled)
 		case frames.TypeAbandon:
 			n.scheduler.abandon(invokeKey{s, f.ID})
+			n.streamScheduler.abandon(invokeKey{s, f.ID})
+			s.closeStream(f.ID, ErrCallerLost)
+		case frames.TypeData:
+			if err := s.takeData(lines, f); err != nil {
+				return err
+			}
+		case frames.TypeCredit:
+			if stream := s.stream(f.ID); stream != nil {
+				stream.output.Grant(f.Credit)
+			}
 		case frames.TypeResponse:
 			s.answered(f)
 		case frames.TypeEvent:
@@ -182,11 +200,15 @@ func (n *Node) askToPair(s *session, declaration frames.Declaration) error {
 }
 
 func (n *Node) hello(declaration frames.Declaration, token string) *frames.Frame {
+	features := []string{frames.FeatureCancel}
+	if n.streams() {
+		features = append(features, frames.FeatureStream)
+	}
 	return &frames.Frame{
 		Type:        frames.TypeHello,
 		Declaration: declaration,
 		Token:       token,
-		Features:    []string{frames.FeatureCancel},
+		Features:    features,
 		WorkTimeMs:  n.config.WorkTime.Milliseconds(),
 	}
 }

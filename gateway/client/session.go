@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/flow"
 )
 
 const (
@@ -33,7 +34,8 @@ var ErrWrongCertificate = errors.New("the certificate is not the pinned one")
 
 // session is one connection.
 type session struct {
-	net.Conn
+	net.Conn    // socket, or TLS over it
+	socket      *frames.Socket
 	address     string
 	fingerprint string
 	done        chan struct{}
@@ -56,9 +58,10 @@ type session struct {
 	// behind a long line.
 	uploadEnded atomic.Int64
 
-	mu     sync.Mutex
-	lastID int
-	calls  map[frames.ID]chan<- response
+	mu      sync.Mutex
+	lastID  int
+	calls   map[frames.ID]chan<- response
+	streams map[frames.ID]*Stream
 }
 
 type response struct {
@@ -67,8 +70,12 @@ type response struct {
 }
 
 func newSession(conn net.Conn, address string) *session {
+	flow.LimitUnsent(conn) // Or an answer would wait behind megabytes of a stream.
+	socket := &frames.Socket{Conn: conn}
 	return &session{
-		Conn:      conn,
+		Conn:      socket,
+		socket:    socket,
+		streams:   map[frames.ID]*Stream{},
 		address:   address,
 		done:      make(chan struct{}),
 		uploading: make(chan struct{}, 1),
@@ -88,7 +95,7 @@ func dial(ctx context.Context, address, pin string, plaintext bool) (*session, e
 	if plaintext {
 		return s, nil
 	}
-	stream := tls.Client(socket, Pinned(address, pin, func(seen string) { s.fingerprint = seen }))
+	stream := tls.Client(s.socket, Pinned(address, pin, func(seen string) { s.fingerprint = seen }))
 	if err := stream.HandshakeContext(ctx); err != nil {
 		_ = socket.Close()
 		if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/flow"
 )
 
 const (
@@ -29,6 +30,10 @@ func (s *session) sendLine(line []byte) error {
 		return s.sendLong(write)
 	}
 	return s.writeInTurn(write)
+}
+
+func (s *session) sendData(id frames.ID, piece flow.Piece) error {
+	return s.writeInTurn(func(w io.Writer) error { return s.socket.WriteData(w, id, piece) })
 }
 
 // sendLong lets long lines take turns among themselves first, so that a short

@@ -171,9 +171,16 @@ func (c *Client) post(ctx context.Context, name string, params any) (*http.Respo
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.base+"/api/"+name, bytes.NewReader(body))
+	return c.postBody(ctx, name, bytes.NewReader(body))
+}
+
+func (c *Client) postBody(ctx context.Context, path string, body io.Reader) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.base+"/api/"+path, body)
 	if err != nil {
 		return nil, err
+	}
+	if path == string(InvokeStreamed) {
+		request.Header.Set("Accept", RawOutput)
 	}
 	return c.do(request)
 }

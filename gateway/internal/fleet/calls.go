@@ -27,7 +27,8 @@ type call struct {
 	answer chan answer // has room for the one answer
 	// forget is set once the caller is gone. Guarded by the Link's mu.
 	forget  *time.Timer
-	program *run // nil unless the command runs one
+	program *run    // nil unless the command runs one
+	stream  *Stream // nil unless it is streamed, and once the caller is gone
 }
 
 type answer struct {
@@ -36,22 +37,21 @@ type answer struct {
 }
 
 // expect opens a call, unless the link has ended.
-func (l *Link) expect(id string, in Invocation, program *run) *call {
+func (l *Link) expect(id string, c *call) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ended != nil {
-		return nil
+		return false
 	}
 	if l.calls == nil {
 		l.calls = map[string]*call{}
 	}
-	c := &call{in: in, answer: make(chan answer, 1), program: program}
-	if program != nil {
-		l.runs = append(slices.DeleteFunc(l.runs, (*run).over), program)
+	if c.program != nil {
+		l.runs = append(slices.DeleteFunc(l.runs, (*run).over), c.program)
 	}
 	l.calls[id] = c
 	l.owed.Add(1)
-	return c
+	return true
 }
 
 // Answer takes a node's result, and sees to it that it is closed. It reports
@@ -127,13 +127,13 @@ func (l *Link) abandon(id string, c *call) {
 	if l.abandoned >= maxAbandoned {
 		wait = 0
 	}
-	c.in = Invocation{} // Its params may be megabytes.
+	c.in, c.stream = Invocation{}, nil // Each may hold megabytes.
 	l.abandoned++
 	c.forget = time.AfterFunc(wait, func() { l.deliver(id, answer{}) })
 }
 
 // ReviewCalls follows a change of rights. It tells a node that queues commands not
-// to start those which are no longer allowed.
+// to start those which are no longer allowed, and cuts their streams.
 func (l *Link) ReviewCalls() {
 	awaited := map[string]Invocation{}
 	l.mu.Lock()
@@ -144,7 +144,13 @@ func (l *Link) ReviewCalls() {
 	}
 	l.mu.Unlock()
 	for id, in := range awaited {
-		if l.fleet.checkAgain(in) != nil {
+		refusal := l.fleet.checkAgain(in)
+		if refusal == nil {
+			continue
+		}
+		if stream := l.stream(id); stream != nil {
+			stream.stop(refusal)
+		} else {
 			l.Abandon(id)
 		}
 	}

@@ -31,6 +31,8 @@ type Fleet struct {
 	rate     *share.Rate
 	held     lines
 	pages    commands.Pages // nil without a canvas host
+	// narrowStreams and wideStreams are the memory of streamed invokes.
+	narrowStreams, wideStreams *share.Pool
 
 	mu    sync.RWMutex
 	links map[string]*Link
@@ -51,6 +53,7 @@ type Policy struct {
 func New(registry *pairing.Registry, trail *audit.Trail, policy Policy, timed func(time.Duration)) *Fleet {
 	f := &Fleet{registry: registry, trail: trail, timed: timed, rate: share.NewRate(policy.NodeRate), links: map[string]*Link{}}
 	f.held.bySerial = map[string][]*place{}
+	f.narrowStreams, f.wideStreams = share.NewWidePool(narrowMemory), share.NewPool(wideMemory)
 	f.SetPolicy(policy)
 	return f
 }

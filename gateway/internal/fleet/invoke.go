@@ -26,6 +26,8 @@ type Invocation struct {
 	Timeout time.Duration
 	// Wait is how long to hold the command for a node that is offline.
 	Wait time.Duration
+	// Pipes is nil unless the command's input and output are streamed.
+	Pipes *Pipes
 	// FanOut marks one of many invocations that send the same command to different
 	// nodes. Their records have a share of the trail to themselves.
 	FanOut bool
@@ -46,9 +48,20 @@ func (f *Fleet) Invoke(ctx context.Context, in Invocation) (*spool.Buffer, error
 }
 
 func (f *Fleet) invoke(ctx context.Context, in Invocation) (*spool.Buffer, error) {
+	if in.Pipes != nil {
+		var release context.CancelFunc
+		ctx, release = context.WithCancel(ctx)
+		defer release()
+		if f.narrowStreams.Hold(ctx, in.Caller.Key(), narrowStream) != nil {
+			return nil, endedEarly(ctx, "the command was not sent")
+		}
+	}
 	sent, err := f.send(ctx, in)
 	if err != nil {
 		return nil, err
+	}
+	if sent.stream != nil { // How long a stream lasts says nothing of the gateway's speed.
+		return sent.awaitStream(in)
 	}
 	defer func(began time.Time) { f.timed(time.Since(began)) }(time.Now())
 	return sent.await(ctx, in)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/google/uuid"
@@ -24,6 +25,7 @@ const (
 	roomInterval   = 5 * time.Millisecond
 	// confirmTime outlasts the 5 s after which a node host kills what it was asked to stop.
 	confirmTime = 7 * time.Second
+	forever     = time.Duration(math.MaxInt64)
 )
 
 // sentCall is an invoke that is on its way to a node.
@@ -65,7 +67,7 @@ func (f *Fleet) send(ctx context.Context, in Invocation) (sentCall, error) {
 		case link == nil, !late && time.Since(link.Since) <= settleTime:
 		case own != nil && !f.held.isFirst(node.Serial, own):
 		case link.HasRoom(len(in.Params)):
-			return link.send(node, in, blocked)
+			return link.send(ctx, node, in, blocked)
 		case blocked.IsZero():
 			blocked, pause = time.Now(), roomInterval
 		case time.Since(blocked) > cmp.Or(in.Timeout, commands.Lookup(in.Command).Deadline(nil, link.WorkTime())):
@@ -84,7 +86,11 @@ func (f *Fleet) send(ctx context.Context, in Invocation) (sentCall, error) {
 
 const howToWaitLonger = "--invoke-timeout (timeoutMs) waits longer"
 
-func (l *Link) send(node *pairing.Node, in Invocation, blocked time.Time) (sentCall, error) {
+func (l *Link) send(ctx context.Context, node *pairing.Node, in Invocation, blocked time.Time) (sentCall, error) {
+	streamConn, err := l.streamConn(node, in)
+	if err != nil {
+		return sentCall{}, err
+	}
 	command := commands.Lookup(in.Command)
 	canvas := commands.Canvas{Pages: l.fleet.pages, URL: func() string { return l.CanvasURL(node) }, Platform: node.Platform}
 	params, err := command.Prepare(in.Params, canvas)
@@ -92,16 +98,23 @@ func (l *Link) send(node *pairing.Node, in Invocation, blocked time.Time) (sentC
 		return sentCall{}, fault.Invalid("invalid params for %q: %v", in.Command, err).Because("params")
 	}
 	sent := sentCall{id: uuid.NewString(), link: l, node: node, timeout: in.Timeout}
-	if in.Timeout == 0 {
+	switch {
+	case in.Timeout == 0 && streamConn != nil:
+		sent.timeout = forever
+	case in.Timeout == 0:
 		sent.timeout = command.Deadline(params, l.WorkTime())
-	} else if !blocked.IsZero() {
+	case !blocked.IsZero():
 		sent.waited = time.Since(blocked)
 	}
-	sent.call = l.expect(sent.id, in, newRun(in, params))
-	if sent.call == nil {
+	sent.call = &call{in: in, answer: make(chan answer, 1), program: newRun(in, params)}
+	invoke := l.Invoke
+	if streamConn != nil {
+		sent.stream, invoke = l.fleet.newStream(ctx, streamConn, sent.id, in), streamConn.InvokeStream
+	}
+	if !l.expect(sent.id, sent.call) {
 		return sentCall{}, offline(node)
 	}
-	if err := l.Invoke(sent.id, in.Command, params); err != nil {
+	if err := invoke(sent.id, in.Command, params); err != nil {
 		l.deliver(sent.id, answer{})
 		return sentCall{}, fault.Invalid("%v", err).Because("params")
 	}

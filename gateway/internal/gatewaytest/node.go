@@ -72,7 +72,7 @@ type Node struct {
 	T testing.TB
 	// Wait is how long a read may take.
 	Wait time.Duration
-	// KnowsCancel is for a node that has offered that feature.
+	// KnowsCancel is for a node that has offered that feature, and perhaps streams.
 	KnowsCancel bool
 
 	lines   *bufio.Reader
@@ -170,7 +170,7 @@ func (n *Node) Read() (Object, error) {
 	if ok, isBool := frame["ok"].(bool); frame["type"] == "res" && !ok {
 		known, fields = isBool, []string{"id", "error.code", "error.message"}
 	}
-	if n.KnowsCancel && (frame["type"] == "cancel" || frame["type"] == "abandon") {
+	if n.KnowsCancel && slices.Contains([]string{"cancel", "abandon", "data", "credit"}, frame.Text("type")) {
 		known, fields = true, []string{"id"}
 	}
 	missing := slices.ContainsFunc(fields, func(field string) bool { _, ok := frame.Get(field).(string); return !ok })

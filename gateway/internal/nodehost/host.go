@@ -162,6 +162,7 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 		WorkTime:        scriptTime,
 		FinishOffline:   true,
 		MaxRunning:      maxRunning,
+		MaxStreams:      maxStreams,
 		Unqueued:        []string{"device.info", "system.which"},
 		OnState:         h.report,
 		Save: func(credentials client.Credentials) error {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"os/exec"
@@ -37,6 +38,8 @@ type runParams struct {
 	Env        map[string]string `json:"env"`
 	TimeoutMs  int32             `json:"timeoutMs"`
 	SessionKey string            `json:"sessionKey"`
+	// Capture puts the output of a streamed run in its result, as for a plain one.
+	Capture bool `json:"capture"`
 }
 
 type runResult struct {
@@ -50,6 +53,8 @@ type runResult struct {
 	// JSON carries unchanged.
 	Truncated bool `json:"truncated"`
 	Exact     bool `json:"exact"`
+	// LeftRunning says that a process in the background still had the output open.
+	LeftRunning bool `json:"leftRunning,omitzero"`
 }
 
 func (h *host) run(ctx context.Context, invocation client.Invocation) ([]byte, error) {
@@ -84,7 +89,7 @@ func (h *host) run(ctx context.Context, invocation client.Invocation) ([]byte, e
 		emit("exec.denied", map[string]any{"reason": "env-not-allowed"})
 		return nil, err
 	}
-	result := execute(ctx, program, params, func() { emit("exec.started", nil) })
+	result := execute(ctx, program, params, invocation.Stream, func() { emit("exec.started", nil) })
 	output := strings.TrimSpace(result.Stdout + "\n" + result.Stderr + *cmp.Or(result.Error, new(string)))
 	emit("exec.finished", map[string]any{
 		"exitCode": result.ExitCode,
@@ -94,6 +99,9 @@ func (h *host) run(ctx context.Context, invocation client.Invocation) ([]byte, e
 	})
 	if ctx.Err() != nil {
 		return nil, fmt.Errorf("%s: %w", filepath.Base(program), context.Cause(ctx))
+	}
+	if invocation.Stream != nil && !params.Capture { // The caller has had all of it.
+		result.Stdout, result.Stderr, result.Truncated, result.Exact = "", "", false, true
 	}
 	return json.Marshal(result, peerjson.Lenient)
 }
@@ -125,13 +133,22 @@ func (h *host) allowed(name, dir string) (program, reason string, err error) {
 	return "", "allowlist-miss", fmt.Errorf("SYSTEM_RUN_DENIED: allowlist miss; the node's owner can start it with --allow-run %s", shellescape.Quote(program))
 }
 
-// execute calls started once it has tried to start the program.
-func execute(ctx context.Context, program string, params runParams, started func()) runResult {
-	limit := scriptTime
-	if params.TimeoutMs > 0 {
-		limit = time.Duration(params.TimeoutMs) * time.Millisecond
+// withTimeLimit bounds a program by its timeout. Without one, a streamed program may
+// take any time while its caller is there.
+func withTimeLimit(ctx context.Context, params runParams, stream *client.Stream) (context.Context, func()) {
+	switch {
+	case params.TimeoutMs > 0:
+		return context.WithTimeout(ctx, time.Duration(params.TimeoutMs)*time.Millisecond)
+	case stream != nil:
+		return limitOrphan(ctx, stream.Lost())
+	default:
+		return context.WithTimeout(ctx, scriptTime)
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+}
+
+// execute calls started once it has tried to start the program. Stream may be nil.
+func execute(ctx context.Context, program string, params runParams, stream *client.Stream, started func()) runResult {
+	ctx, cancel := withTimeLimit(ctx, params, stream)
 	defer cancel()
 	cmd := process.Command(ctx, program, params.Command[1:]...)
 	cmd.Dir, cmd.Env = params.Dir, childEnvironment()
@@ -139,17 +156,21 @@ func execute(ctx context.Context, program string, params runParams, started func
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
 	stdout, stderr := new(cappedBuffer), new(cappedBuffer)
-	cmd.Stdout, cmd.Stderr = stdout, stderr
-	err := process.Start(cmd)
 	// started may block. The program must be reaped meanwhile, or its time limit would count on.
 	var announcing sync.WaitGroup
 	defer announcing.Wait()
-	announcing.Go(started)
-	if err == nil {
-		err = process.Wait(cmd)
+	announce := func() { announcing.Go(started) }
+	var ended ending
+	switch {
+	case stream == nil:
+		ended = runBuffered(ctx, cmd, stdout, stderr, announce)
+	case params.Capture:
+		ended = runLive(ctx, cmd, stream, stdout, stderr, announce)
+	default: // The start of the output is kept for the event.
+		ended = runLive(ctx, cmd, stream, io.MultiWriter(stdout, stream.Stdout), io.MultiWriter(stderr, stream.Stderr), announce)
 	}
 
-	result := runResult{Stdout: stdout.kept.String(), Stderr: stderr.kept.String()}
+	result := runResult{Stdout: stdout.kept.String(), Stderr: stderr.kept.String(), LeftRunning: ended.leftRunning}
 	result.Truncated = stdout.exceeded || stderr.exceeded
 	result.Exact = utf8.ValidString(result.Stdout) && utf8.ValidString(result.Stderr)
 	if result.Truncated {
@@ -157,17 +178,49 @@ func execute(ctx context.Context, program string, params runParams, started func
 	}
 	// A program that is stopped may exit with any status from its trap, even 0.
 	switch {
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+	case errors.Is(ended.stopped, context.DeadlineExceeded):
 		result.TimedOut = true
-	case ctx.Err() != nil:
-		result.Error = new(context.Cause(ctx).Error())
+	case ended.stopped != nil:
+		result.Error = new(ended.stopped.Error())
 	case cmd.ProcessState != nil && cmd.ProcessState.Exited():
-		result.Success = err == nil
+		result.Success = ended.err == nil
 		result.ExitCode = new(cmd.ProcessState.ExitCode())
 	default:
-		result.Error = new(fmt.Sprint(err))
+		result.Error = new(fmt.Sprint(ended.err))
 	}
 	return result
+}
+
+// ending is how a program's run has ended.
+type ending struct {
+	err error
+	// stopped is why the program was stopped, or nil if it ended by itself.
+	stopped     error
+	leftRunning bool
+}
+
+func runBuffered(ctx context.Context, cmd *exec.Cmd, stdout, stderr io.Writer, started func()) ending {
+	cmd.Stdout, cmd.Stderr = stdout, stderr
+	err := process.Start(cmd)
+	started()
+	if err == nil {
+		err = process.Wait(cmd)
+	}
+	return ending{err: err, stopped: context.Cause(ctx)}
+}
+
+func runLive(ctx context.Context, cmd *exec.Cmd, stream *client.Stream, stdout, stderr io.Writer, started func()) ending {
+	pipes, err := newLivePipes(cmd, stream)
+	if err == nil {
+		err = process.Start(cmd)
+	}
+	started()
+	if err == nil {
+		pipes.begin(stdout, stderr)
+		err = process.Wait(cmd)
+	}
+	leftRunning := pipes.finish(ctx)
+	return ending{err: err, stopped: context.Cause(ctx), leftRunning: leftRunning}
 }
 
 // cappedBuffer keeps the first maxRunOutput bytes, and drops the rest.

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/client"
 	"github.com/nodegate/nodegate/gateway/internal/process"
 )
@@ -21,6 +22,9 @@ const scriptTime = 10 * time.Minute
 // runScript gives a script the params on stdin, and makes a result of its stdout.
 // It gets only declared commands, so a name is never a path.
 func (h *host) runScript(ctx context.Context, invocation client.Invocation) (client.Result, error) {
+	if invocation.Stream != nil {
+		return nil, frames.Errorf(frames.CodeInvalidRequest, "%q is a script on this node, and a script cannot stream", invocation.Command)
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, scriptTime, fmt.Errorf("it ran for more than %v", scriptTime))
 	defer cancel()
 	ctx, stop := context.WithCancelCause(ctx)

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/zap"
@@ -73,7 +74,7 @@ func (g *scripted) accept() {
 	Check(g.t, err)
 	g.t.Cleanup(func() { _ = conn.Close() })
 	g.conn, g.lines = conn, bufio.NewReader(conn)
-	Contains(g.t, g.await("hello").String(), `"features":["cancel"]`, `"workTimeMs":600000`)
+	Contains(g.t, g.await("hello").String(), `"features":["cancel","stream"]`, `"workTimeMs":600000`)
 	g.send(Object{"type": "hello-ok", "features": []string{"cancel"}})
 }
 
@@ -143,7 +144,7 @@ func TestStopping(t *testing.T) {
 
 func TestTimeoutIsNoSuccessWhateverTheTrapSays(t *testing.T) {
 	params := runParams{Command: []string{"sh", "-c", "trap 'exit 0' TERM; while :; do sleep 0.05; done"}, TimeoutMs: 200}
-	result := execute(t.Context(), "sh", params, func() {})
+	result := execute(t.Context(), "sh", params, nil, func() {})
 	Equal(t, "timedOut and success", []bool{result.TimedOut, result.Success}, []bool{true, false})
 }
 
@@ -177,4 +178,19 @@ func TestAbandonedInvokesNeverStart(t *testing.T) {
 	g.invoke("last", "valve")
 	Equal(t, "the answer", g.await("invoke-res").Text("id"), "last")
 	Equal(t, "the scripts that started", strings.Count(g.notes(), "open"), maxRunning+1)
+}
+
+func TestOnlyALostCallerLimitsAStreamedProgram(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		lost := make(chan struct{})
+		ctx, release := limitOrphan(t.Context(), lost)
+		defer release()
+		time.Sleep(100 * time.Hour)
+		close(lost)
+		began := time.Now()
+		<-ctx.Done()
+		if took := time.Since(began); took != orphanTime {
+			t.Errorf("it was stopped %v after the loss, want %v", took, orphanTime)
+		}
+	})
 }

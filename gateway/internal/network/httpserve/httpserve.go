@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nodegate/nodegate/frames/flow"
 	"github.com/nodegate/nodegate/gateway/internal/network/ipaddr"
 	"github.com/nodegate/nodegate/gateway/internal/share"
 	"github.com/nodegate/nodegate/pairing"
@@ -60,7 +61,7 @@ func (l seating) Accept() (net.Conn, error) {
 		l.port.lobby.Evict() // Most likely there are no file descriptors left.
 		return nil, err
 	}
-	share.LimitUnsent(socket)
+	flow.LimitUnsent(socket)
 	c := &conn{Conn: socket, port: l.port, origin: pairing.Origin{Addr: ipaddr.Of(socket.RemoteAddr())}}
 	l.port.lobby.Enter(c, c.origin.Source())
 	return c, nil

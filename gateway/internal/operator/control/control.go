@@ -61,6 +61,7 @@ type Control struct {
 	operations  map[string]operation
 	devices     devices
 	cancellable cancellable
+	unfed       unfed
 	// params and calls are what callers share: the memory of long params, and the
 	// number of operations in flight.
 	params, calls *share.Pool
@@ -118,6 +119,8 @@ func New(options Options) *Control {
 	register(c, string(api.Invoke), operation{scope: execute}, c.invoke)
 	register(c, string(api.Each), operation{scope: execute, streams: true}, c.each)
 	unary(c, api.Select, execute, c.listReached)
+	register(c, string(api.InvokeStreamed), operation{scope: execute, streams: true}, c.invokeStreamed)
+	unary(c, api.SendInput, execute, refuseInput)
 	unary(c, api.Cancel, execute, c.cancel)
 	unary(c, api.Reload, admin, c.reload)
 

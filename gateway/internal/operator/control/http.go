@@ -35,6 +35,10 @@ func (c *Control) ServeAs(caller access.Principal, w http.ResponseWriter, r *htt
 		Fail(w, fault.From(err))
 		return
 	}
+	if name == string(api.SendInput) {
+		c.serveInput(caller, w, r)
+		return
+	}
 	params, err := c.ReadParams(r.Context(), caller, r.Body, MaxParams)
 	if err != nil {
 		Fail(w, unreadParams(caller, err))
@@ -43,6 +47,9 @@ func (c *Control) ServeAs(caller access.Principal, w http.ResponseWriter, r *htt
 	streams, began := c.Streams(name), false
 	reply := func(result any) error {
 		began = true
+		if event, isOutput := result.(api.StreamEvent); isOutput {
+			return writeOutput(w, r, event)
+		}
 		return writeResult(w, http.StatusOK, result, streams)
 	}
 	switch failure := c.Do(r.Context(), caller, name, params, reply); {

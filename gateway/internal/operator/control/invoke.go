@@ -23,6 +23,11 @@ const (
 )
 
 func (c *Control) invoke(ctx context.Context, caller access.Principal, params api.InvokeParams, reply func(Encoded) error) error {
+	return c.invokeWith(ctx, caller, params, nil, reply)
+}
+
+// invokeWith takes nil for the pipes of an invoke that is not streamed.
+func (c *Control) invokeWith(ctx context.Context, caller access.Principal, params api.InvokeParams, pipes *fleet.Pipes, reply func(Encoded) error) error {
 	timeout, wait, err := durations(params.TimeoutMs, params.WaitMs)
 	if err != nil {
 		return err
@@ -39,7 +44,7 @@ func (c *Control) invoke(ctx context.Context, caller access.Principal, params ap
 	defer forget()
 	payload, err := c.payloadOf(ctx, fleet.Invocation{
 		Caller: caller, Node: node, Command: params.Command, Params: params.Params,
-		Timeout: timeout, Wait: wait, FanOut: params.FanOut,
+		Timeout: timeout, Wait: wait, FanOut: params.FanOut, Pipes: pipes,
 	})
 	if err != nil {
 		return err

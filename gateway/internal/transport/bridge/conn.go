@@ -17,10 +17,11 @@ import (
 // conn is one connection: a stranger until it has a link.
 type conn struct {
 	// Fixed before the first frame.
-	server *Server
-	socket net.Conn
-	stream net.Conn // socket, or TLS over it
-	done   chan struct{}
+	server   *Server
+	socket   net.Conn
+	gatherer frames.Socket // over socket
+	stream   net.Conn      // gatherer, or TLS over it
+	done     chan struct{}
 
 	// Owned by the reading goroutine.
 	reader *frames.Reader
@@ -37,7 +38,8 @@ type conn struct {
 }
 
 func newConn(s *Server, socket net.Conn, origin pairing.Origin) *conn {
-	c := &conn{server: s, socket: socket, stream: socket, done: make(chan struct{})}
+	c := &conn{server: s, socket: socket, gatherer: frames.Socket{Conn: socket}, done: make(chan struct{})}
+	c.stream = &c.gatherer
 	s.Desk.Receive(&c.visitor, c, origin)
 	c.reader = frames.NewReader(socket, maxShortLine)
 	c.stranger.Store(newStranger(c))

@@ -71,6 +71,11 @@ func (c *conn) dispatch(line []byte) {
 	}
 	var body []byte
 	switch f.Type {
+	case frames.TypeData:
+		if link != nil && c.Streams() {
+			c.takeData(link, &f)
+			return
+		}
 	case frames.TypeRequest:
 		body = f.Params.Take()
 	case frames.TypeEvent, frames.TypeInvokeRes:
@@ -93,6 +98,8 @@ func (c *conn) handle(link *fleet.Link, f *frames.Frame, body []byte, size int) 
 		c.pairRequest(f)
 	case f.Type == frames.TypePong:
 		c.pong(link, f.ID)
+	case f.Type == frames.TypeCredit && link != nil && c.Streams():
+		link.Credit(string(f.ID), f.Credit)
 	case f.Type != frames.TypePing && f.Type != frames.TypeRequest && f.Type != frames.TypeEvent && f.Type != frames.TypeInvokeRes:
 		cause := fmt.Errorf("a node cannot send a frame of type %.40q", f.Type)
 		c.malformed(cause.Error(), size)

@@ -65,7 +65,10 @@ func (c *conn) WorkTime() time.Duration { return c.offered().workTime }
 
 // Invoke implements [fleet.Conn].
 func (c *conn) Invoke(id, command string, params []byte) error {
-	invoke := frames.Frame{Type: frames.TypeInvoke, ID: frames.ID(id), Command: command, Params: frames.PayloadOf(params)}
+	return c.sendInvoke(&frames.Frame{Type: frames.TypeInvoke, ID: frames.ID(id), Command: command, Params: frames.PayloadOf(params)})
+}
+
+func (c *conn) sendInvoke(invoke *frames.Frame) error {
 	line := invoke.Line()
 	if len(line) > frames.MaxLineToNode {
 		return fmt.Errorf("the params take %d bytes on the wire, and nodes read at most 8 MiB", len(line))

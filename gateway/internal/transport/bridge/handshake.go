@@ -40,6 +40,7 @@ func (c *conn) extendDeadline() {
 // offer is what a node has offered beyond the original protocol.
 type offer struct {
 	cancel   bool
+	stream   bool
 	workTime time.Duration
 }
 
@@ -48,7 +49,12 @@ func (c *conn) noteOffer(f *frames.Frame) {
 		c.offer.Store(nil)
 		return
 	}
-	c.offer.Store(&offer{slices.Contains(f.Features, frames.FeatureCancel), time.Duration(f.WorkTimeMs) * time.Millisecond})
+	cancel := slices.Contains(f.Features, frames.FeatureCancel)
+	c.offer.Store(&offer{
+		cancel:   cancel,
+		stream:   cancel && slices.Contains(f.Features, frames.FeatureStream),
+		workTime: time.Duration(f.WorkTimeMs) * time.Millisecond,
+	})
 }
 
 func (c *conn) offered() offer {
@@ -160,6 +166,9 @@ func (c *conn) Welcome(node *pairing.Node, newToken string) (send func()) {
 	helloOK := frames.Frame{Type: frames.TypeHelloOK, Welcome: welcome}
 	if c.offered().cancel {
 		helloOK.Features = []string{frames.FeatureCancel}
+	}
+	if c.offered().stream {
+		helloOK.Features = append(helloOK.Features, frames.FeatureStream)
 	}
 	lines = helloOK.Append(lines)
 	return func() {

@@ -14,7 +14,8 @@ var outBuffers = sync.Pool{New: func() any { return new([]byte) }}
 // outbox is a connection's unsent lines. At most one goroutine writes them:
 // the reading one for its own answers, or one that is started for the purpose.
 //
-// They go out as queued, then overflow, then latest.
+// They go out as queued, then overflow, then latest. One piece of a stream's input
+// follows each batch, so that a line never waits for more than that.
 type outbox struct {
 	backlog atomic.Int64 // bytes queued or being written
 	// writingSince is when the current write began, or 0.
@@ -24,6 +25,7 @@ type outbox struct {
 	queued   *[]byte           // nil when empty, and at most maxQueued
 	overflow *spool.Buffer     // what did not fit there, or nil
 	latest   map[string][]byte // by event, the one line that a node which is behind will get
+	inputs   []*input          // at most one for each stream
 	claimed  bool              // someone will write all that
 	closed   bool
 }
@@ -169,8 +171,8 @@ func (c *conn) flush() {
 // writeAll writes until nothing is queued, and gives up the claim.
 func (c *conn) writeAll() {
 	for {
-		queued, overflow := c.takeBatch()
-		if queued == nil && overflow == nil {
+		queued, overflow, input := c.takeBatch()
+		if queued == nil && overflow == nil && input == nil {
 			return
 		}
 		if queued != nil {
@@ -181,10 +183,13 @@ func (c *conn) writeAll() {
 		if overflow != nil {
 			c.writeOverflow(overflow)
 		}
+		if input != nil {
+			c.writeInput(input)
+		}
 	}
 }
 
-func (c *conn) takeBatch() (queued *[]byte, overflow *spool.Buffer) {
+func (c *conn) takeBatch() (queued *[]byte, overflow *spool.Buffer, piece *input) {
 	o := &c.outbox
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -194,9 +199,10 @@ func (c *conn) takeBatch() (queued *[]byte, overflow *spool.Buffer) {
 		}
 		o.latest = nil
 	}
-	queued, overflow = o.queued, o.overflow
-	o.queued, o.overflow, o.claimed = nil, nil, queued != nil || overflow != nil
-	return queued, overflow
+	queued, overflow, piece = o.queued, o.overflow, o.takeInput()
+	o.queued, o.overflow = nil, nil
+	o.claimed = queued != nil || overflow != nil || piece != nil
+	return queued, overflow, piece
 }
 
 func (c *conn) writeOverflow(overflow *spool.Buffer) {

@@ -21,6 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nodegate/nodegate/frames/flow"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
 	"github.com/nodegate/nodegate/gateway/internal/network/ipaddr"
 	"github.com/nodegate/nodegate/gateway/internal/share"
@@ -139,7 +140,7 @@ func (s *Server) Serve(listener Listener) {
 			continue
 		}
 		origin := pairing.Origin{Addr: ipaddr.Of(socket.RemoteAddr()), Tailnet: listener.ThroughTailnet(socket)}
-		share.LimitUnsent(socket)
+		flow.LimitUnsent(socket)
 		c := newConn(s, socket, origin)
 		s.lobby.Enter(c, origin.Source())
 		if !s.track(c) {

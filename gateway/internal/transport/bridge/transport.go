@@ -23,7 +23,7 @@ func (c *conn) chooseTransport() error {
 		c.visitor.Refused("", "tls-off", "it began TLS, but bridge.tls.enabled is false")
 		c.Close(endExplained)
 	case wantsTLS:
-		stream := tls.Server(&replayed{Conn: c.socket, unread: bytes.Clone(first)}, c.server.TLS)
+		stream := tls.Server(&replayed{Conn: &c.gatherer, unread: bytes.Clone(first)}, c.server.TLS)
 		c.reader.Reset(stream)
 		if err := stream.Handshake(); err != nil {
 			if c.ending.Load() == nil {

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+)
+
+// approvals are a node's own rules for running programs.
+type approvals struct {
+	Hash string         `json:"hash"`
+	File map[string]any `json:"file"`
+}
+
+func (c *cli) approvalsCommand() *cobra.Command {
+	get := c.typed("get", "system.execApprovals.get", cobra.NoArgs, func(ctx context.Context, t *typed, _ []string) error {
+		result, err := t.invoke(ctx)
+		if err != nil {
+			return err
+		}
+		return c.printJSON(result.Payload, true)
+	})
+	var path string
+	var stdin bool
+	set := c.editApprovals("set", cobra.NoArgs, func(map[string]any, []string) (map[string]any, error) {
+		text, err := c.readText(cmp.Or(path, "-"))
+		if err != nil {
+			return nil, err
+		}
+		return config.ParseJSON5(text)
+	})
+	set.Flags().StringVar(&path, "file", "", "the `file` that holds the rules")
+	set.Flags().BoolVar(&stdin, "stdin", false, "read the rules from stdin")
+	set.MarkFlagsOneRequired("file", "stdin")
+	return group("approvals", "Read and change a Mac's or Node.js host's own rules for running programs", get.Command, set,
+		group("allowlist", "Change the programs that those rules allow", c.allowlistCommand("add", "Allow a program"), c.allowlistCommand("remove", "Allow a program no longer")))
+}
+
+// editApprovals builds a command that reads the rules, and writes them back changed.
+func (c *cli) editApprovals(use string, args cobra.PositionalArgs, change func(file map[string]any, args []string) (map[string]any, error)) *cobra.Command {
+	return c.typed(use, commands.SetApprovals, args, func(ctx context.Context, t *typed, args []string) (err error) {
+		var current approvals
+		reader := typed{cli: c, known: commands.Lookup("system.execApprovals.get"), target: t.target}
+		if _, err := reader.invokeInto(ctx, &current); err != nil {
+			return err
+		}
+		if t.params["file"], err = change(child(map[string]any{"file": current.File}, "file"), args); err != nil {
+			return err
+		}
+		t.params["baseHash"] = current.Hash
+		result, err := t.invoke(ctx)
+		if err != nil {
+			return err
+		}
+		return c.printJSON(result.Payload, true)
+	}).Command
+}
+
+// child returns the object under a key, which it makes if need be.
+func child(parent map[string]any, key string) map[string]any {
+	object, _ := parent[key].(map[string]any)
+	if object == nil {
+		object = map[string]any{}
+		parent[key] = object
+	}
+	return object
+}
+
+func (c *cli) allowlistCommand(verb, short string) *cobra.Command {
+	var agentID string
+	var enable bool
+	cmd := c.editApprovals(verb+" PATTERN", cobra.ExactArgs(1), func(file map[string]any, args []string) (map[string]any, error) {
+		rules := child(child(file, "agents"), agentID)
+		before, _ := rules["allowlist"].([]any)
+		after := slices.DeleteFunc(slices.Clone(before), func(entry any) bool {
+			fields, _ := entry.(map[string]any)
+			return fields["pattern"] == args[0]
+		})
+		if verb == "add" {
+			after = append(after, map[string]any{"pattern": args[0]})
+		} else if len(after) == len(before) {
+			return nil, fmt.Errorf("%q is not on the allowlist of the agent %q", args[0], agentID)
+		}
+		file["version"], rules["allowlist"] = 1, after
+		if off := cmp.Or[any](rules["security"], child(file, "defaults")["security"], "deny") == "deny"; off && enable {
+			rules["security"] = "allowlist"
+		} else if off && verb == "add" {
+			c.remark(`The node still denies every program. Add --enable to set its security to "allowlist".`)
+		}
+		return file, nil
+	})
+	cmd.Short = short
+	cmd.Flags().StringVar(&agentID, "agent", "default", "the `agent` whose allowlist it is")
+	if verb == "add" {
+		cmd.Flags().BoolVar(&enable, "enable", false, "also switch a node that denies everything to its allowlist")
+	}
+	return cmd
+}
