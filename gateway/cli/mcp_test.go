@@ -31,7 +31,7 @@ func TestInteropMCP(t *testing.T) {
 		}
 		Check(t, cmd.Wait())
 		got := Object{"": output.String()}.Inner("")
-		Equal(t, "tools", got["tools"], any([]any{"invoke", "list_nodes", "take_photo"}))
+		Equal(t, "tools", got["tools"], any([]any{"invoke", "invoke_many", "list_nodes", "take_photo"}))
 		Contains(t, JSON(got["sms"]), `"isError":true`, "outside what this caller is allowed")
 		Equal(t, "further invokes", len(pi.Drain()), 0)
 		return got

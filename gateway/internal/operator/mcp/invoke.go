@@ -18,12 +18,17 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/media"
 )
 
+var (
+	commandSchema = map[string]any{"type": "string", "description": "a command from list_nodes"}
+	paramsSchema  = map[string]any{"type": "object", "description": "the command's params", "additionalProperties": true}
+)
+
 var invokeSchema = map[string]any{
 	"type": "object",
 	"properties": map[string]any{
 		"node":    map[string]any{"type": "string", "description": "the device's id or name"},
-		"command": map[string]any{"type": "string", "description": "a command from list_nodes"},
-		"params":  map[string]any{"type": "object", "description": "the command's params", "additionalProperties": true},
+		"command": commandSchema,
+		"params":  paramsSchema,
 	},
 	"required":             []string{"node", "command"},
 	"additionalProperties": false,

@@ -46,6 +46,10 @@ func New(gateway *api.Client, allow pattern.Rules) *mcp.Server {
 		Name: "invoke", Description: "Run a command on a device. A photo comes back as an image, and a video as the path of a file.",
 		InputSchema: invokeSchema,
 	}, s.invoke)
+	m.AddTool(&mcp.Tool{
+		Name: "invoke_many", Description: "Run one command on several devices at once, and get a line for each. Long results are cut.",
+		InputSchema: invokeManySchema,
+	}, s.invokeMany)
 	mcp.AddTool(m, &mcp.Tool{
 		Name: "take_photo", Description: "Take a photo with a device's camera.", Annotations: &mcp.ToolAnnotations{DestructiveHint: new(false)},
 	}, s.photo)
@@ -80,9 +84,18 @@ func (s server) list(ctx context.Context, _ *mcp.CallToolRequest, in listInput) 
 		if !strings.Contains(strings.ToLower(node.NodeID+" "+node.Name()), strings.ToLower(in.Search)) {
 			continue
 		}
-		names := func(text string) bool { return text == node.NodeID || pairing.SameName(text, node.Alias) }
+		names := func(text string) bool {
+			if pairing.IsTag(text) {
+				return slices.Contains(node.Tags, pairing.TagOf(text))
+			}
+			return text == node.NodeID || pairing.SameName(text, node.Alias)
+		}
 		allowed := slices.DeleteFunc(node.Invokable, func(name string) bool { return s.allow != nil && !s.allow.Cover(names, name) })
-		nodes = append(nodes, line(map[string]any{"node": node.NodeID, "name": node.Name(), "online": node.Connected, "commands": allowed}))
+		entry := map[string]any{"node": node.NodeID, "name": node.Name(), "online": node.Connected, "commands": allowed}
+		if len(node.Tags) > 0 {
+			entry["tags"] = node.Tags
+		}
+		nodes = append(nodes, line(entry))
 		for _, name := range allowed {
 			if !seen[name] {
 				seen[name] = true

@@ -4,17 +4,20 @@ import (
 	"bytes"
 	"encoding/json"
 	"image"
+	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/nodegate/nodegate/gateway/control/api"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 )
 
 // connect returns a function that starts a call of a tool, and returns the one that waits for it.
-func connect(t *testing.T, g *Gateway) func(tool, arguments string) func() *mcp.CallToolResult {
+func connect(t *testing.T, g *Gateway, allow ...string) func(tool, arguments string) func() *mcp.CallToolResult {
 	near, far := mcp.NewInMemoryTransports()
-	_, err := New(g.Operator, nil).Connect(t.Context(), far, nil)
+	_, err := New(g.Operator, allow).Connect(t.Context(), far, nil)
 	Check(t, err)
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), near, nil)
 	Check(t, err)
@@ -88,4 +91,50 @@ func TestAWebcamPhotoComesAsAPicture(t *testing.T) {
 		Check(t, err)
 		Equal(t, "the width", picture.Bounds().Dx(), min(width, maxImageSide))
 	}
+}
+
+func TestInvokeManyGivesEachNodeItsShare(t *testing.T) {
+	g := Start(t)
+	a, b, call := g.Connect("a", "echo"), g.Connect("b", "echo"), connect(t, g)
+	g.Add("away", "echo")
+	wait := call("invoke_many", `{"all":true,"command":"echo","params":`+ExactValues+`}`)
+	a.Answer(a.Expect("invoke"), JSON(strings.Repeat("long ", 100_000)))
+	invoke := b.Expect("invoke")
+	b.Answer(invoke, invoke.Text("paramsJSON"))
+	answer := textOf(wait())
+	Contains(t, answer, "2 of 3 devices succeeded.\n\"away\" failed: node not connected", cutMark+"\n\"b\": "+ExactValues)
+
+	for arguments, want := range map[string]string{
+		`{"command":"echo"}`:                   "either nodes or all",
+		`{"all":true}`:                         "command required",
+		`{"all":true,"command":"camera.snap"}`: "once for each device",
+	} {
+		result := call("invoke_many", arguments)()
+		Equal(t, "isError", result.IsError, true)
+		Contains(t, textOf(result), want)
+	}
+}
+
+func TestADigestOfThousandsFits(t *testing.T) {
+	var all digest
+	for range 5000 {
+		Check(t, all.add(api.EachResult{OK: true, Payload: []byte(JSON(strings.Repeat("x", 1000)))}))
+	}
+	Check(t, all.add(api.EachResult{Error: &api.Error{Message: "no bulb"}}))
+	answer := all.text()
+	Contains(t, answer, "5000 of 5001", "no bulb", "no room")
+	if length := utf8.RuneCountInString(answer); length > maxText+200 {
+		t.Errorf("the answer has %d characters", length)
+	}
+}
+
+func TestAPatternMayNameATag(t *testing.T) {
+	g := Start(t)
+	lamp, safe, call := g.Connect("lamp", "light.on"), g.Connect("safe", "light.on"), connect(t, g, "@garden:light.*")
+	Do(g, api.Tag, api.TagParams{Node: "lamp", Tags: []string{"garden"}})
+	Contains(t, textOf(call("list_nodes", "{}")()), `{"commands":["light.on"],"name":"lamp"`, `"tags":["garden"]`, `{"commands":[],"name":"safe"`)
+	wait := call("invoke_many", `{"all":true,"command":"light.on"}`)
+	lamp.Answer(lamp.Expect("invoke"), "1")
+	Equal(t, "the answer", textOf(wait()), "1 of 1 devices succeeded.\n\"lamp\": 1")
+	Equal(t, "frames to the other node", len(safe.Drain()), 0)
 }
