@@ -40,8 +40,10 @@ lint-js: .ci/node_modules
 dist:
 	VERSION=$(VERSION) NFPM="$(NFPM)" sh .packaging/dist.sh
 
+# Under root it gets a network namespace. Otherwise its servers listen on loopback.
 bench: build .build/nats-server
-	.build/nodegate-bench -nats .build/nats-server $(BENCH)
+	$(if $(shell unshare --net true 2>/dev/null && echo can),unshare --net sh -c 'ip link set lo up && exec "$$0" "$$@"') \
+		.build/nodegate-bench -nats .build/nats-server $(BENCH)
 
 .build/nats-server:
 	CGO_ENABLED=0 GOBIN=$(CURDIR)/.build go install github.com/nats-io/nats-server/v2@v2.15.3

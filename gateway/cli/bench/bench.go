@@ -1,4 +1,4 @@
-// Package bench loads the real gateway, nats-server and a bare echo
+// Package bench loads the real gateway, its peers and a bare echo
 // server in turn, and prints medians and ratios. Rates vary between runs, so
 // only the ratios of one run mean much.
 package bench
@@ -23,6 +23,8 @@ type bench struct {
 	duration time.Duration
 	idleTime time.Duration
 	resultMB int
+	hosts    int
+	copyMiB  int
 	nodegate string
 	nats     string
 	scratch  string
@@ -42,6 +44,9 @@ var suites = []suite{
 	{"chat", (*bench).chat},
 	{"sockets", (*bench).sockets},
 	{"invokes", (*bench).invokes},
+	{"run", (*bench).runs},
+	{"each", (*bench).each},
+	{"cp", (*bench).copies},
 	{"wide", (*bench).wide},
 	{"import", (*bench).imports},
 }
@@ -62,6 +67,8 @@ func Run() error {
 	flag.DurationVar(&b.duration, "duration", time.Second, "how long to measure each rate")
 	flag.DurationVar(&b.idleTime, "idle", 0, "how long to measure the processor time of idle nodes; pings repeat every 30s")
 	flag.IntVar(&b.resultMB, "result-mb", 100, "the size of the large result")
+	flag.IntVar(&b.hosts, "hosts", 100, "how many real node hosts to start")
+	flag.IntVar(&b.copyMiB, "copy-mib", 1000, "the size of the file to copy")
 	flag.StringVar(&b.nodegate, "nodegate", filepath.Join(filepath.Dir(self), "nodegate"), "the gateway's binary")
 	flag.StringVar(&b.nats, "nats", "", "the binary of nats-server, to compare with")
 	only := flag.String("only", strings.Join(names, ","), "the suites to run")
@@ -79,8 +86,8 @@ func Run() error {
 	if i := slices.IndexFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }); i >= 0 {
 		return fmt.Errorf("there is no suite %q: use %s", chosen[i], strings.Join(names, ", "))
 	}
-	if b.nodes < 1 || b.rounds < 1 {
-		return errors.New("-nodes and -rounds must be at least 1")
+	if b.nodes < 1 || b.hosts < 1 || b.rounds < 1 {
+		return errors.New("-nodes, -hosts and -rounds must be at least 1")
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

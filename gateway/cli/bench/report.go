@@ -14,6 +14,8 @@ import (
 const (
 	ours  = "nodegate"
 	nats  = "nats-server"
+	pssh  = "pssh"
+	scp   = "scp"
 	floor = "echo"
 )
 
@@ -40,17 +42,26 @@ func (r *report) addTime(server, work string, d time.Duration) {
 func (r *report) print(w io.Writer) {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	defer table.Flush()
-	fmt.Fprintf(table, "WORK\tUNIT\t%s\t%s\t%s\tRATIO TO %[2]s\n", ours, nats, floor)
+	fmt.Fprintf(table, "WORK\tUNIT\t%s\tPEER\tITS FIGURE\t%s\tRATIO TO THE PEER\n", ours, floor)
 	for _, row := range r.rows {
-		fmt.Fprintf(table, "%s\t%s", row.work, row.unit)
-		for _, server := range []string{ours, nats, floor} {
-			fmt.Fprintf(table, "\t%s", figure(row.samples[server]))
-		}
-		if row.samples[ours] != nil && row.samples[nats] != nil && median(row.samples[nats]) > 0 {
-			fmt.Fprintf(table, "\t%.2f", median(row.samples[ours])/median(row.samples[nats]))
+		peer := row.peer()
+		own, theirs := row.samples[ours], row.samples[peer]
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s", row.work, row.unit, figure(own), peer, figure(theirs), figure(row.samples[floor]))
+		if own != nil && theirs != nil && median(theirs) > 0 {
+			fmt.Fprintf(table, "\t%.2f", median(own)/median(theirs))
 		}
 		fmt.Fprintln(table)
 	}
+}
+
+// peer returns the program that the row compares with, or a dash.
+func (r *row) peer() string {
+	for name := range r.samples {
+		if name != ours && name != floor {
+			return name
+		}
+	}
+	return "-"
 }
 
 // figure prints a median to three significant digits.
