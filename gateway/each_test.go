@@ -1,8 +1,11 @@
 package gateway_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -121,30 +124,37 @@ func TestAConfinedTokenLearnsNothingFromAFanOut(t *testing.T) {
 func TestASlowReaderHoldsBackOnlyItsOwnFanOut(t *testing.T) {
 	g := Start(t)
 	a, b, c := g.Connect("a", "dump"), g.Connect("b", "dump"), g.Connect("c", "dump")
-	large := JSON(strings.Repeat("x", 4<<20)) // It is more than a socket holds.
-	d := g.Connect("d", "dump")
-	reading, resume, done := make(chan string, 4), make(chan struct{}), make(chan error, 1)
+	body := strings.NewReader(JSON(Object{"all": true, "command": "dump", "parallel": 1}))
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, g.Status.Control+"/api/nodes.each", body)
+	Check(t, err)
+	request.Header.Set("Authorization", "Bearer "+g.Token("slow", "execute"))
+	request.Close = true
+	began, resume, done := make(chan struct{}), make(chan struct{}), make(chan error, 1)
+	var lines []byte
 	go func() {
-		done <- api.EachOrStop(t.Context(), g.Operator, onAll("dump", 1), func(result api.EachResult) error {
-			reading <- result.NodeID
+		response, err := http.DefaultClient.Do(request)
+		close(began)
+		if err == nil {
+			defer response.Body.Close()
 			<-resume
-			return nil
-		})
+			lines, err = io.ReadAll(response.Body)
+		}
+		done <- err
 	}()
-	a.Answer(a.Expect("invoke"), "1")
-	<-reading
-	b.Answer(b.Expect("invoke"), large)
-	c.Answer(c.Expect("invoke"), large)
+	a.Answer(a.Expect("invoke"), JSON(strings.Repeat("x", 16<<20))) // It is more than a socket holds.
+	<-began
+	b.Answer(b.Expect("invoke"), "1")
+	b.Drain()
 
-	wait := g.Invoke(api.InvokeParams{Node: "d", Command: "dump", Params: []byte(`{"own":true}`)})
-	invoke := d.Expect("invoke")
+	wait := g.Invoke(api.InvokeParams{Node: "c", Command: "dump", Params: []byte(`{"own":true}`)})
+	invoke := c.Expect("invoke")
 	Contains(t, invoke.Text("paramsJSON"), "own")
-	d.Answer(invoke, "2")
-	_, err := wait()
+	c.Answer(invoke, "2")
+	_, err = wait()
 	Check(t, err)
 
 	close(resume)
-	d.Answer(d.Expect("invoke"), "3")
+	c.Answer(c.Expect("invoke"), "3")
 	Check(t, <-done)
-	Equal(t, "further results", len(reading), 3)
+	Equal(t, "results", bytes.Count(lines, []byte(`"ok":true`)), 3)
 }

@@ -9,7 +9,7 @@ import (
 func TestCancelStopsAFanOut(t *testing.T) {
 	g, _, _ := start(t)
 	a, b := g.Connect("a", "work"), g.Connect("b", "work")
-	c := dial(g, g.Token("laptop", "execute"))
+	c := dial(g, g.Token("web", "execute"))
 	c.send(Object{"type": "req", "id": "1", "method": "nodes.each", "params": Object{"all": true, "command": "work", "parallel": 1}})
 	a.Expect("invoke")
 	c.send(Object{"type": "cancel", "id": "1"})
