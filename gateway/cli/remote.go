@@ -81,13 +81,16 @@ func (c *cli) chooseClient(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	gateway, err := api.Remote(c.remote.url, token, c.remote.pin)
+	gateway, err := api.Remote(c.remote.url, token, opensslLabel.ReplaceAllString(c.remote.pin, ""))
 	if err != nil {
 		return err
 	}
 	c.gateway = gateway.Shared(via)
 	return nil
 }
+
+// opensslLabel is what openssl prints before a fingerprint.
+var opensslLabel = regexp.MustCompile(`(?i)^sha256 fingerprint=`)
 
 // topCommand returns the child of the root that cmd is or is under.
 func topCommand(cmd *cobra.Command) *cobra.Command {
@@ -159,7 +162,7 @@ func (c *cli) remoteAdvice(err error) string {
 	const (
 		ports       = `The URL needs the control port (18788 by default), not the bridge's (18790): "nodegate status" on the gateway shows it as "control"`
 		fingerprint = "The control port has a certificate of its own, not the bridge's. On the gateway, this prints its fingerprint:\n" +
-			"  openssl x509 -noout -fingerprint -sha256 -in ~/.nodegate/tls/control.pem | cut -d= -f2"
+			"  openssl x509 -noout -fingerprint -sha256 -in ~/.nodegate/tls/control.pem"
 	)
 	refusal, refused := errors.AsType[*api.Error](err)
 	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)

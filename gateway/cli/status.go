@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -30,46 +29,4 @@ func (c *cli) statusCommand() *cobra.Command {
 			}
 		})
 	})
-}
-
-func (c *cli) eventsCommand() *cobra.Command {
-	var params api.EventsParams
-	var following bool
-	cmd := command("events", "Show the audit trail", cobra.NoArgs, func(ctx context.Context, _ []string) error {
-		if following {
-			err := follow(ctx, c, api.FollowEvents, params, c.printEvent)
-			if ctx.Err() != nil {
-				return nil
-			}
-			return err
-		}
-		trail, err := call(ctx, c, api.ListEvents, params)
-		if err != nil {
-			return err
-		}
-		return c.print(trail.Events, func() {
-			for _, event := range trail.Events {
-				_ = c.printEvent(event) // Only JSON can fail.
-			}
-		})
-	})
-	cmd.Flags().BoolVarP(&following, "follow", "f", false, "keep printing events, those that nodes report too; with --json, one a line")
-	cmd.Flags().Var(oneNode{&params.Node}, "node", "only the events of this `node`")
-	params.Limit = cmd.Flags().IntP("limit", "n", 50, "how many past events to show")
-	return cmd
-}
-
-func (c *cli) printEvent(event api.Event) error {
-	if c.json {
-		return c.printJSON(event, false)
-	}
-	if len(event.Payload) > 0 {
-		event.Message += " " + shorten(string(event.Payload), 2000)
-	}
-	if at := time.UnixMilli(event.TS); c.terminal {
-		c.printf("%s  %-12s  %s", at.Format(time.DateTime), event.Kind, event.Message)
-	} else {
-		c.table(nil, [][]string{{at.Format(time.RFC3339), event.Kind, event.Message}})
-	}
-	return nil
 }

@@ -2,6 +2,9 @@ package control
 
 import (
 	"context"
+	"math"
+	"slices"
+	"strings"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/access"
@@ -27,10 +30,15 @@ func (c *Control) activity(context.Context, access.Principal, api.None) (api.Act
 	return activity, nil
 }
 
-func eventView(e audit.Event) api.Event {
+func (c *Control) eventView(e audit.Event) api.Event {
+	name := e.NodeID
+	// What came before a pairing was a stranger's, or the id's earlier owner's.
+	if node := c.Registry.Node(e.NodeID); node != nil && node.CreatedAt.UnixMilli() <= e.TS {
+		name = node.Label()
+	}
 	return api.Event{
-		TS: e.TS, Kind: string(e.Kind), NodeID: e.NodeID, Address: e.Address, Reason: e.Reason, Message: e.Message,
-		Name: e.Name, Payload: e.Payload,
+		TS: e.TS, Kind: string(e.Kind), NodeID: e.NodeID, Node: name, Address: e.Address, Reason: e.Reason, Message: e.Message,
+		Via: string(e.Via), Program: e.Program, ExitCode: e.ExitCode, Name: e.Name, Payload: e.Payload,
 	}
 }
 
@@ -39,12 +47,18 @@ func (c *Control) listEvents(ctx context.Context, caller access.Principal, param
 	if err != nil {
 		return api.Events{}, err
 	}
+	limit := filter.Limit
+	filter.Limit++ // One more tells whether there are more.
 	events, err := c.Trail.List(filter)
+	more := len(events) > limit
+	if more {
+		events = events[1:]
+	}
 	views := make([]api.Event, len(events))
 	for i, event := range events {
-		views[i] = eventView(event)
+		views[i] = c.eventView(event)
 	}
-	return api.Events{Events: views}, err
+	return api.Events{Events: views, More: more}, err
 }
 
 func (c *Control) followEvents(ctx context.Context, caller access.Principal, params api.EventsParams, each func(api.Event) error) error {
@@ -52,14 +66,25 @@ func (c *Control) followEvents(ctx context.Context, caller access.Principal, par
 	if err != nil {
 		return err
 	}
-	return c.Trail.Watch(ctx, filter, func(event audit.Event) error { return each(eventView(event)) })
+	return c.Trail.Watch(ctx, filter, func(event audit.Event) error { return each(c.eventView(event)) })
 }
 
 // eventFilter also makes room for the events that the filter asks for.
 func (c *Control) eventFilter(ctx context.Context, caller access.Principal, params api.EventsParams) (audit.Filter, error) {
-	filter := audit.Filter{NodeID: params.Node, Limit: 50}
+	filter := audit.Filter{NodeID: params.Node, Since: params.SinceMs, Limit: 50}
 	if params.Limit != nil {
-		filter.Limit = *params.Limit
+		filter.Limit = min(*params.Limit, math.MaxInt-1)
+	} else if params.SinceMs != 0 {
+		filter.Limit = audit.Keep
+	}
+	for _, name := range params.Kinds {
+		kind := audit.Kind(strings.TrimSpace(name))
+		if !slices.Contains(audit.Kinds(), kind) {
+			return filter, fault.Invalid("there is no kind of event %.40q: the kinds are %v", name, audit.Kinds())
+		}
+		if !slices.Contains(filter.Kinds, kind) {
+			filter.Kinds = append(filter.Kinds, kind)
+		}
 	}
 	if filter.Limit < 0 {
 		return filter, fault.Invalid("the limit must not be negative")

@@ -22,6 +22,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/operator/control"
+	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -80,7 +81,7 @@ func (s *server) serveSocket(w http.ResponseWriter, r *http.Request) {
 		ws.close(refusal)
 		return
 	}
-	ws.serve(r.Context())
+	ws.serve(audit.WithVia(r.Context(), audit.ViaWebSocket))
 }
 
 func (s *socket) serve(ctx context.Context) {

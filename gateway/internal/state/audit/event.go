@@ -3,13 +3,14 @@
 package audit
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Event is one thing that happened. It never holds a token, nor the params or
-// result of a command.
+// Event is one thing that happened. It never holds a token, nor more of a
+// command's params and result than Program and ExitCode.
 type Event struct {
 	TS      int64  `json:"ts"` // milliseconds since 1970
 	Kind    Kind   `json:"kind"`
@@ -19,6 +20,14 @@ type Event struct {
 	Reason string `json:"reason,omitempty"`
 	// Message is a sentence for people. Text from a peer is quoted in it.
 	Message string `json:"message"`
+
+	// Via is the interface that asked, where that is known.
+	Via Via `json:"via,omitempty"`
+	// Program and ExitCode are those of a system.run.
+	Program  string `json:"program,omitempty"`
+	ExitCode *int   `json:"exitCode,omitempty"`
+	// FanOut marks one of many invokes that one request has caused.
+	FanOut bool `json:"-"`
 
 	// Actor is the Key of the principal that caused it. It is empty for strangers,
 	// who are told apart by Address, and for the gateway itself.
@@ -60,7 +69,16 @@ const (
 	KindNodeEvent    Kind = "node-event" // for watchers only
 )
 
-// Topic groups the kinds that compete for room.
+// Kinds returns all kinds.
+func Kinds() []Kind {
+	return []Kind{
+		KindRequested, KindApproved, KindRejected, KindAdded, KindChanged, KindRevoked,
+		KindConnected, KindDisconnected, KindRefused, KindWarning,
+		KindInvoked, KindExecStarted, KindExecFinished, KindExecDenied, KindTurnFailed, KindNodeEvent,
+	}
+}
+
+// Topic groups the events that compete for room.
 type Topic string
 
 const (
@@ -68,16 +86,20 @@ const (
 	topicConnections Topic = "connections"
 	topicStrangers   Topic = "strangers" // anyone on the network can cause these
 	topicActivity    Topic = "activity"
+	topicFanOuts     Topic = "fan-outs"
 )
 
 // Topics returns all topics.
 func Topics() []Topic {
-	return []Topic{topicDecisions, topicConnections, topicStrangers, topicActivity}
+	return []Topic{topicDecisions, topicConnections, topicStrangers, topicActivity, topicFanOuts}
 }
 
-// Topic returns the topic that events of this kind count against.
-func (k Kind) Topic() Topic {
-	switch k {
+// Topic returns the topic that e counts against.
+func (e Event) Topic() Topic {
+	if e.FanOut {
+		return topicFanOuts
+	}
+	switch e.Kind {
 	case KindApproved, KindRejected, KindAdded, KindChanged, KindRevoked:
 		return topicDecisions
 	case KindConnected, KindDisconnected:
@@ -92,11 +114,15 @@ func (k Kind) Topic() Topic {
 // Filter selects the newest events.
 type Filter struct {
 	NodeID string // empty: all
+	Kinds  []Kind // empty: all
+	Since  int64  // the earliest TS
 	Limit  int
 }
 
-// Matches reports whether e is about the filter's node.
-func (f Filter) Matches(e Event) bool { return f.NodeID == "" || clip(f.NodeID) == e.NodeID }
+// Matches reports whether the filter selects e, given a high enough Limit.
+func (f Filter) Matches(e Event) bool {
+	return (f.NodeID == "" || clip(f.NodeID) == e.NodeID) && (len(f.Kinds) == 0 || slices.Contains(f.Kinds, e.Kind)) && e.TS >= f.Since
+}
 
 // clip bounds text that a peer had a hand in.
 func clip(text string) string {

@@ -11,12 +11,13 @@ const (
 	laneRecorded = iota
 	laneRepeats  // what the store only summarises
 	laneReadings
+	laneFanOuts
 	laneCount
 )
 
 // laneLength is how far a follower may fall behind. For recorded events, that is
 // further than 10,000 nodes reconnecting at once.
-var laneLength = [laneCount]int{laneRecorded: 1 << 15, laneRepeats: 1 << 13, laneReadings: 1 << 14}
+var laneLength = [laneCount]int{laneRecorded: 1 << 15, laneRepeats: 1 << 13, laneReadings: 1 << 14, laneFanOuts: 1 << 14}
 
 const (
 	lanePayloadBytes = 16 << 20

@@ -25,7 +25,7 @@ func (b *logBudget) write(log *zap.Logger, events []Event) {
 	}
 	for _, e := range events {
 		// The lines of strangers are bounded already.
-		fits := e.byStranger() || b.topics[e.Kind.Topic()].take(e, logLimits)
+		fits := e.byStranger() || b.topics[e.Topic()].take(e, logLimits)
 		if !fits {
 			continue
 		}
@@ -57,10 +57,15 @@ func (b *logBudget) renew(log *zap.Logger) {
 type logFields Event
 
 func (e logFields) MarshalLogObject(encoder zapcore.ObjectEncoder) error {
-	for _, field := range [][2]string{{"kind", string(e.Kind)}, {"nodeId", e.NodeID}, {"address", e.Address}, {"reason", e.Reason}} {
+	for _, field := range [][2]string{
+		{"kind", string(e.Kind)}, {"nodeId", e.NodeID}, {"address", e.Address}, {"reason", e.Reason}, {"via", string(e.Via)}, {"program", e.Program},
+	} {
 		if field[1] != "" {
 			encoder.AddString(field[0], field[1])
 		}
+	}
+	if e.ExitCode != nil {
+		encoder.AddInt("exitCode", *e.ExitCode)
 	}
 	return nil
 }

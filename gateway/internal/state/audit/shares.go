@@ -21,7 +21,7 @@ type shareholder struct {
 
 // take reports whether the actor of e may have one more, and counts either answer.
 func (s *shares) take(e Event, l limits) bool {
-	who := shareholder{e.Actor, e.Kind.Topic()}
+	who := shareholder{e.Actor, e.Topic()}
 	has := s.taken[who]
 	if has >= l.each || s.total >= l.all && has >= l.assured {
 		s.denied++

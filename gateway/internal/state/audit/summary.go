@@ -12,6 +12,9 @@ const (
 	// and from all.
 	strangerEventsPerAddress = 40
 	strangerEvents           = 400
+	// narrowFanOuts is how many invokes of one actor and command a window keeps
+	// apart from those of wide fan-outs.
+	narrowFanOuts = 256
 )
 
 // varietyLimits count the different events that a window tells apart. They let
@@ -56,7 +59,7 @@ func likenessOf(e Event) likeness {
 	if e.Actor == "" {
 		address = e.Address
 	}
-	return likeness(maphash.Comparable(likenessSeed, [...]string{e.Actor, address, string(e.Kind), e.NodeID, e.Reason, e.Subject}))
+	return likeness(maphash.Comparable(likenessSeed, [...]string{e.Actor, address, string(e.Kind), e.NodeID, e.Reason, e.Subject, e.Program}))
 }
 
 // repeats decides which events of one window are recorded, and counts the rest.
@@ -67,6 +70,8 @@ type repeats struct {
 
 	held     map[likeness]*repeat
 	heldList []*repeat // in the order of their first events
+
+	fannedOut map[Source]int // by actor and subject
 
 	byAddress        map[string]int
 	strangers        int
@@ -79,14 +84,34 @@ type repeat struct {
 	count int
 }
 
+// open begins a window, unless one is running.
+func (r *repeats) open() {
+	if r.recorded == nil {
+		*r = repeats{
+			since: time.Now(), recorded: map[likeness]int{}, held: map[likeness]*repeat{},
+			byAddress: map[string]int{}, fannedOut: map[Source]int{},
+		}
+	}
+}
+
+// fanOutActor returns whose share an invoke of a fan-out takes. An actor has a second
+// one for wide fan-outs, so that one to 10,000 nodes does not erase one to twenty.
+func (r *repeats) fanOutActor(e Event) string {
+	r.open()
+	source := Source{Actor: e.Actor, Subject: e.Subject}
+	r.fannedOut[source]++
+	if r.fannedOut[source] > narrowFanOuts {
+		return "wide:" + e.Actor
+	}
+	return e.Actor
+}
+
 // admit reports whether e is to be recorded. If not, it has been counted.
 func (r *repeats) admit(e Event) bool {
-	if e.Kind.Topic() == topicDecisions {
+	if e.Topic() == topicDecisions {
 		return true
 	}
-	if r.recorded == nil {
-		*r = repeats{since: time.Now(), recorded: map[likeness]int{}, held: map[likeness]*repeat{}, byAddress: map[string]int{}}
-	}
+	r.open()
 	like := likenessOf(e)
 	recorded := r.recorded[like]
 	switch {
@@ -103,7 +128,7 @@ func (r *repeats) admit(e Event) bool {
 	case recorded == 0:
 		fits := r.variety.take(e, varietyLimits)
 		if !fits {
-			rest := Event{Kind: e.Kind, Actor: e.Actor, Reason: "flood", Message: "too many different events to list, such as: " + e.Message}
+			rest := Event{Kind: e.Kind, Actor: e.Actor, FanOut: e.FanOut, Reason: "flood", Message: "too many different events to list, such as: " + e.Message}
 			r.hold(likenessOf(rest), rest)
 			return false
 		}

@@ -49,7 +49,7 @@ func withoutSurplus(events []Event, keep int) []Event {
 	}
 	sources := map[Topic][]Source{}
 	for _, e := range events {
-		topic := e.Kind.Topic()
+		topic := e.Topic()
 		sources[topic] = append(sources[topic], Source{e.Actor, e.NodeID, e.Subject})
 	}
 	surplus := map[Topic][]bool{}
@@ -58,7 +58,7 @@ func withoutSurplus(events []Event, keep int) []Event {
 	}
 	var kept []Event
 	for _, e := range events {
-		topic := e.Kind.Topic()
+		topic := e.Topic()
 		if !surplus[topic][0] {
 			kept = append(kept, e)
 		}

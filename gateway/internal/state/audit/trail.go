@@ -33,7 +33,7 @@ type Store interface {
 	// ErrNotPruned means that it has added none.
 	AppendEvents(events []Event, keep int) error
 	// Events returns the newest events that match, oldest first. They have no
-	// Actor or Subject.
+	// Actor, Subject or FanOut.
 	Events(Filter) ([]Event, error)
 }
 
@@ -71,12 +71,15 @@ func New(store Store, log *zap.Logger) *Trail {
 // Record adds an event. One that has been repeated beyond the allowance of its
 // kind is only counted, and summarised when the minute ends.
 func (t *Trail) Record(e Event) {
-	e.NodeID, e.Message = clip(e.NodeID), clip(e.Message)
+	e.NodeID, e.Message, e.Program = clip(e.NodeID), clip(e.Message), clip(e.Program)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := time.Now()
 	e.TS = now.UnixMilli()
 	t.counts.add(e, now)
+	if e.FanOut {
+		e.Actor = t.repeats.fanOutActor(e)
+	}
 	admitted := t.repeats.admit(e)
 	switch {
 	case admitted:
@@ -87,7 +90,11 @@ func (t *Trail) Record(e Event) {
 }
 
 func (t *Trail) add(e Event) {
-	t.feed.add(laneRecorded, e)
+	if e.FanOut {
+		t.feed.add(laneFanOuts, e)
+	} else {
+		t.feed.add(laneRecorded, e)
+	}
 	fits := t.fresh.room.take(e, freshLimits)
 	if fits {
 		t.fresh.events = append(t.fresh.events, e)
@@ -151,7 +158,7 @@ func (t *Trail) write(fresh batch, store bool) {
 		t.log.Warn(fmt.Sprintf("%d events of the busiest actors came faster than the audit trail could be written, and are lost", lost))
 	}
 	for _, e := range fresh.events {
-		store = store || e.Kind.Topic() == topicDecisions
+		store = store || e.Topic() == topicDecisions
 	}
 	t.unstored = append(t.unstored, fresh.events...)
 	if !store || len(t.unstored) == 0 {
@@ -183,7 +190,9 @@ func (t *Trail) listUntil(filter Filter, cut func()) ([]Event, error) {
 	t.flushing.Lock()
 	defer t.flushing.Unlock()
 	t.write(t.takeFresh(cut), true)
-	events, err := t.store.Events(Filter{NodeID: clip(filter.NodeID), Limit: filter.Limit})
+	stored := filter
+	stored.NodeID = clip(filter.NodeID)
+	events, err := t.store.Events(stored)
 	for _, e := range t.unstored {
 		if filter.Matches(e) {
 			events = append(events, e)

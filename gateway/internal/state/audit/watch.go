@@ -70,8 +70,11 @@ func (t *Trail) follow(ctx context.Context, at cursor, filter Filter, each func(
 
 func skipNotice(count int64, filter Filter) Event {
 	what := "events"
-	if filter.NodeID != "" { // Whose they were is no longer known.
+	switch { // What they were is no longer known.
+	case filter.NodeID != "":
 		what = "events, of this node or others,"
+	case len(filter.Kinds) > 0:
+		what = "events, of these kinds or others,"
 	}
 	return Event{
 		TS: time.Now().UnixMilli(), Kind: KindWarning, Reason: "skipped",

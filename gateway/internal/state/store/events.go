@@ -29,11 +29,14 @@ func (s *Store) AppendEvents(events []audit.Event, keep int) error {
 			return err
 		}
 		before, after = maps.Clone(slots), slots
-		return execEach(tx, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", events, func(e audit.Event) []any {
-			topic := e.Kind.Topic()
+		return execEach(tx, "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", events, func(e audit.Event) []any {
+			topic := e.Topic()
 			seq++
 			slots[topic]++
-			return []any{string(topic), slots[topic], seq, e.TS, string(e.Kind), e.NodeID, e.Address, e.Reason, e.Message, e.Actor, e.Subject}
+			return []any{
+				string(topic), slots[topic], seq, e.TS, string(e.Kind), e.NodeID, e.Address, e.Reason, e.Message, e.Actor, e.Subject,
+				string(e.Via), e.Program, e.ExitCode,
+			}
 		})
 	})
 	if err != nil {
@@ -96,18 +99,28 @@ func (s *Store) pruneEvents(topic audit.Topic, keep int) error {
 	return nil
 }
 
-// Events implements [audit.Store]. It reads only columns that every format has.
+// Events implements [audit.Store]. It reads every format, for [Inspect].
 func (s *Store) Events(filter audit.Filter) ([]audit.Event, error) {
 	type numbered struct {
 		audit.Event
 		seq int64
 	}
+	var hasDetails bool
+	if err := s.reader.QueryRow("SELECT count(*) FROM pragma_table_info('events') WHERE name = 'via'").Scan(&hasDetails); err != nil {
+		return nil, err
+	}
+	details := "via, program, exit_code"
+	if !hasDetails {
+		details = "'', '', NULL"
+	}
+	query := `SELECT seq, at_ms, kind, node_id, address, reason, message, ` + details + ` FROM events
+		WHERE topic = ?1 AND (?2 = '' OR node_id = ?2) AND at_ms >= ?3 AND (?4 OR kind IN (SELECT value FROM json_each(?5)))
+		ORDER BY slot DESC LIMIT ?6`
 	var newest []numbered
 	for _, topic := range audit.Topics() {
 		rows, err := queryAll(s.reader, func(rows *sql.Rows, e *numbered) error {
-			return rows.Scan(&e.seq, &e.TS, &e.Kind, &e.NodeID, &e.Address, &e.Reason, &e.Message)
-		}, `SELECT seq, at_ms, kind, node_id, address, reason, message FROM events
-			WHERE topic = ?1 AND (?2 = '' OR node_id = ?2) ORDER BY slot DESC LIMIT ?3`, topic, filter.NodeID, filter.Limit)
+			return rows.Scan(&e.seq, &e.TS, &e.Kind, &e.NodeID, &e.Address, &e.Reason, &e.Message, &e.Via, &e.Program, &e.ExitCode)
+		}, query, topic, filter.NodeID, filter.Since, len(filter.Kinds) == 0, asJSON{filter.Kinds}, filter.Limit)
 		if err != nil {
 			return nil, err
 		}

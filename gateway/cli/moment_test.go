@@ -1,0 +1,24 @@
+package cli
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
+)
+
+func TestMoments(t *testing.T) {
+	now := time.Date(2026, 3, 8, 12, 0, 0, 0, time.FixedZone("", 3600))
+	for text, want := range map[string]string{
+		"2h": "03-08 09:00:00", "7d": "03-01 11:00:00", "1h30m": "03-08 09:30:00", "9:15": "03-08 08:15:00",
+		"2026-03-01": "02-28 23:00:00", "2026-03-01 18:30": "03-01 17:30:00", "2026-03-01 18:30:05": "03-01 17:30:05",
+		"2026-03-01T18:30:05Z": "03-01 18:30:05", "2026-03-01T18:30:05.5-02:00": "03-01 20:30:05",
+		"": "", "2026": "", "-2h": "", "01/03/2026": "", "2026-02-30": "", "soon": "",
+	} {
+		got := ""
+		if at, err := parseMoment(text, now); err == nil {
+			got = at.UTC().Format("01-02 15:04:05")
+		}
+		Equal(t, text, got, want)
+	}
+}
