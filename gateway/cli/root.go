@@ -67,6 +67,7 @@ func newRoot() *cobra.Command {
 		c.chatCommand(), c.sessionsCommand(), c.devicesCommand(), c.tokenCommand(), c.consoleCommand(),
 		c.mcpCommand(), c.discoverCommand(), c.dnsCommand(),
 		c.importCommand(), c.doctorCommand(), c.backupCommand(), c.serviceCommand(), c.versionCommand())
+	c.addCompletions(root)
 	return root
 }
 
