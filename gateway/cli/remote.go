@@ -174,7 +174,7 @@ func (c *cli) remoteAdvice(err error) string {
 	case errors.Is(err, api.ErrNoGateway):
 		return "Check that it is running, and that its control.bind lets this machine in. " + ports
 	case errors.Is(err, api.ErrNotControlPort):
-		return ports
+		return ports + ", with http:// or https://"
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return "That port has no TLS: use http://, or set control.tls.enabled on the gateway"
 	case errors.Is(err, client.ErrWrongCertificate):
