@@ -94,6 +94,21 @@ func TestState1OpensWhole(t *testing.T) {
 	}
 }
 
+func TestState1TakesTagsAndInvites(t *testing.T) {
+	g := StartIn(t, UnpackHome(t, "testdata/state-1.tar.gz", "nodegate"))
+	_, err := Try(g, api.Grant, api.GrantParams{Node: "@home", Scopes: []string{"admin"}})
+	Fails(t, err, `no node has the tag "home"`) // It is the stored name of the node sigil.
+	tag(g, "porch", "home")
+	_, secret := makeInvite(t, g, api.InviteParams{Uses: 2, Tags: []string{"home"}})
+
+	g.Restart()
+	redeem(g.Dial().TLS(), "invited", secret).Expect("pair-ok")
+	g.Restart()
+	members := Do(g, api.Grant, api.GrantParams{Node: "@home", Scopes: []string{"talk"}}).Members
+	expectJSON(t, "the members", members, `[{"nodeId": "invited"}, {"nodeId": "porch"}]`)
+	expectJSON(t, "the invites", Do(g, api.ListInvites, api.None{}).Invites, `[{"uses": 2, "used": 1, "tags": ["home"]}]`)
+}
+
 const (
 	jwtHeader = "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9."
 

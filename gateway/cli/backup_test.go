@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nodegate/nodegate/discovery"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
@@ -23,6 +24,9 @@ func TestBackupUnderLoadRestores(t *testing.T) {
 	for i := range 50 {
 		tokens[fmt.Sprint("node-", i)] = g.Add(fmt.Sprint("node-", i))
 	}
+	Do(g, api.Tag, api.TagParams{Node: "node-7", Tags: []string{"garden"}})
+	join, err := discovery.ParseJoinURL(Do(g, api.Invite, api.InviteParams{Uses: 2, Tags: []string{"garden"}}).URL)
+	Check(t, err)
 	var load sync.WaitGroup
 	load.Go(func() {
 		for i := range 200 {
@@ -30,7 +34,7 @@ func TestBackupUnderLoadRestores(t *testing.T) {
 		}
 	})
 	file := filepath.Join(t.TempDir(), "backup.tar.gz")
-	_, err := begin(g, "backup "+file)()
+	_, err = begin(g, "backup "+file)()
 	load.Wait()
 	Check(t, err)
 
@@ -39,6 +43,10 @@ func TestBackupUnderLoadRestores(t *testing.T) {
 	for id, token := range tokens {
 		restored.Dial().TLS().Enter(id, token)
 	}
+	invited := restored.Dial().TLS()
+	invited.Send(Object{"type": "pair-request", "nodeId": "invited", "invite": join.Secret})
+	invited.Expect("pair-ok")
+	Equal(t, "the tag's members", len(Do(restored, api.FilterNodes, api.NodesParams{Tags: []string{"garden"}}).Nodes), 2)
 }
 
 func TestBackupFollowsLinks(t *testing.T) {

@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/kardianos/service"
 	"github.com/spf13/cobra"
+
+	"github.com/nodegate/nodegate/discovery"
 )
 
 // unit replaces the library's, which restarts only after two minutes and is
@@ -29,7 +32,7 @@ WantedBy=%s
 `
 
 func (c *cli) serviceCommand() *cobra.Command {
-	var node bool
+	var node, noStart bool
 	act := func(use, short string, args cobra.PositionalArgs, run func(context.Context, service.Service) error) *cobra.Command {
 		cmd := command(use, short, args, func(ctx context.Context, args []string) error {
 			managed, err := service.New(nil, c.serviceConfig(node, args))
@@ -45,16 +48,51 @@ func (c *cli) serviceCommand() *cobra.Command {
 		return cmd
 	}
 	install := act("install [--node] [-- ARGUMENT...]", "Start it now, and after every boot, with those arguments",
-		cobra.ArbitraryArgs, c.installService)
-	install.Example = "  nodegate service install\n  nodegate service install --node -- --allow-run uname"
+		cobra.ArbitraryArgs, func(ctx context.Context, managed service.Service) error {
+			if noStart {
+				return c.installForNextBoot(managed)
+			}
+			return c.installService(ctx, managed)
+		})
+	install.Flags().BoolVar(&noStart, "no-start", false, "leave it stopped until the next boot, as for an image whose copies must each pair")
+	install.PostRun = func(_ *cobra.Command, args []string) {
+		if !noStart && slices.ContainsFunc(args, discovery.IsJoinURL) {
+			c.remark("This machine pairs now. Before you copy its disk, stop the service and remove %s, or all copies will be one node.",
+				c.home.Path("node.json"))
+		}
+	}
+	install.Example = "  nodegate service install\n  nodegate service install --node -- --allow-run uname\n" +
+		"  nodegate service install --node --no-start -- JOIN-URL"
 	return group("service", "Keep the gateway or the node host running", install,
 		act("uninstall", "Stop it, and remove the service; its state stays", cobra.NoArgs, uninstallService),
 		act("status", "Say whether it is running", cobra.NoArgs, c.showService))
 }
 
-func (c *cli) installService(ctx context.Context, managed service.Service) error {
+func registerService(managed service.Service) error {
 	if err := managed.Install(); err != nil {
 		return fmt.Errorf("cannot install the service for %s: %w", managed.Platform(), err)
+	}
+	return nil
+}
+
+func (c *cli) installForNextBoot(managed service.Service) error {
+	if err := registerService(managed); err != nil {
+		return err
+	}
+	c.printf("%s is installed, and starts at the next boot (%s).", managed, managed.Platform())
+	c.remarkOnLinger()
+	return nil
+}
+
+func (c *cli) remarkOnLinger() {
+	if forThisUser() && runtime.GOOS == "linux" {
+		c.remark(`So that it runs while you are not logged in, run once: loginctl enable-linger`)
+	}
+}
+
+func (c *cli) installService(ctx context.Context, managed service.Service) error {
+	if err := registerService(managed); err != nil {
+		return err
 	}
 	if err := managed.Start(); err != nil {
 		return fmt.Errorf("the service is installed, but does not start: %w\n%s", err, serviceCause(ctx, managed))
@@ -67,9 +105,7 @@ func (c *cli) installService(ctx context.Context, managed service.Service) error
 		return fmt.Errorf("the service is installed, but does not stay up. Fix the cause, or uninstall it.\n%s", serviceCause(ctx, managed))
 	}
 	c.printf("%s is installed and started (%s).", managed, managed.Platform())
-	if forThisUser() && runtime.GOOS == "linux" {
-		c.remark(`So that it runs while you are not logged in, run once: loginctl enable-linger`)
-	}
+	c.remarkOnLinger()
 	return nil
 }
 

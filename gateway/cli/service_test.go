@@ -4,6 +4,7 @@ package cli
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -55,4 +56,15 @@ func TestAFailingServiceGivesItsCause(t *testing.T) {
 			}
 		})
 	}
+}
+
+type unstartableUnit struct{ standInUnit }
+
+func (unstartableUnit) Start() error { return errors.New("it was started") }
+
+func TestAServiceForAnImageIsNotStarted(t *testing.T) {
+	var printed bytes.Buffer
+	line := &cli{output: output{stdout: &printed, stderr: &printed}}
+	Check(t, line.installForNextBoot(unstartableUnit{}))
+	Contains(t, printed.String(), "starts at the next boot")
 }

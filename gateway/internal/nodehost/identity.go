@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -28,6 +29,11 @@ type identity struct {
 	client.Credentials
 	Plaintext bool        `json:"plaintext,omitzero"`
 	Used      usedOptions `json:"used,omitzero"`
+	// UsedInvites has a word for each invite that it held when it got in. Unlike
+	// Used, it outlasts the token, the id and the gateway.
+	UsedInvites string `json:"usedInvitesSha256,omitempty"`
+	// Birthplace is kept until the node first gets in.
+	Birthplace birthplace `json:"birthplace,omitzero"`
 }
 
 // usedOptions are the options that have done their work. A service repeats them
@@ -40,13 +46,15 @@ type usedOptions struct {
 
 func digest(secret string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(secret))) }
 
-// loadIdentity returns the stored identity, or a new one.
+// loadIdentity returns the stored identity, or a new one. The copy of a folder that
+// has never paired gets a new one too, so that each copy is a node of its own.
 func loadIdentity(path string) (identity, error) {
 	var id identity
 	err := readIdentityFile(path, &id)
-	if errors.Is(err, fs.ErrNotExist) {
-		id.NodeID = fmt.Sprintf("%s-%s", hostName(), strings.ToLower(rand.Text()[:8]))
-		return id, nil
+	here := placeOf(filepath.Dir(path))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && id.Token == "" && id.Birthplace.isElsewhere(here) {
+		id = identity{NodeID: fmt.Sprintf("%s-%s", hostName(), strings.ToLower(rand.Text()[:8])), Birthplace: here}
+		return id, id.save(path)
 	}
 	if err == nil && id.NodeID == "" {
 		err = fmt.Errorf("%s has no nodeId", path)
@@ -119,7 +127,8 @@ func hostName() string {
 // if any. join is options.Address parsed, or nil if that is not a join URL. A
 // token never goes along to another id or another certificate.
 func (id *identity) apply(options Options, join *discovery.JoinURL) (invite string, err error) {
-	// A join URL pairs only once, so --forget beside a used one could never pair again.
+	id.Birthplace = birthplace{}
+	// A join URL pairs a folder only once, so --forget beside a used one could never pair again.
 	if options.Forget && !id.joinedWith(join) {
 		id.forgetGateway()
 		id.Address, id.Plaintext = "", false
@@ -141,7 +150,12 @@ func (id *identity) apply(options Options, join *discovery.JoinURL) (invite stri
 		}
 	case !id.joinedWith(join):
 		id.useJoinURL(*join)
-		invite = join.Secret
+		if !id.hasUsedInvite(join.Secret) {
+			invite = join.Secret
+		}
+	}
+	if join != nil {
+		id.noteInvite(join.Secret)
 	}
 	id.useToken(strings.TrimSpace(options.Token))
 	id.DisplayName = cmp.Or(options.DisplayName, id.DisplayName)
@@ -149,6 +163,19 @@ func (id *identity) apply(options Options, join *discovery.JoinURL) (invite stri
 		return "", errors.New("with a token, give the gateway's address or --tls-fingerprint, so that no other gateway gets it")
 	}
 	return invite, nil
+}
+
+func (id *identity) hasUsedInvite(secret string) bool {
+	return slices.Contains(strings.Fields(id.UsedInvites), digest(secret))
+}
+
+// noteInvite takes effect when the identity is saved, which is once it has got in.
+func (id *identity) noteInvite(secret string) {
+	const remembered = 32
+	if !id.hasUsedInvite(secret) {
+		used := append(strings.Fields(id.UsedInvites), digest(secret))
+		id.UsedInvites = strings.Join(used[max(0, len(used)-remembered):], " ")
+	}
 }
 
 // forgetGateway drops the token and the pin, and the record of where they came from.

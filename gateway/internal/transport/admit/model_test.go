@@ -46,6 +46,7 @@ type model struct {
 	retired map[string]bool     // in lower case
 	tokens  []string            // every one that was ever seen
 	count   int
+	invites []*invitation
 }
 
 // lineage is one pairing, through all of its tokens and devices.
@@ -57,6 +58,15 @@ type lineage struct {
 	token   string
 	granted map[string]bool
 	wrote   bool // to its private session
+	tagged  bool // with "door", which is an id and a name too
+	// invite may send it a token anew, until it has been heard from.
+	invite *invitation
+}
+
+type invitation struct {
+	id, secret string
+	left       int // uses
+	ended      bool
 }
 
 func (l *lineage) secret() string { return fmt.Sprintf(`"secret-%d"`, l.number) }
@@ -212,24 +222,71 @@ func (m *model) approve(t *rapid.T, choice pairing.Choice) {
 	}
 	m.retired[l.id] = m.retired[l.id] || l.id != request.NodeID
 	l.id, l.name, l.request, l.token = request.NodeID, node.Alias, request, ""
+	l.invite = nil
 	m.paired[l.id] = l
 	if request.Kind == pairing.KindAdopt {
 		l.token = m.tokens[slices.IndexFunc(m.tokens, func(token string) bool { return pairing.HashToken(token) == request.Presented })]
 	}
 }
 
-func (m *model) redeem(t *rapid.T) {
-	_, secret, err := m.registry.Invite(pairing.Terms{Uses: 1}, time.Minute)
+func (m *model) invite(t *rapid.T) *invitation {
+	uses := rapid.IntRange(1, 2).Draw(t, "uses")
+	invite, secret, err := m.registry.Invite(pairing.Terms{Uses: uses, Tags: []string{"door"}}, time.Hour)
 	must(t, err)
-	g := m.arrive(t)
-	taken := m.paired[g.claim.NodeID] != nil
-	if g.visitor.Redeem(g.claim, secret) != nil {
+	m.invites = append(m.invites, &invitation{id: invite.ID, secret: secret, left: uses})
+	return m.invites[len(m.invites)-1]
+}
+
+// redeem brings an invite on a connection that may lose the answer, and may then retry.
+func (m *model) redeem(t *rapid.T, invite *invitation) {
+	claim := pairing.Declaration{NodeID: someID.Draw(t, "id"), DisplayName: someName.Draw(t, "claim"), Commands: someCommands.Draw(t, "commands")}
+	origin := from(someAddress.Draw(t, "address"))
+	origin.TLS = true
+	if rapid.Bool().Draw(t, "lost") {
+		g := m.connect(origin, claim)
+		g.Close(fleet.Ending{})
+		paired := m.present(t, g, invite)
+		if rapid.Bool().Draw(t, "restart") {
+			m.restart(t)
+		}
+		if !rapid.Bool().Draw(t, "retry") {
+			return
+		}
+		if !m.present(t, m.connect(origin, claim), invite) && paired {
+			t.Fatalf("%q is stranded", claim.NodeID)
+		}
 		return
 	}
-	if taken {
+	m.present(t, m.connect(origin, claim), invite)
+}
+
+func (m *model) present(t *rapid.T, g *guest, invite *invitation) (admitted bool) {
+	if g.visitor.Redeem(g.claim, invite.secret) != nil {
+		return false
+	}
+	l := m.paired[g.claim.NodeID]
+	switch {
+	case invite.ended || l == nil && invite.left == 0:
+		t.Fatalf("%+v admitted %q", invite, g.claim.NodeID)
+	case l == nil:
+		invite.left--
+		l = m.begin(g.claim.NodeID, g.claim.Commands)
+		l.invite, l.tagged = invite, true
+	case l.invite != invite || l.request.Origin != g.origin:
 		t.Fatalf("an invite took over %q", g.claim.NodeID)
 	}
-	m.begin(g.claim.NodeID, g.claim.Commands).request = pairing.Request{Declaration: g.claim, Origin: g.origin}
+	l.request, l.token = pairing.Request{Declaration: g.claim, Origin: g.origin}, ""
+	return true
+}
+
+func (m *model) changeTag(t *rapid.T) {
+	l, change := m.somePaired(t), m.registry.Tag
+	if l.tagged {
+		change = m.registry.Untag
+	}
+	_, err := change([]*pairing.Node{m.registry.Node(l.id)}, []string{"door"})
+	must(t, err)
+	l.tagged = !l.tagged
 }
 
 func (m *model) changeGrant(t *rapid.T) {
@@ -280,6 +337,17 @@ func (m *model) check(t *rapid.T) {
 	for _, id := range allIDs {
 		m.checkNode(t, id)
 	}
+	members := m.registry.Tagged("door")
+	for id, l := range m.paired {
+		node := m.registry.Node(id)
+		allowed := access.Operator().InvokeOnly(pattern.Rules{"@door:*"}).MayInvoke(node, "light", nil) == nil
+		if allowed != l.tagged || slices.Contains(members, node) != l.tagged {
+			t.Fatalf("the pattern @door:* allows %+v: %t, and the tag has %d members", l, allowed, len(members))
+		}
+	}
+	if slices.Contains(members, nil) {
+		t.Fatal("a node that is gone has kept its tag")
+	}
 	// A token for "door:*" reaches the one node of that id or name, and no other.
 	for _, text := range allIDs {
 		caller, reached := access.Operator().InvokeOnly(pattern.Rules{text + ":*"}), 0
@@ -325,9 +393,12 @@ func (m *model) checkNode(t *rapid.T, id string) {
 		t.Fatalf("%s is %+v, want %+v", id, node, l)
 	}
 	for _, token := range m.tokens {
-		_, err := m.registry.Hello(pairing.Declaration{NodeID: id}, token, from("10.0.0.9"))
+		_, err := m.registry.Hello(pairing.Declaration{NodeID: id}, token, pairing.Origin{Addr: from("10.0.0.9").Addr, TLS: true})
 		if (err == nil) != (l != nil && l.token == token) {
 			t.Fatalf("hello as %s gave %v, but the approval is %+v", id, err, l)
+		}
+		if err == nil {
+			l.invite = nil
 		}
 	}
 	if l == nil {
@@ -354,7 +425,14 @@ func (m *model) checkNode(t *rapid.T, id string) {
 
 func (m *model) actions() map[string]func(*rapid.T) {
 	actions := map[string]func(*rapid.T){
-		"": m.check, "grant": m.changeGrant, "restart": m.restart, "invite": m.redeem, "leave": m.leave, "invoke": m.invoke, "write": m.write,
+		"": m.check, "grant": m.changeGrant, "restart": m.restart, "tag": m.changeTag, "leave": m.leave, "invoke": m.invoke, "write": m.write,
+		"new invite": func(t *rapid.T) { m.redeem(t, m.invite(t)) },
+		"old invite": func(t *rapid.T) { m.redeem(t, pick(t, "invite", m.invites)) },
+		"uninvite": func(t *rapid.T) {
+			invite := pick(t, "invite", m.invites)
+			_, _ = m.registry.Uninvite(invite.id)
+			invite.ended = true
+		},
 		"request": func(t *rapid.T) {
 			g := m.arrive(t)
 			_ = g.visitor.Ask(g.claim)
@@ -381,6 +459,7 @@ func (m *model) actions() map[string]func(*rapid.T) {
 			l := m.somePaired(t)
 			_, token, err := m.registry.Rotate(l.id)
 			must(t, err)
+			l.invite = nil
 			l.token, m.tokens = token, append(m.tokens, token)
 		},
 		"revoke": func(t *rapid.T) {
