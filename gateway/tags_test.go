@@ -40,13 +40,11 @@ func TestAPatternFollowsItsTag(t *testing.T) {
 
 func TestUntaggingAbandonsAQueuedCommand(t *testing.T) {
 	g := Start(t)
-	n := g.Dial()
-	n.Send(Object{"type": "hello", "nodeId": "pump", "token": g.Add("pump", "light"), "features": []string{"cancel"}})
-	n.ExpectWelcome()
-	tag(g, "pump", "garden")
-	result := g.Invoke(api.InvokeParams{Node: "pump", Command: "light", Allow: []string{"@garden:*"}})
+	n := connectValve(g)
+	tag(g, "pi", "garden")
+	result := g.Invoke(api.InvokeParams{Node: "pi", Command: "valve", Allow: []string{"@garden:*"}})
 	invoke := n.Expect("invoke")
-	Do(g, api.Untag, api.TagParams{Node: "pump", Tags: []string{"garden"}})
+	Do(g, api.Untag, api.TagParams{Node: "pi", Tags: []string{"garden"}})
 	Equal(t, "the abandoned invoke", n.Expect("abandon").Text("id"), invoke.Text("id"))
 	n.Send(Object{"type": "invoke-res", "id": invoke.Text("id"), "ok": false, "error": Object{"code": "ABORTED", "message": "never started"}})
 	_, err := result()
