@@ -32,6 +32,8 @@ stdin, and its stdout is the result.`,
 		"let system.run start the programs of this `pattern`: a name, a path, or * for all; may be repeated")
 	flags.StringArrayVar(&options.AllowEnv, "allow-env", nil,
 		"let system.run set the variables of this `pattern`, beyond the locale, TZ and TERM; may be repeated")
+	flags.StringArrayVar(&options.AllowFiles, "allow-files", nil,
+		"let \"nodes cp\" read and write in this `folder`, or only read in FOLDER:ro; may be repeated")
 	flags.StringVar(&options.TakeOver, "take-over", "", "continue as the node of this node.json or clawgo.json `file`")
 	flags.BoolVar(&options.Plaintext, "plaintext", false, "connect without TLS")
 	flags.BoolVar(&options.Forget, "forget", false, "drop the remembered gateway, token and pin, and pair anew")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 )
 
 // maxInfo is what descriptions may take of a hello's 32 KiB.
@@ -46,6 +47,10 @@ func readFolder(dir string) folder {
 		}
 		f.scripts = append(f.scripts, name)
 		info, err := readInfo(path + ".json")
+		if errors.Is(err, fs.ErrNotExist) && (name == commands.FileGet || name == commands.FilePut) {
+			// The gateway would hold the script to the params of the command that it replaces.
+			info, err = commands.Info{Params: jsontext.Value(`{"type":"object"}`)}, nil
+		}
 		if mistake := checkSchema(info.Params); mistake != nil {
 			f.problems = append(f.problems, fmt.Sprintf("%s.json is used, but its params is not valid JSON Schema: %v", path, mistake))
 		}

@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -23,6 +24,8 @@ import (
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/client"
 	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/internal/filecopy"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 	"github.com/nodegate/nodegate/gateway/internal/release"
 )
 
@@ -57,6 +60,9 @@ type Options struct {
 	// AllowEnv are patterns of the variables that a caller of system.run may set,
 	// beyond the locale, TZ and TERM. Like AllowRun, it is never remembered.
 	AllowEnv []string
+	// AllowFiles are the folders of file.get and file.put, each as DIR or DIR:ro.
+	// Like AllowRun, it is never remembered.
+	AllowFiles []string
 	// Choose picks one of several gateways that were discovered.
 	Choose func([]Found) (Found, error)
 }
@@ -72,8 +78,11 @@ type host struct {
 	identity   identity
 	spoolSpace *spoolSpace
 	builtIn    map[string]builtInCommand
-	node       *client.Node
-	lastSaid   string // of the connection
+	files      files
+	// scripts are the names in the commands folder, as it was last scanned.
+	scripts  atomic.Pointer[[]string]
+	node     *client.Node
+	lastSaid string // of the connection
 }
 
 // Run is a node until ctx ends. It then stops the programs that still run, and waits for them.
@@ -135,6 +144,9 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 	if err := os.MkdirAll(h.dir, 0o700); err != nil {
 		return err
 	}
+	if err := h.addBuiltIns(options); err != nil {
+		return err
+	}
 	if h.identity.Address == "" {
 		h.identity.Address, err = h.discover(ctx, options.Choose)
 		if ctx.Err() != nil {
@@ -143,11 +155,6 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 		if err != nil {
 			return err
 		}
-	}
-	h.builtIn = map[string]builtInCommand{
-		"device.info":  h.deviceInfo,
-		"system.run":   h.run,
-		"system.which": which,
 	}
 
 	scripts := h.scan(nil)
@@ -184,9 +191,41 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 	return h.node.Run(ctx)
 }
 
+// addBuiltIns offers the commands that this machine and its owner allow.
+func (h *host) addBuiltIns(options Options) error {
+	h.builtIn = map[string]builtInCommand{
+		"device.info":  h.deviceInfo,
+		"system.run":   h.run,
+		"system.which": which,
+	}
+	if desktop, found := findNotifier(runtime.GOOS); found {
+		h.builtIn[commands.Notify] = desktop.notify
+	}
+	if len(options.AllowFiles) == 0 {
+		return nil
+	}
+	folders, err := filecopy.NewFolders(options.AllowFiles, options.Home.Path(), h.dir)
+	if err != nil {
+		return fmt.Errorf("--allow-files %w", err)
+	}
+	h.files = files{folders}
+	h.builtIn[commands.FileGet], h.builtIn[commands.FilePut] = h.files.get, h.files.put
+	return nil
+}
+
+// builtInFor returns nil for a command that is a script's.
+func (h *host) builtInFor(command string) builtInCommand {
+	replaceable := command == commands.Notify || command == commands.FileGet || command == commands.FilePut
+	if replaceable && slices.Contains(*h.scripts.Load(), command) {
+		return nil
+	}
+	return h.builtIn[command]
+}
+
 // scan looks at the commands folder, and remarks on what has changed.
 func (h *host) scan(before *folder) *folder {
 	now := new(readFolder(h.dir))
+	h.scripts.Store(&now.scripts)
 	if before == nil || !slices.Equal(now.scripts, before.scripts) {
 		h.log.Info(fmt.Sprintf("node %q offers %q; each executable in %s is a command", h.identity.NodeID, h.declaration(now).Commands, h.dir))
 	}
@@ -216,12 +255,12 @@ func (h *host) watch(ctx context.Context, known *folder) {
 }
 
 func (h *host) declaration(f *folder) frames.Declaration {
-	commands := slices.AppendSeq(slices.Clone(f.scripts), maps.Keys(h.builtIn))
-	slices.Sort(commands)
+	names := slices.AppendSeq(slices.Clone(f.scripts), maps.Keys(h.builtIn))
+	slices.Sort(names)
 	return frames.Declaration{
 		NodeID: h.identity.NodeID, DisplayName: cmp.Or(h.identity.DisplayName, hostName()),
 		Platform: runtime.GOOS, DeviceFamily: runtime.GOOS, ModelIdentifier: runtime.GOARCH,
-		Version: "nodegate " + release.Version(), Caps: []string{"system"}, Commands: slices.Compact(commands), CommandInfo: f.info,
+		Version: "nodegate " + release.Version(), Caps: []string{"system"}, Commands: slices.Compact(names), CommandInfo: f.info,
 	}
 }
 
@@ -236,7 +275,7 @@ func (h *host) handle(ctx context.Context, invocation client.Invocation) (client
 }
 
 func (h *host) runCommand(ctx context.Context, invocation client.Invocation) (client.Result, error) {
-	builtIn := h.builtIn[invocation.Command]
+	builtIn := h.builtInFor(invocation.Command)
 	if builtIn == nil {
 		return h.runScript(ctx, invocation)
 	}

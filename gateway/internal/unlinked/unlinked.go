@@ -1,5 +1,5 @@
 // Package unlinked makes files that have no name, so that none outlives its
-// process, however that ends.
+// process, however that ends. A [Draft] gets its name once it is whole.
 package unlinked
 
 import "os"

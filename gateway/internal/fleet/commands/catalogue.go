@@ -6,7 +6,13 @@ import "time"
 const (
 	Run          = "system.run"
 	SetApprovals = "system.execApprovals.set"
+	Notify       = "system.notify"
+	FileGet      = "file.get"
+	FilePut      = "file.put"
 )
+
+// MaxInlineFile is the largest file that FileGet and FilePut carry without a stream.
+const MaxInlineFile = 1 << 20
 
 var (
 	facing   = Param{Name: "facing", Type: String, Enum: []string{"front", "back"}, Help: "which camera"}
@@ -14,6 +20,7 @@ var (
 	maxWidth = Param{Name: "maxWidth", Type: Integer, Min: 1, Help: "the most pixels across"}
 	quality  = Param{Name: "quality", Type: Number, Max: 1, Help: "JPEG quality, from 0 to 1"}
 	duration = Param{Name: "durationMs", Type: Integer, Min: 1, Max: 60_000, Help: "how long to record, in milliseconds"}
+	filePath = Param{Name: "path", Type: String, Required: true, Help: "the file, within a folder that the node allows"}
 	audio    = Param{Name: "includeAudio", Type: Boolean, Help: "record sound too"}
 )
 
@@ -63,7 +70,15 @@ var catalogue = []Command{
 	}},
 	{Name: "canvas.a2ui.reset", Summary: "Clear what A2UI has drawn", Shows: true},
 
-	{Name: "system.notify", Summary: "Show a notification", Shows: true, Params: []Param{
+	{Name: FileGet, Summary: "Read a file of at most 1 MiB, as text or base64", Dangerous: true, Params: []Param{filePath}},
+	{Name: FilePut, Summary: "Write a file of at most 1 MiB", Dangerous: true, Params: []Param{
+		filePath,
+		{Name: "text", Type: String, Help: "the content, if it is text"},
+		{Name: "base64", Type: String, Help: "the content in base64, in place of text"},
+		{Name: "mode", Type: String, Help: "the permission bits in octal, such as 644"},
+	}},
+
+	{Name: Notify, Summary: "Show a notification", Shows: true, Params: []Param{
 		{Name: "title", Type: String, Required: true, Help: "the title"},
 		{Name: "body", Type: String, Required: true, Help: "the text"},
 		{Name: "sound", Type: String, Help: "a sound's name"},

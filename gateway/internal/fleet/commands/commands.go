@@ -94,8 +94,10 @@ func Lookup(name string) Command {
 }
 
 // RunsPrograms reports whether the command starts a program of the caller's
-// choice, or lifts the node's guard against that.
-func (c Command) RunsPrograms() bool { return c.Name == Run || c.Name == SetApprovals }
+// choice, lifts the node's guard against that, or can put one where it will be run.
+func (c Command) RunsPrograms() bool {
+	return c.Name == Run || c.Name == SetApprovals || c.Name == FilePut
+}
 
 // Deadline returns how long to wait for the result by default: longer than
 // any duration that params ask for, and than the time for which the node says

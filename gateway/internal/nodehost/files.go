@@ -1,0 +1,160 @@
+package nodehost
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/client"
+	"github.com/nodegate/nodegate/gateway/internal/filecopy"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+)
+
+var errNeedsStream = fmt.Errorf(`it is larger than %d MiB: copy it with "nodegate nodes cp"`, commands.MaxInlineFile>>20)
+
+// files serves file.get and file.put, within the folders of --allow-files.
+type files struct{ folders *filecopy.Folders }
+
+func readParams(text []byte, into any) error {
+	if err := peerjson.Unmarshal(text, into); err != nil {
+		return frames.Errorf(frames.CodeInvalidRequest, "INVALID_REQUEST: %v", err)
+	}
+	return nil
+}
+
+func cannot(verb, path string, err error) error {
+	return fmt.Errorf("cannot %s %.200q: %w", verb, path, err)
+}
+
+// send is file.get with a stream.
+func (f files) send(params filecopy.Params, output io.Writer) (filecopy.Result, error) {
+	file, err := f.folders.Open(params.Path)
+	if err != nil {
+		return filecopy.Result{}, cannot("read", params.Path, err)
+	}
+	defer file.Close()
+	size, err := filecopy.Send(output, file)
+	if err != nil {
+		return filecopy.Result{}, cannot("read", params.Path, err)
+	}
+	return filecopy.Result{Path: filepath.Clean(file.Name()), Size: size}, nil
+}
+
+// receive is file.put with a stream.
+func (f files) receive(params filecopy.Params, input io.Reader) (filecopy.Result, error) {
+	place, err := f.folders.Destination(params.Path, params.Name)
+	if err != nil {
+		return filecopy.Result{}, cannot("write", params.Path, err)
+	}
+	defer place.Folder.Close()
+	size, err := filecopy.Receive(input, place.Folder, place.Name)
+	if err != nil {
+		return filecopy.Result{}, cannot("write", place.Path(), err)
+	}
+	return filecopy.Result{Path: place.Path(), Size: size}, nil
+}
+
+// get is file.get without a stream.
+func (f files) get(_ context.Context, invocation client.Invocation) ([]byte, error) {
+	invocation.Started()
+	var params filecopy.Params
+	if err := readParams(invocation.Params, &params); err != nil {
+		return nil, err
+	}
+	file, err := f.folders.Open(params.Path)
+	if err != nil {
+		return nil, cannot("read", params.Path, err)
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, commands.MaxInlineFile+1))
+	if err != nil {
+		return nil, cannot("read", params.Path, err)
+	}
+	if len(content) > commands.MaxInlineFile {
+		return nil, cannot("read", params.Path, errNeedsStream)
+	}
+	result := struct {
+		filecopy.Result
+		Text  *string `json:"text,omitzero"`
+		Bytes []byte  `json:"base64,omitzero"`
+	}{Result: filecopy.Result{Path: filepath.Clean(file.Name()), Size: int64(len(content))}}
+	if text := string(content); utf8.ValidString(text) && !strings.ContainsRune(text, 0) {
+		result.Text = &text
+	} else {
+		result.Bytes = content
+	}
+	return json.Marshal(result, peerjson.Lenient)
+}
+
+// put is file.put without a stream. It is quick, so the next command starts only
+// once the file is there.
+func (f files) put(_ context.Context, invocation client.Invocation) ([]byte, error) {
+	var params struct {
+		filecopy.Params
+		Text   *string `json:"text"`
+		Base64 *string `json:"base64"`
+		Mode   string  `json:"mode"`
+	}
+	if err := readParams(invocation.Params, &params); err != nil {
+		return nil, err
+	}
+	content, err := contentOf(params.Text, params.Base64)
+	if err != nil {
+		return nil, cannot("write", params.Path, err)
+	}
+	place, err := f.folders.Destination(params.Path, params.Name)
+	if err != nil {
+		return nil, cannot("write", params.Path, err)
+	}
+	defer place.Folder.Close()
+	mode, err := modeFor(place, params.Mode)
+	if err == nil {
+		err = filecopy.Write(place.Folder, place.Name, content, mode)
+	}
+	if err != nil {
+		return nil, cannot("write", place.Path(), err)
+	}
+	return json.Marshal(filecopy.Result{Path: place.Path(), Size: int64(len(content))}, peerjson.Lenient)
+}
+
+func contentOf(text, encoded *string) (content []byte, err error) {
+	switch {
+	case (text == nil) == (encoded == nil):
+		return nil, errors.New(`give the content as either text or base64, or copy a file with "nodegate nodes cp"`)
+	case text != nil:
+		content = []byte(*text)
+	default:
+		content, err = base64.StdEncoding.DecodeString(*encoded)
+	}
+	if len(content) > commands.MaxInlineFile {
+		return nil, errNeedsStream
+	}
+	return content, err
+}
+
+// modeFor returns the bits that were asked for, or else those of the file that
+// is replaced, or else 0600.
+func modeFor(place filecopy.Place, asked string) (fs.FileMode, error) {
+	if asked != "" {
+		bits, err := strconv.ParseUint(asked, 8, 9)
+		if err != nil {
+			return 0, errors.New(`mode must be permission bits in octal, such as "644"`)
+		}
+		return fs.FileMode(bits), nil
+	}
+	if old, err := place.Folder.Lstat(place.Name); err == nil && old.Mode().IsRegular() {
+		return old.Mode().Perm(), nil
+	}
+	return 0o600, nil
+}
