@@ -30,6 +30,7 @@ type Fleet struct {
 	policy   atomic.Pointer[Policy]
 	rate     *share.Rate
 	held     lines
+	params   commands.Checker
 	pages    commands.Pages // nil without a canvas host
 	// narrowStreams and wideStreams are the memory of streamed invokes.
 	narrowStreams, wideStreams *share.Pool

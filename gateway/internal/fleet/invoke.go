@@ -42,6 +42,9 @@ type Invocation struct {
 func (f *Fleet) Invoke(ctx context.Context, in Invocation) (*spool.Buffer, error) {
 	start := time.Now()
 	in.Command = strings.TrimSpace(in.Command)
+	if len(in.Params) == 0 { // To Check, nil would mean any params.
+		in.Params = []byte("{}")
+	}
 	result, err := f.invoke(ctx, in)
 	f.record(ctx, in, start, result, err)
 	return result, err
@@ -79,7 +82,10 @@ func (f *Fleet) Check(caller access.Principal, node *pairing.Node, command strin
 	if err := caller.MayInvoke(node, command, params); err != nil {
 		return err
 	}
-	return f.checkGrant(node, command)
+	if err := f.checkGrant(node, command); err != nil {
+		return err
+	}
+	return f.checkParams(node, command, params)
 }
 
 func (f *Fleet) checkAgain(in Invocation) error {

@@ -2,12 +2,9 @@ package nodehost
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/config"
@@ -33,34 +30,11 @@ func readInfo(path string) (commands.Info, error) {
 	return info, nil
 }
 
-var schemaTypes = []string{"array", "boolean", "integer", "null", "number", "object", "string"}
-
 // checkSchema finds mistakes in a script's params. They deserve only a warning,
 // since a model may understand the schema all the same.
 func checkSchema(params jsontext.Value) error {
 	if params == nil {
 		return nil
 	}
-	var schema jsonschema.Schema
-	if err := schema.UnmarshalJSON(params); err != nil {
-		return err
-	}
-	return checkTypes(&schema)
-}
-
-func checkTypes(schema *jsonschema.Schema) error {
-	if schema == nil {
-		return nil
-	}
-	for _, name := range append(slices.Clone(schema.Types), schema.Type) {
-		if name != "" && !slices.Contains(schemaTypes, name) {
-			return fmt.Errorf("the type %q is not one of %q", name, schemaTypes)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(schema.Properties)) {
-		if err := checkTypes(schema.Properties[name]); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-	}
-	return checkTypes(schema.Items)
+	return commands.CheckSchema(params)
 }

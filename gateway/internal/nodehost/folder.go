@@ -52,7 +52,7 @@ func readFolder(dir string) folder {
 			info, err = commands.Info{Params: jsontext.Value(`{"type":"object"}`)}, nil
 		}
 		if mistake := checkSchema(info.Params); mistake != nil {
-			f.problems = append(f.problems, fmt.Sprintf("%s.json is used, but its params is not valid JSON Schema: %v", path, mistake))
+			f.problems = append(f.problems, fmt.Sprintf("%s.json is used, but the gateway cannot check params by its JSON Schema: %v", path, mistake))
 		}
 		text := frames.PayloadOf(peerjson.MustMarshal(info))
 		switch {

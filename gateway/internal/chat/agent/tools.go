@@ -178,7 +178,7 @@ func (r *request) invoke(ctx context.Context, call Part) (content []Part, err er
 	default:
 		return nil, errors.New(`name the device in "node"`)
 	}
-	if err := t.Check(params); err != nil {
+	if err := t.Check(call.Arguments); err != nil {
 		return nil, err
 	}
 	if t.Result == commands.Image && r.pictureBytes >= maxTurnPictures {

@@ -63,7 +63,7 @@ var catalogue = []Command{
 		{Name: "format", Type: String, Enum: []string{"jpeg", "jpg", "png"}, Help: "the image format"}, maxWidth, quality,
 	}},
 	{Name: "canvas.a2ui.push", Summary: "Draw A2UI v0.8 messages on the canvas", Shows: true, Params: []Param{
-		{Name: "messages", Type: Objects, Required: true, Help: "each with one of surfaceUpdate, dataModelUpdate, beginRendering, deleteSurface"},
+		{Name: "messages", Type: Objects, Required: true, spared: true, Help: "each with one of surfaceUpdate, dataModelUpdate, beginRendering, deleteSurface"},
 	}},
 	{Name: "canvas.a2ui.pushJSONL", Summary: "Draw A2UI v0.8 messages, given one a line, on the canvas", Shows: true, Params: []Param{
 		{Name: "jsonl", Type: String, Required: true, Help: "lines such as " + TextSurface("Hello")},
@@ -79,8 +79,8 @@ var catalogue = []Command{
 	}},
 
 	{Name: Notify, Summary: "Show a notification", Shows: true, Params: []Param{
-		{Name: "title", Type: String, Required: true, Help: "the title"},
-		{Name: "body", Type: String, Required: true, Help: "the text"},
+		{Name: "title", Type: String, Help: "the title"},
+		{Name: "body", Type: String, Help: "the text"},
 		{Name: "sound", Type: String, Help: "a sound's name"},
 		{Name: "priority", Type: String, Enum: []string{"passive", "active", "timeSensitive"}, Help: "how much it interrupts"},
 		{Name: "delivery", Type: String, Enum: []string{"system", "overlay", "auto"}, Help: "where it appears"},

@@ -123,7 +123,7 @@ func (c Command) Deadline(params []byte, workTime time.Duration) time.Duration {
 // Prepare returns params as they are to be sent: compact, because Android
 // scans them as text, and for Run without rawCommand, because nodes check that
 // against their allowlist but run command. A page of the canvas host becomes the
-// URL at which the node gets it.
+// URL at which the node gets it. A Mac gets both texts of a notification, as it demands.
 func (c Command) Prepare(params []byte, canvas Canvas) ([]byte, error) {
 	if len(params) == 0 {
 		return []byte("{}"), nil
@@ -131,12 +131,18 @@ func (c Command) Prepare(params []byte, canvas Canvas) ([]byte, error) {
 	if err := peerjson.Validate(params); err != nil {
 		return nil, err
 	}
-	if c.Name == Run || c.opensPage() {
+	notifiesMac := c.Name == Notify && canvas.isMac()
+	if c.Name == Run || c.opensPage() || notifiesMac {
 		var fields map[string]jsontext.Value
 		if err := peerjson.Unmarshal(params, &fields); err != nil {
 			return nil, err
 		}
 		delete(fields, "rawCommand")
+		for _, name := range []string{"title", "body"} {
+			if notifiesMac && fields != nil && fields[name].Kind() != '"' {
+				fields[name] = jsontext.Value(`""`)
+			}
+		}
 		if page := pageIn(fields["url"]); page != "" && c.opensPage() {
 			url, err := canvas.urlOf(page)
 			if err != nil {

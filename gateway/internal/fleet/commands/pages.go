@@ -49,11 +49,12 @@ func mayBeOnMac(page string) bool {
 	return strings.HasPrefix(page, "/") && !strings.HasPrefix(page, "/__clawdbot__/")
 }
 
+func (c Canvas) isMac() bool { return strings.HasPrefix(strings.ToLower(c.Platform), "mac") }
+
 // urlOf returns what to send for a page. Phones open only whole URLs, while a Mac
 // also has a canvas folder of its own.
 func (c Canvas) urlOf(page string) (string, error) {
-	isMac := strings.HasPrefix(strings.ToLower(c.Platform), "mac")
-	if isMac && (c.Pages == nil || mayBeOnMac(page)) {
+	if c.isMac() && (c.Pages == nil || mayBeOnMac(page)) {
 		return page, nil
 	}
 	if c.Pages == nil {

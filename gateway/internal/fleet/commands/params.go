@@ -1,11 +1,11 @@
 package commands
 
 import (
-	"fmt"
-	"math"
-	"slices"
+	"sync"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/nodegate/nodegate/frames/peerjson"
 )
 
 // Type is the JSON type of a param.
@@ -32,6 +32,8 @@ type Param struct {
 	// Min and Max bound a number. A Max of zero is none.
 	Min float64 `json:"min,omitzero"`
 	Max float64 `json:"max,omitzero"`
+	// spared marks a Required param that some nodes do without, so none is refused for its lack.
+	spared bool
 }
 
 // Schema returns the JSON Schema of the params, for the caller to change.
@@ -43,73 +45,90 @@ func (c Command) Schema() map[string]any {
 		}
 		return schema
 	}
+	return c.catalogueSchema()
+}
+
+func (c Command) catalogueSchema() map[string]any {
 	properties, required := map[string]any{}, []any{}
 	for _, p := range c.Params {
-		property := map[string]any{"type": p.Type, "description": p.Help}
-		if p.Type == Strings || p.Type == Objects {
-			property["type"], property["items"] = "array", map[string]any{"type": p.Type[:len(p.Type)-1]}
-		}
-		if p.Enum != nil {
-			property["enum"] = p.Enum
-		}
-		if properties[p.Name] = property; p.Required {
+		properties[p.Name] = p.schema()
+		if p.Required {
 			required = append(required, p.Name)
 		}
 	}
 	return map[string]any{"type": "object", "properties": properties, "required": required}
 }
 
-// Check finds what is wrong with parsed params. It matters because an Apple
-// node that meets one wrong type silently resets all params to their defaults.
-func (c Command) Check(params map[string]any) error {
-	for _, p := range c.Params {
-		switch value := params[p.Name]; {
-		case value == nil && p.Required:
-			return fmt.Errorf("%s needs %s (%.60s)", c.Name, p.Name, p.Help)
-		case value != nil && !p.accepts(value):
-			return fmt.Errorf("%s of %s must be %s", p.Name, c.Name, p.wanted())
+func (p Param) schema() map[string]any {
+	property := map[string]any{"type": p.Type, "description": p.Help}
+	if p.Type == Strings || p.Type == Objects {
+		property["type"], property["items"] = "array", map[string]any{"type": p.Type[:len(p.Type)-1]}
+	}
+	if p.Enum != nil {
+		property["enum"] = p.Enum
+	}
+	return property
+}
+
+// rule is the schema by which a param is judged.
+func (p Param) rule(withRanges bool) map[string]any {
+	rule := p.schema()
+	if withRanges {
+		switch p.Type {
+		case Integer, Number:
+			rule["minimum"] = p.Min
+		case Strings, Objects:
+			rule["minItems"] = 1
+		}
+		if p.Max != 0 {
+			rule["maximum"] = p.Max
 		}
 	}
-	return nil
+	return rule
 }
 
-func (p Param) accepts(value any) bool {
-	switch value := value.(type) {
-	case string:
-		return p.Type == String && (p.Enum == nil || slices.Contains(p.Enum, value))
-	case bool:
-		return p.Type == Boolean
-	case float64:
-		return (p.Type == Number || p.Type == Integer && value == math.Trunc(value)) && value >= p.Min && (p.Max == 0 || value <= p.Max)
-	case map[string]any:
-		return p.Type == Object
-	case []any:
-		item := Param{Type: p.Type[:len(p.Type)-1]}
-		return (p.Type == Strings || p.Type == Objects) && len(value) > 0 && !slices.ContainsFunc(value, func(v any) bool { return !item.accepts(v) })
+// compile returns the schema that judges the params, or nil if all pass.
+func (c Command) compile(withRanges bool) (*schema, error) {
+	if c.OwnSchema != nil {
+		return compile(c.OwnSchema)
 	}
-	return false
+	if c.Params == nil {
+		return nil, nil
+	}
+	properties, required := map[string]any{}, []string{}
+	for _, p := range c.Params {
+		properties[p.Name] = p.rule(withRanges)
+		if p.Required && !p.spared {
+			required = append(required, p.Name)
+		}
+	}
+	s, err := compile(peerjson.MustMarshal(map[string]any{"type": "object", "properties": properties, "required": required}))
+	if err == nil {
+		s.nullIsAbsent = true
+	}
+	return s, err
 }
 
-func (p Param) wanted() string {
-	switch {
-	case p.Enum != nil:
-		return fmt.Sprintf("one of %q", p.Enum)
-	case p.Max != 0:
-		return fmt.Sprintf("%s from %v to %v", article(p.Type), p.Min, p.Max)
-	case p.Type == Integer || p.Type == Number:
-		return fmt.Sprintf("%s of at least %v", article(p.Type), p.Min)
-	default:
-		return article(p.Type)
+// rangedSchemas has each command of the catalogue, compiled when it is first used.
+var rangedSchemas = func() map[string]func() (*schema, error) {
+	all := map[string]func() (*schema, error){}
+	for _, c := range catalogue {
+		all[c.Name] = sync.OnceValues(func() (*schema, error) { return c.compile(true) })
 	}
-}
+	return all
+}()
 
-func article(t Type) string {
-	switch t {
-	case Strings, Objects:
-		return "a non-empty array of " + string(t)
-	case Integer, Object:
-		return "an " + string(t)
-	default:
-		return "a " + string(t)
+// Check finds what is wrong with JSON params by the catalogue, its ranges too, before
+// a person's or a model's command goes to the gateway. It matters because an Apple
+// node that meets one wrong type silently resets all params to their defaults.
+// A node's own schema is left to the [Checker].
+func (c Command) Check(params []byte) error {
+	if c.Params == nil {
+		return nil
 	}
+	s, err := rangedSchemas[c.Name]()
+	if err != nil {
+		return err
+	}
+	return s.judge(c.Name, params)
 }
