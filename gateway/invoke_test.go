@@ -50,7 +50,7 @@ func TestInvokeParamsAreCompactAndLoseRawCommand(t *testing.T) {
 		Check(t, err)
 		Equal(t, "the payload", string(result.Payload), `{"payloadJSON":"not JSON"}`)
 	}
-	_, err := g.Invoke(api.InvokeParams{Node: "mac", Command: "camera.snap", Params: []byte(`"` + strings.Repeat("x", 8<<20) + `"`)})()
+	_, err := g.Invoke(api.InvokeParams{Node: "mac", Command: "camera.snap", Params: []byte(`{"note":"` + strings.Repeat("x", 8<<20) + `"}`)})()
 	Fails(t, err, "at most 8 MiB")
 }
 

@@ -94,7 +94,7 @@ func (t *typed) facingsToSnap(ctx context.Context, facing, out string) ([]string
 	case facing != "" || oneFile || t.params["deviceId"] != nil:
 		return []string{cmp.Or(facing, "front")}, nil
 	}
-	if err := t.known.Check(t.params); err != nil { // Before the node is asked anything.
+	if err := t.prepare(); err != nil { // Before the node is asked anything.
 		return nil, err
 	}
 	if err := t.cli.chooseNode(ctx, &t.target); err != nil {

@@ -106,8 +106,10 @@ func (f paramFlag) Set(text string) (err error) {
 // prepare checks the params, and puts them in the target.
 func (t *typed) prepare() error {
 	text, err := json.Marshal(t.params, peerjson.Lenient, json.Deterministic(true))
-	var parsed map[string]any
-	if err = cmp.Or(err, peerjson.Unmarshal(text, &parsed), t.known.Check(parsed)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := t.known.Check(text); err != nil {
 		return err
 	}
 	t.target.Command, t.target.Params = t.known.Name, text

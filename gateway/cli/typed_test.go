@@ -53,7 +53,7 @@ func TestTypedCommands(t *testing.T) {
 	}{
 		{line: "camera list", exchanges: []exchange{{`camera.list {}`, `{"devices":[{"id":"c0","name":"Back Camera","position":"back"}]}`}}, output: "Back Camera\tback\tc0\n"},
 		{line: "camera list --json", exchanges: []exchange{{"", `{"devices":[{"id":9007199254740993}]}`}}, output: `[{"id":9007199254740993}]`},
-		{line: "invoke --command sms.send --params " + ExactValues, exchanges: []exchange{{ExactValues, ExactValues}}, output: `"payload":` + ExactValues},
+		{line: "invoke --command camera.list --params " + ExactValues, exchanges: []exchange{{ExactValues, ExactValues}}, output: `"payload":` + ExactValues},
 		{line: "camera snap --max-width 800 --json", exchanges: []exchange{
 			{`camera.list {}`, `{"devices":[{"position":"front"},{"position":"back"}]}`},
 			{`camera.snap {"facing":"front","format":"jpg","maxWidth":800}`, jpeg}, {`camera.snap {"facing":"back","format":"jpg","maxWidth":800}`, jpeg}},

@@ -31,7 +31,7 @@ func expect(t *testing.T, what, got, want string) {
 func TestCatalogueRefusesOnlyWhatNodesWouldMisread(t *testing.T) {
 	var c Checker
 	for _, row := range [][3]string{
-		{"camera.snap", `{"facing":"SECRET"}`, `facing of camera.snap must be one of ["front","back"]`},
+		{"camera.snap", `{"facing":"SECRET"}`, `facing of camera.snap must be one of ["front" "back"]`},
 		{"camera.snap", `{"maxWidth":1.5}`, "maxWidth of camera.snap must be an integer"},
 		{"camera.snap", `{"facing":null,"format":"jpg","maxWidth":1600.0}`, "ok"},
 		{"camera.snap", ` null`, "ok"},

@@ -32,7 +32,7 @@ func (s *schema) judge(command string, params jsontext.Value) error {
 		return nil
 	}
 	if !s.top.allowsKind(params.Kind()) {
-		return fmt.Errorf("the params of %s must be %s", plain(command), s.top.wanted())
+		return fmt.Errorf("the params of %s must be %s", plain(command), s.top.wantedType())
 	}
 	if params.Kind() == '{' {
 		if err := s.judgeEach(plain(command), params); err != nil {
@@ -85,8 +85,7 @@ func (s *schema) judgeEach(command string, params []byte) error {
 		}
 	})
 	if stranger != "" && s.top.isClosed() {
-		known := fmt.Sprintf("%q", slices.Sorted(maps.Keys(s.top.properties)))
-		return fmt.Errorf("%s has no param %s, and takes only %.200s", command, plain(stranger), known)
+		return fmt.Errorf("%s has no param %s, and takes only %s", command, plain(stranger), listed(slices.Sorted(maps.Keys(s.top.properties))))
 	}
 	b := newBudget()
 	// The smallest come first, so that a large one does not use up their budget.

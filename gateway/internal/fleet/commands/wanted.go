@@ -13,7 +13,7 @@ import (
 func (p *part) wanted() string {
 	switch {
 	case p.Enum != nil:
-		return fmt.Sprintf("one of %.200s", peerjson.MustMarshal(p.Enum))
+		return "one of " + listed(p.Enum)
 	case p.Const != nil:
 		return fmt.Sprintf("%.200s", peerjson.MustMarshal(p.Const))
 	}
@@ -34,7 +34,7 @@ func (p *part) wanted() string {
 		words = append(words, "without repeats")
 	}
 	if len(p.Required) > 0 {
-		words = append(words, fmt.Sprintf("with %.200s", peerjson.MustMarshal(p.Required)))
+		words = append(words, "with "+listed(p.Required))
 	}
 	switch {
 	case p.Items != nil && len(p.toMembers) == 1 && p.toMembers[0].target == nil:
@@ -43,6 +43,15 @@ func (p *part) wanted() string {
 		words = append(words, `as its schema says (see "nodegate nodes describe --json")`)
 	}
 	return fmt.Sprintf("%.500s", strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " "))
+}
+
+// listed returns the start of a list of JSON values.
+func listed[T any](values []T) string {
+	texts := make([]string, len(values))
+	for i, value := range values {
+		texts[i] = string(peerjson.MustMarshal(value))
+	}
+	return fmt.Sprintf("[%.200s]", strings.Join(texts, " "))
 }
 
 func (p *part) wantedType() string {

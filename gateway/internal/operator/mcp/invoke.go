@@ -92,7 +92,7 @@ func paramsObject(params jsontext.Value) (jsontext.Value, error) {
 
 func (s server) run(ctx context.Context, in invokeInput) (mcp.Content, error) {
 	command := commands.Lookup(strings.TrimSpace(in.Command))
-	if err := checkParams(command, in.Params); err != nil {
+	if err := command.Check(in.Params); err != nil {
 		return nil, err
 	}
 	answer, err := api.InvokeOrStop(ctx, s.gateway, api.InvokeParams{Node: in.Node, Command: command.Name, Params: in.Params, Allow: s.allow})
@@ -112,17 +112,6 @@ func (s server) run(ctx context.Context, in invokeInput) (mcp.Content, error) {
 	}
 	file, err = file.Fit(ctx, maxImageSide, maxImageBytes)
 	return &mcp.ImageContent{Data: file.Data, MIMEType: file.MimeType}, err
-}
-
-func checkParams(command commands.Command, params jsontext.Value) error {
-	if len(command.Params) == 0 {
-		return nil
-	}
-	var parsed map[string]any
-	if err := peerjson.Unmarshal(params, &parsed); err != nil {
-		return fmt.Errorf("invalid params: %w", err)
-	}
-	return command.Check(parsed)
 }
 
 type photoInput struct {
