@@ -36,7 +36,8 @@ func pairAsApp(g *Gateway, n *Node, d device) (token string) {
 
 func roundTrip(g *Gateway, n *Node, id, command string) {
 	g.T.Helper()
-	wait := g.Invoke(api.InvokeParams{Node: id, Command: command})
+	// The params are what system.which and system.execApprovals.set need.
+	wait := g.Invoke(api.InvokeParams{Node: id, Command: command, Params: []byte(`{"bins":["ls"],"file":{}}`)})
 	n.Answer(n.Expect("invoke"), `{"done":true}`)
 	result, err := wait()
 	Check(g.T, err)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -37,35 +38,7 @@ func cannot(verb, path string, err error) error {
 	return fmt.Errorf("cannot %s %.200q: %w", verb, path, err)
 }
 
-// send is file.get with a stream.
-func (f files) send(params filecopy.Params, output io.Writer) (filecopy.Result, error) {
-	file, err := f.folders.Open(params.Path)
-	if err != nil {
-		return filecopy.Result{}, cannot("read", params.Path, err)
-	}
-	defer file.Close()
-	size, err := filecopy.Send(output, file)
-	if err != nil {
-		return filecopy.Result{}, cannot("read", params.Path, err)
-	}
-	return filecopy.Result{Path: filepath.Clean(file.Name()), Size: size}, nil
-}
-
-// receive is file.put with a stream.
-func (f files) receive(params filecopy.Params, input io.Reader) (filecopy.Result, error) {
-	place, err := f.folders.Destination(params.Path, params.Name)
-	if err != nil {
-		return filecopy.Result{}, cannot("write", params.Path, err)
-	}
-	defer place.Folder.Close()
-	size, err := filecopy.Receive(input, place.Folder, place.Name)
-	if err != nil {
-		return filecopy.Result{}, cannot("write", place.Path(), err)
-	}
-	return filecopy.Result{Path: place.Path(), Size: size}, nil
-}
-
-// get is file.get without a stream.
+// get is file.get.
 func (f files) get(_ context.Context, invocation client.Invocation) ([]byte, error) {
 	invocation.Started()
 	var params filecopy.Params
@@ -77,55 +50,90 @@ func (f files) get(_ context.Context, invocation client.Invocation) ([]byte, err
 		return nil, cannot("read", params.Path, err)
 	}
 	defer file.Close()
-	content, err := io.ReadAll(io.LimitReader(file, commands.MaxInlineFile+1))
+	var result any
+	if invocation.Stream != nil {
+		result, err = getStreamed(file, invocation.Stream.Stdout)
+	} else {
+		result, err = getInline(file)
+	}
 	if err != nil {
 		return nil, cannot("read", params.Path, err)
 	}
-	if len(content) > commands.MaxInlineFile {
-		return nil, cannot("read", params.Path, errNeedsStream)
+	return json.Marshal(result, peerjson.Lenient)
+}
+
+func getStreamed(file *os.File, output io.Writer) (filecopy.Result, error) {
+	size, err := filecopy.Send(output, file)
+	return filecopy.Result{Path: filepath.Clean(file.Name()), Size: size}, err
+}
+
+// inlineFile is a file that is small enough to travel in JSON.
+type inlineFile struct {
+	filecopy.Result
+	Text  *string `json:"text,omitzero"`
+	Bytes []byte  `json:"base64,omitzero"`
+}
+
+func getInline(file *os.File) (inlineFile, error) {
+	content, err := io.ReadAll(io.LimitReader(file, commands.MaxInlineFile+1))
+	if err != nil {
+		return inlineFile{}, err
 	}
-	result := struct {
-		filecopy.Result
-		Text  *string `json:"text,omitzero"`
-		Bytes []byte  `json:"base64,omitzero"`
-	}{Result: filecopy.Result{Path: filepath.Clean(file.Name()), Size: int64(len(content))}}
+	if len(content) > commands.MaxInlineFile {
+		return inlineFile{}, errNeedsStream
+	}
+	result := inlineFile{Result: filecopy.Result{Path: filepath.Clean(file.Name()), Size: int64(len(content))}}
 	if text := string(content); utf8.ValidString(text) && !strings.ContainsRune(text, 0) {
 		result.Text = &text
 	} else {
 		result.Bytes = content
 	}
-	return json.Marshal(result, peerjson.Lenient)
+	return result, nil
 }
 
-// put is file.put without a stream. It is quick, so the next command starts only
+type putParams struct {
+	filecopy.Params
+	// These are for a file that comes without a stream.
+	Text   *string `json:"text"`
+	Base64 *string `json:"base64"`
+	Mode   string  `json:"mode"`
+}
+
+// put is file.put. Without a stream it is quick, so the next command starts only
 // once the file is there.
 func (f files) put(_ context.Context, invocation client.Invocation) ([]byte, error) {
-	var params struct {
-		filecopy.Params
-		Text   *string `json:"text"`
-		Base64 *string `json:"base64"`
-		Mode   string  `json:"mode"`
-	}
+	var params putParams
 	if err := readParams(invocation.Params, &params); err != nil {
 		return nil, err
-	}
-	content, err := contentOf(params.Text, params.Base64)
-	if err != nil {
-		return nil, cannot("write", params.Path, err)
 	}
 	place, err := f.folders.Destination(params.Path, params.Name)
 	if err != nil {
 		return nil, cannot("write", params.Path, err)
 	}
 	defer place.Folder.Close()
-	mode, err := modeFor(place, params.Mode)
-	if err == nil {
-		err = filecopy.Write(place.Folder, place.Name, content, mode)
+	result := filecopy.Result{Path: place.Path()}
+	if invocation.Stream != nil {
+		invocation.Started()
+		result.Size, err = filecopy.Receive(invocation.Stream, place.Folder, place.Name)
+	} else {
+		result.Size, err = putInline(place, params)
 	}
 	if err != nil {
 		return nil, cannot("write", place.Path(), err)
 	}
-	return json.Marshal(filecopy.Result{Path: place.Path(), Size: int64(len(content))}, peerjson.Lenient)
+	return json.Marshal(result, peerjson.Lenient)
+}
+
+func putInline(place filecopy.Place, params putParams) (size int64, err error) {
+	content, err := contentOf(params.Text, params.Base64)
+	if err != nil {
+		return 0, err
+	}
+	mode, err := modeFor(place, params.Mode)
+	if err != nil {
+		return 0, err
+	}
+	return int64(len(content)), filecopy.Write(place.Folder, place.Name, content, mode)
 }
 
 func contentOf(text, encoded *string) (content []byte, err error) {

@@ -75,7 +75,7 @@ func readEachParams(arguments []byte) (api.EachParams, error) {
 		return api.EachParams{}, err
 	}
 	selection := api.SelectParams{Nodes: in.Nodes, All: in.All, Command: command.Name}
-	return api.EachParams{SelectParams: selection, Params: params}, checkParams(command, params)
+	return api.EachParams{SelectParams: selection, Params: params}, command.Check(params)
 }
 
 // digest fits the results of a fan-out into one answer, with a line for each node.
