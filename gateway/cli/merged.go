@@ -87,10 +87,7 @@ func (m *merged) ended(result api.EachResult) {
 
 // lineOf returns what stdout shows of a result, if anything.
 func (m *merged) lineOf(result api.EachResult) []byte {
-	payload := result.Payload
-	if bytes.IndexByte(payload, '\n') >= 0 { // In JSON that can only be white space.
-		payload = bytes.ReplaceAll(payload, []byte("\n"), []byte(" "))
-	}
+	payload := replaceByte(result.Payload, '\n', " ") // In JSON that can only be white space.
 	if !m.out.json {
 		if len(payload) == 0 {
 			return nil

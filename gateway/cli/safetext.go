@@ -46,11 +46,15 @@ func (w safeJSONWriter) Write(text []byte) (int, error) {
 }
 
 func appendSafeJSON(dst, text []byte) []byte {
-	// In JSON a bare CR can only be white space.
-	for raw, escaped := range map[string]string{"\x7f": `\u007f`, "\r": " "} {
-		if bytes.IndexByte(text, raw[0]) >= 0 {
-			text = bytes.ReplaceAll(text, []byte(raw), []byte(escaped))
-		}
-	}
+	text = replaceByte(text, 0x7f, `\u007f`)
+	text = replaceByte(text, '\r', " ") // In JSON a bare CR can only be white space.
 	return peerjson.Escape(dst, text, steers)
+}
+
+// replaceByte copies text only if it has that byte.
+func replaceByte(text []byte, old byte, replacement string) []byte {
+	if bytes.IndexByte(text, old) < 0 {
+		return text
+	}
+	return bytes.ReplaceAll(text, []byte{old}, []byte(replacement))
 }
