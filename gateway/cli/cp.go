@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -116,7 +117,7 @@ func (c *cli) fetchFile(ctx context.Context, target api.InvokeParams, path, name
 		return fmt.Errorf("cannot write %q: %w", place.Path(), err)
 	}
 	defer receiver.Discard()
-	if _, err := c.transfer(ctx, target, api.Pipes{Stdout: receiver}, receiver.Progress); err != nil {
+	if _, err := c.transfer(ctx, target, api.Pipes{Stdout: namedWriter{receiver, place.Path()}}, receiver.Progress); err != nil {
 		return err
 	}
 	if err := receiver.Commit(0o600); err != nil {
@@ -124,6 +125,20 @@ func (c *cli) fetchFile(ctx context.Context, target api.InvokeParams, path, name
 	}
 	_, size := receiver.Progress()
 	return c.printCopied(filecopy.Result{Path: place.Path(), Size: size})
+}
+
+// namedWriter says which local file a failure is about, lest it be taken for the node's.
+type namedWriter struct {
+	file io.Writer
+	path string
+}
+
+func (w namedWriter) Write(p []byte) (int, error) {
+	n, err := w.file.Write(p)
+	if err != nil {
+		return n, fmt.Errorf("cannot write %q: %w", w.path, err)
+	}
+	return n, nil
 }
 
 // transfer runs one copy, and returns what the node says of it.

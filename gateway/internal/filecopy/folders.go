@@ -99,17 +99,21 @@ func (f *Folders) Open(path string) (*os.File, error) {
 // slash, takes name.
 func (f *Folders) Destination(path, name string) (Place, error) {
 	target := f.absolute(path)
-	if endsInSlash(path) || meansFolder(target) {
-		if err := checkName(name); err != nil {
-			return Place{}, fmt.Errorf("add the file's name to the path: %w", err)
-		}
+	intoFolder, badName := endsInSlash(path) || meansFolder(target), checkName(name)
+	if intoFolder && badName == nil {
 		target = filepath.Join(target, name)
 	}
+	// Its refusal comes first, so that no error tells what lies outside.
 	place, readOnly, err := f.find(target)
-	if err == nil && readOnly {
+	switch {
+	case err != nil:
+		return Place{}, err
+	case readOnly:
 		return Place{}, errors.Join(errReadOnly, place.Folder.Close())
+	case intoFolder && badName != nil:
+		return Place{}, errors.Join(fmt.Errorf("add the file's name to the path: %w", badName), place.Folder.Close())
 	}
-	return place, err
+	return place, nil
 }
 
 func (f *Folders) absolute(path string) string {

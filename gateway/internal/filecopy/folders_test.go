@@ -121,7 +121,8 @@ func TestOnlyCommandsCanBeOpenedInTheStateFolder(t *testing.T) {
 		Equal(t, "a script", write(folders, ".", "lamp"), "wrote "+top+"/home/state/commands/lamp")
 		Lacks(t, read(folders, "up")+read(folders, "../node.json")+write(folders, "..", "x"), "read ", "wrote ")
 		for _, name := range []string{"", ".", "..", "../node.json", "a/b"} {
-			Contains(t, write(folders, ".", name), "cannot be a file's name")
+			Lacks(t, write(folders, ".", name), "wrote ")
+			Contains(t, write(folders, top+"/outside", name), "outside the node's")
 		}
 	}
 }

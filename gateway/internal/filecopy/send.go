@@ -18,7 +18,7 @@ import (
 // readFlags keep a FIFO that has just taken a file's place from blocking the open.
 const readFlags = os.O_RDONLY | syscall.O_NONBLOCK
 
-var errChanged = errors.New("the file changed while it was read: try again once nothing writes to it")
+var errChanged = errors.New("the file changed while it was read, or has no fixed size: try again once nothing writes to it, or copy a copy")
 
 // Open opens a regular file of this machine for sending.
 func Open(path string) (*os.File, error) {

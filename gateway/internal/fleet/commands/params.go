@@ -123,10 +123,11 @@ var rangedSchemas = func() map[string]func() (*schema, error) {
 // node that meets one wrong type silently resets all params to their defaults.
 // A node's own schema is left to the [Checker].
 func (c Command) Check(params []byte) error {
-	if c.Params == nil {
+	compiled := rangedSchemas[c.Name]
+	if c.Params == nil || compiled == nil {
 		return nil
 	}
-	s, err := rangedSchemas[c.Name]()
+	s, err := compiled()
 	if err != nil {
 		return err
 	}
