@@ -49,7 +49,7 @@ func (r *copyRig) cp(source, destination string) *exec.Cmd {
 
 func TestKilledCopyLeavesTheOldFileOrTheNew(t *testing.T) {
 	here, there, old, content := t.TempDir(), t.TempDir(), []byte("old"), make([]byte, 24<<20)
-	rand.NewChaCha8([32]byte{}).Read(content)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(content)
 	r, random := newCopyRig(t, there), rand.New(rand.NewPCG(1, 2))
 	kills := []func(copying *exec.Cmd){
 		func(copying *exec.Cmd) { _ = copying.Process.Kill() },

@@ -51,9 +51,9 @@ func NewFolders(values []string, state, exception string) (*Folders, error) {
 		}
 	}
 	closed := f.closed()
-	for i, folder := range f.allowed {
+	for _, folder := range f.allowed {
 		if !identify(f.exception).holdsPath(folder.path) && closed.holdsAncestor(folder.path) {
-			return nil, fmt.Errorf("%q: the node's state folder is always closed, but for %s itself", values[i], exception)
+			return nil, fmt.Errorf("%q: the node's state folder is always closed, but for %s itself", folder.path, exception)
 		}
 	}
 	return f, nil

@@ -134,17 +134,17 @@ func TestSwappingAFolderForALinkLeadsNowhere(t *testing.T) {
 	var racer sync.WaitGroup
 	racer.Go(func() {
 		for i := 0; !stop.Load(); i++ {
-			os.Rename("home/sub", "home/aside")
-			os.Symlink([]string{"../outside", "state/tls", "state/commands"}[i%3], "home/sub")
-			os.Remove("home/sub")
-			os.Rename("home/aside", "home/sub")
+			_ = os.Rename("home/sub", "home/aside")
+			_ = os.Symlink([]string{"../outside", "state/tls", "state/commands"}[i%3], "home/sub")
+			_ = os.Remove("home/sub")
+			_ = os.Rename("home/aside", "home/sub")
 		}
 	})
 	var seen strings.Builder
 	for range 1500 {
 		fmt.Fprintln(&seen, read(folders, "sub/f"))
 		if place, err := folders.Destination("sub/new", ""); err == nil {
-			place.Folder.WriteFile(place.Name, nil, 0o600)
+			_ = place.Folder.WriteFile(place.Name, nil, 0o600)
 			place.Folder.Close()
 		}
 	}

@@ -51,7 +51,7 @@ func TestFileArrivesHoweverTheStreamIsCut(t *testing.T) {
 	folder := emptyFolder(t)
 	for _, size := range []int{0, 1, 300, pieceSize, writeBackSize + 1} {
 		content := make([]byte, size)
-		rand.NewChaCha8([32]byte{}).Read(content)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(content)
 		stream := streamOf(t, content)
 		readers := []io.Reader{bytes.NewReader(stream), iotest.HalfReader(bytes.NewReader(stream))}
 		if size < pieceSize {

@@ -89,7 +89,7 @@ func (d *Draft) Publish(name string) error {
 		return err
 	}
 	d.hidden = ""
-	if err := d.File.Close(); err != nil {
+	if err := d.Close(); err != nil {
 		return err
 	}
 	// Not every system can sync a folder, and the file is whole either way.
