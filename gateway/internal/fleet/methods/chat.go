@@ -55,6 +55,8 @@ type sendParams struct {
 	Message        string       `json:"message" check:"required"`
 	IdempotencyKey string       `json:"idempotencyKey" check:"required"`
 	Attachments    []attachment `json:"attachments"`
+	// Voice asks for a reply such as voice.transcript gets. Only the node host sends it.
+	Voice bool `json:"voice"`
 	// These are accepted and have no effect.
 	Thinking  string `json:"thinking"`
 	Deliver   bool   `json:"deliver"`
@@ -69,7 +71,7 @@ type sent struct {
 
 func (t *Table) send(_ context.Context, link *fleet.Link, p sendParams) (sent, error) {
 	turn := t.turn(link, p.SessionKey, p.Message)
-	turn.RunID, turn.Hold = p.IdempotencyKey, talkHold
+	turn.RunID, turn.Hold, turn.Voice = p.IdempotencyKey, talkHold, p.Voice
 	var err error
 	if turn.Images, err = t.images(link, p.Attachments); err != nil {
 		return sent{}, err
