@@ -22,7 +22,7 @@ func Node(node *pairing.Node) Principal {
 	return Principal{holder: holder}
 }
 
-func (h *nodeHolder) name() string { return fmt.Sprintf("node %.80q", h.known.Load().NodeID) }
+func (h *nodeHolder) name() string { return fmt.Sprintf("node %.80q", h.known.Load().Label()) }
 func (h *nodeHolder) key() string  { return h.known.Load().Serial }
 
 // current takes no lock unless the node has changed, since every request of a

@@ -96,7 +96,7 @@ func (f *Fleet) Attach(node *pairing.Node, origin pairing.Origin, conn Conn, wel
 	}
 	f.trail.Record(audit.Event{
 		Kind: audit.KindConnected, Actor: link.Who.Key(), NodeID: link.NodeID, Address: origin.Addr.String(),
-		Message: fmt.Sprintf("%.80q connected from %s (%s)", node.Name(), origin.Addr, origin.Transport()),
+		Message: fmt.Sprintf("%.80q connected from %s (%s)", node.Label(), origin.Addr, origin.Transport()),
 	})
 	return link, nil
 }
@@ -116,7 +116,7 @@ func (f *Fleet) Detach(link *Link, why Ending) {
 
 	name := link.NodeID
 	if node := link.Who.Node(); node != nil {
-		name = node.Name()
+		name = node.Label()
 		f.registry.Seen(link.NodeID)
 	}
 	f.trail.Record(audit.Event{

@@ -82,3 +82,11 @@ func (l *Link) RoundTrip() time.Duration { return time.Duration(l.roundTrip.Load
 
 // SetRoundTrip notes the time that a ping took.
 func (l *Link) SetRoundTrip(d time.Duration) { l.roundTrip.Store(int64(d)) }
+
+// Label returns the node's name for a record, or else its id.
+func (l *Link) Label() string {
+	if node := l.Who.Node(); node != nil {
+		return node.Label()
+	}
+	return l.NodeID
+}

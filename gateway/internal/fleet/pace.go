@@ -28,7 +28,7 @@ func (l *Link) Spend(cost int) {
 		l.fleet.trail.Record(audit.Event{
 			Kind: audit.KindWarning, Actor: l.Who.Key(), NodeID: l.NodeID, Reason: "rate",
 			Message: fmt.Sprintf("%.80q asks or reports faster than limits.nodeRate (%d a second) allows, and is being slowed",
-				l.NodeID, l.fleet.policy.Load().NodeRate),
+				l.Label(), l.fleet.policy.Load().NodeRate),
 		})
 	}
 }

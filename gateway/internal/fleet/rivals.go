@@ -38,7 +38,7 @@ func (l *Link) displaces(older *Link) (warn bool) {
 
 func (l *Link) describeRivalry() string {
 	return fmt.Sprintf(`two machines, at %s and %s, share the token of %.80q and keep displacing each other, as after cloning a disk; `+
-		`on the copy, run "nodegate node --forget --node-id NEW-ID"`, l.rivalry.displaced, l.Origin.Addr, l.NodeID)
+		`on the copy, run "nodegate node --forget --node-id NEW-ID"`, l.rivalry.displaced, l.Origin.Addr, l.Label())
 }
 
 // Status fails while two machines keep displacing each other, and else says nothing.

@@ -151,7 +151,7 @@ func (t *Table) writeConfig(link *fleet.Link, p writeConfigParams, combine func(
 		return nil, err
 	}
 	t.shared.current.Store(&next)
-	t.Trail.Record(audit.Event{Kind: audit.KindChanged, Actor: link.Who.Key(), NodeID: link.NodeID, Message: fmt.Sprintf("%.80q changed the settings that nodes share", link.NodeID)})
+	t.Trail.Record(audit.Event{Kind: audit.KindChanged, Actor: link.Who.Key(), NodeID: link.NodeID, Message: fmt.Sprintf("%.80q changed the settings that nodes share", link.Label())})
 	visible, _, _ = t.visibleConfig(link)
 	return object{"ok": true, "path": "config.json", "config": visible}, nil
 }

@@ -75,7 +75,7 @@ func (t *Table) publish(link *fleet.Link, name string, payload []byte) {
 	}
 	t.Trail.Publish(audit.Event{
 		Kind: audit.KindNodeEvent, Actor: link.Who.Key(), NodeID: link.NodeID, Name: name, Payload: payload,
-		Message: fmt.Sprintf("%.80q reported %.80q", link.NodeID, name),
+		Message: fmt.Sprintf("%.80q reported %.80q", link.Label(), name),
 	})
 }
 

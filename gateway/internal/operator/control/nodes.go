@@ -141,14 +141,14 @@ func asWarning(err error) ([]string, error) {
 func (c *Control) rename(_ context.Context, caller access.Principal, params api.RenameParams) (api.Node, error) {
 	return c.change(caller, params.Node, audit.KindChanged, func(node *pairing.Node) (*pairing.Node, string, error) {
 		renamed, err := c.Registry.Rename(node.NodeID, params.Name)
-		return renamed, fmt.Sprintf("renamed %.80q to %.80q", node.Name(), params.Name), err
+		return renamed, fmt.Sprintf("renamed %.80q to %.80q", node.Label(), params.Name), err
 	})
 }
 
 func (c *Control) revoke(_ context.Context, caller access.Principal, params api.NodeParams) (api.Node, error) {
 	view, err := c.change(caller, params.Node, audit.KindRevoked, func(node *pairing.Node) (*pairing.Node, string, error) {
 		revoked, err := c.Registry.Revoke(node.NodeID)
-		return revoked, fmt.Sprintf("revoked %.80q", node.Name()), err
+		return revoked, fmt.Sprintf("revoked %.80q", node.Label()), err
 	})
 	view.Paired = false
 	view.Warnings = append(view.Warnings, c.warnOfOpenInvite(view.InviteID)...)
@@ -159,7 +159,7 @@ func (c *Control) rotate(_ context.Context, caller access.Principal, params api.
 	var token string
 	view, err := c.change(caller, params.Node, audit.KindChanged, func(node *pairing.Node) (rotated *pairing.Node, _ string, err error) {
 		rotated, token, err = c.Registry.Rotate(node.NodeID)
-		return rotated, fmt.Sprintf("gave %.80q a new token", node.Name()), err
+		return rotated, fmt.Sprintf("gave %.80q a new token", node.Label()), err
 	})
 	return api.Added{NodeID: view.NodeID, Token: token, Node: view}, err
 }
@@ -172,7 +172,7 @@ func (c *Control) add(_ context.Context, caller access.Principal, params api.Add
 	if err != nil {
 		return api.Added{}, err
 	}
-	c.record(caller, audit.KindAdded, node.NodeID, "added %.80q with %q", node.Name(), node.Granted)
+	c.record(caller, audit.KindAdded, node.NodeID, "added %.80q with %q", node.Label(), node.Granted)
 	added := api.Added{NodeID: node.NodeID, Token: token, Node: c.nodeView(node)}
 	if gone := c.Registry.RetiredUnder(node.NodeID); gone != nil {
 		added.Warnings = []string{fmt.Sprintf("%.80q was the id or the name of a node that was %s, so old tokens and patterns now reach this one",

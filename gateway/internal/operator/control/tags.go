@@ -20,7 +20,7 @@ type selection struct {
 
 func (s selection) String() string {
 	if s.tag == "" {
-		return fmt.Sprintf("%.80q", s.nodes[0].Name())
+		return fmt.Sprintf("%.80q", s.nodes[0].Label())
 	}
 	return "@" + s.tag
 }
