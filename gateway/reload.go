@@ -84,7 +84,7 @@ func (g *gateway) reload(caller access.Principal) (api.Reloaded, error) {
 	if keys.NeedRestart != nil {
 		message += "; these need a restart: " + strings.Join(keys.NeedRestart, ", ")
 	}
-	g.trail.Record(audit.Event{Kind: audit.KindChanged, Actor: caller.Key(), Message: message})
+	g.trail.Record(audit.Event{Kind: audit.KindChanged, Actor: caller.Key(), Via: caller.Via(), Message: message})
 	return keys, nil
 }
 

@@ -142,7 +142,7 @@ func TestOnlyItsCallerFeedsAStreamAndHalfIsNotWhole(t *testing.T) {
 	own, other := g.Token("own", pairing.ScopeExecute), g.Token("other", pairing.ScopeExecute)
 	socket, _, err := websocket.Dial(t.Context(), g.Status.Control+"/bridge?deviceId=own&token="+own, nil) //nolint:bodyclose // Dial does.
 	Check(t, err)
-	defer socket.CloseNow()
+	defer socket.CloseNow() //nolint:errcheck // The test is over.
 	next := func() (frame Object) {
 		Check(t, wsjson.Read(t.Context(), socket, &frame))
 		return frame

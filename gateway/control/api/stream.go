@@ -16,7 +16,7 @@ import (
 	"github.com/nodegate/nodegate/frames/peerjson"
 )
 
-// RawOutput, in a request's Accept header, asks for a command's output as raw bytes
+// RawOutput in a request's Accept header asks for a command's output as raw bytes
 // behind each line, in place of base64 within it.
 const RawOutput = "application/vnd.nodegate.raw"
 

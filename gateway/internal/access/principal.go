@@ -23,6 +23,7 @@ const ScopeLocal pairing.Scope = "local"
 type Principal struct {
 	holder holder  // nil for nobody
 	limits *limits // nil unless it has less than its holder
+	via    string
 }
 
 // holder is where a Principal's rights come from.
@@ -76,6 +77,16 @@ func (p Principal) Key() string {
 	}
 	return p.holder.key()
 }
+
+// Through returns the Principal as it asks through an interface. That is for the audit
+// trail, and changes no right.
+func (p Principal) Through(via string) Principal {
+	p.via = via
+	return p
+}
+
+// Via returns what Through was given, or "".
+func (p Principal) Via() string { return p.via }
 
 // Trusted returns why the Principal may do nothing at all, or nil.
 func (p Principal) Trusted() error {
@@ -142,5 +153,6 @@ func (p Principal) limited(change func(*limits)) Principal {
 		narrower.allow = slices.Clone(narrower.allow)
 	}
 	change(&narrower)
-	return Principal{holder: p.holder, limits: &narrower}
+	p.limits = &narrower
+	return p
 }

@@ -46,7 +46,7 @@ func (f *Fleet) Invoke(ctx context.Context, in Invocation) (*spool.Buffer, error
 		in.Params = []byte("{}")
 	}
 	result, err := f.invoke(ctx, in)
-	f.record(ctx, in, start, result, err)
+	f.record(in, start, result, err)
 	return result, err
 }
 

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -27,10 +26,10 @@ const (
 )
 
 // record tells the trail how an invocation ended: with a result, or with err.
-func (f *Fleet) record(ctx context.Context, in Invocation, start time.Time, result *spool.Buffer, err error) {
+func (f *Fleet) record(in Invocation, start time.Time, result *spool.Buffer, err error) {
 	event := audit.Event{
 		Kind: audit.KindInvoked, Actor: in.Caller.Key(), NodeID: in.Node.NodeID, Reason: "ok",
-		Via: viaOf(ctx, in.Caller), FanOut: in.FanOut,
+		Via: viaOf(in.Caller), FanOut: in.FanOut,
 	}
 	if in.Node.IsGranted(in.Command) {
 		event.Subject = in.Command
@@ -57,19 +56,11 @@ func (f *Fleet) record(ctx context.Context, in Invocation, start time.Time, resu
 	f.trail.Record(event)
 }
 
-// viaOf returns the interface that asked. The control socket puts none in ctx. Its
-// callers are the CLI and "nodegate mcp", which always narrows its rights.
-func viaOf(ctx context.Context, caller access.Principal) audit.Via {
-	switch via := audit.ViaOf(ctx); {
-	case caller.IsAgent():
+func viaOf(caller access.Principal) audit.Via {
+	if caller.IsAgent() {
 		return audit.ViaAgent
-	case via != "" || caller.Key() != access.Operator().Key():
-		return via
-	case caller.Has(access.ScopeLocal):
-		return audit.ViaCLI
-	default:
-		return audit.ViaMCP
 	}
+	return caller.Via()
 }
 
 // runEnd is what the trail takes from the result of a system.run.
@@ -112,7 +103,7 @@ func programOf(params []byte, end runEnd) string {
 // know of. If that is for lack of a right, the trail hears of it as of any invoke.
 func (f *Fleet) RefuseUnseen(caller access.Principal, query, command string, err error) error {
 	if refusal := fault.From(err); refusal.Code == fault.CodeForbidden {
-		event := audit.Event{Kind: audit.KindInvoked, Actor: caller.Key(), Reason: refusal.Reason(), Via: viaOf(context.Background(), caller)}
+		event := audit.Event{Kind: audit.KindInvoked, Actor: caller.Key(), Reason: refusal.Reason(), Via: viaOf(caller)}
 		name := query
 		if node, err := f.registry.Find(query); err == nil {
 			event.NodeID, name = node.NodeID, node.Label()

@@ -115,13 +115,6 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 	if err != nil {
 		return err
 	}
-	// The id must outlast a restart that comes before the approval. The options
-	// are saved only once they have worked.
-	if _, err := os.Stat(path); err != nil {
-		if err := stored.save(path); err != nil {
-			return err
-		}
-	}
 	h := &host{
 		log:        log,
 		started:    time.Now(),

@@ -16,6 +16,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/network/httpserve"
 	"github.com/nodegate/nodegate/gateway/internal/share/spool"
+	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 )
 
 const (
@@ -31,6 +32,7 @@ const Route = "POST /api/{operation}"
 // ServeAs runs the operation that a request names, for caller.
 func (c *Control) ServeAs(caller access.Principal, w http.ResponseWriter, r *http.Request) {
 	name := r.PathValue("operation")
+	caller = caller.Through(viaOf(r))
 	if err := c.Allow(caller, name); err != nil { // Before the body takes any memory.
 		Fail(w, fault.From(err))
 		return
@@ -59,6 +61,14 @@ func (c *Control) ServeAs(caller access.Principal, w http.ResponseWriter, r *htt
 	case streams:
 		_ = reply(api.Failure{Error: WireError(failure)}) // The caller may be what failed.
 	}
+}
+
+// viaOf takes a client's word that it is one of our own.
+func viaOf(r *http.Request) audit.Via {
+	if via := r.Header.Get(api.ViaHeader); via == audit.ViaCLI || via == audit.ViaMCP {
+		return via
+	}
+	return audit.ViaHTTP
 }
 
 func unreadParams(caller access.Principal, err error) *fault.Error {

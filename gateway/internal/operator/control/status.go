@@ -38,7 +38,7 @@ func (c *Control) eventView(e audit.Event) api.Event {
 	}
 	return api.Event{
 		TS: e.TS, Kind: string(e.Kind), NodeID: e.NodeID, Node: name, Address: e.Address, Reason: e.Reason, Message: e.Message,
-		Via: string(e.Via), Program: e.Program, ExitCode: e.ExitCode, Name: e.Name, Payload: e.Payload,
+		Via: e.Via, Program: e.Program, ExitCode: e.ExitCode, Name: e.Name, Payload: e.Payload,
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/operator/control"
+	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 )
 
 const maxCalls = 64
@@ -130,7 +131,7 @@ func (s *socket) cancel(cause error, chosen func(*call) bool) {
 func (s *socket) start(ctx context.Context, id peerjson.ID, run work, ended func()) *fault.Error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	accepted := make(chan struct{})
-	c := &call{id: id, caller: s.caller, cancel: cancel, accepted: sync.OnceFunc(func() { close(accepted) })}
+	c := &call{id: id, caller: s.caller.Through(audit.ViaWebSocket), cancel: cancel, accepted: sync.OnceFunc(func() { close(accepted) })}
 	if refusal := s.open(c); refusal != nil {
 		cancel(nil)
 		return refusal

@@ -22,7 +22,6 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/operator/control"
-	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -81,7 +80,7 @@ func (s *server) serveSocket(w http.ResponseWriter, r *http.Request) {
 		ws.close(refusal)
 		return
 	}
-	ws.serve(audit.WithVia(r.Context(), audit.ViaWebSocket))
+	ws.serve(r.Context())
 }
 
 func (s *socket) serve(ctx context.Context) {

@@ -16,13 +16,11 @@ import (
 	"strings"
 
 	"github.com/nodegate/nodegate/frames/peerjson"
-	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/network/httpserve"
 	"github.com/nodegate/nodegate/gateway/internal/network/ipaddr"
 	"github.com/nodegate/nodegate/gateway/internal/operator/control"
-	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -146,15 +144,7 @@ func (s *server) serveOperation(w http.ResponseWriter, r *http.Request) {
 	defer end(nil)
 	ctx, cancel := context.WithDeadlineCause(ctx, caller.Token().Expires, access.TokenExpired())
 	defer cancel()
-	s.Control.ServeAs(caller, w, r.WithContext(audit.WithVia(ctx, viaOf(r))))
-}
-
-// viaOf takes a client's word that it is one of our own programs.
-func viaOf(r *http.Request) audit.Via {
-	if via := audit.Via(r.Header.Get(api.ViaHeader)); via == audit.ViaCLI || via == audit.ViaMCP {
-		return via
-	}
-	return audit.ViaHTTP
+	s.Control.ServeAs(caller, w, r.WithContext(ctx))
 }
 
 // vouch counts a request's connection against its caller, or answers it with a refusal.

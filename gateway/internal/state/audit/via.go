@@ -1,9 +1,7 @@
 package audit
 
-import "context"
-
 // Via is the interface through which something was asked for.
-type Via string
+type Via = string
 
 // The interfaces.
 const (
@@ -13,16 +11,3 @@ const (
 	ViaMCP       Via = "mcp"
 	ViaAgent     Via = "agent"
 )
-
-type viaKey struct{}
-
-// WithVia returns a context for the work that an interface asks for.
-func WithVia(ctx context.Context, via Via) context.Context {
-	return context.WithValue(ctx, viaKey{}, via)
-}
-
-// ViaOf returns what WithVia was given, or "".
-func ViaOf(ctx context.Context) Via {
-	via, _ := ctx.Value(viaKey{}).(Via)
-	return via
-}
