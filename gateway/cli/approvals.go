@@ -24,11 +24,11 @@ func (c *cli) approvalsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.printJSON(result.Payload, true)
+		return t.cli.printJSON(result.Payload, true)
 	})
 	var path string
 	var stdin bool
-	set := c.editApprovals("set", cobra.NoArgs, func(map[string]any, []string) (map[string]any, error) {
+	set := c.editApprovals("set", cobra.NoArgs, func(c *cli, _ map[string]any, _ []string) (map[string]any, error) {
 		text, err := c.readText(cmp.Or(path, "-"))
 		if err != nil {
 			return nil, err
@@ -43,14 +43,14 @@ func (c *cli) approvalsCommand() *cobra.Command {
 }
 
 // editApprovals builds a command that reads the rules, and writes them back changed.
-func (c *cli) editApprovals(use string, args cobra.PositionalArgs, change func(file map[string]any, args []string) (map[string]any, error)) *cobra.Command {
+func (c *cli) editApprovals(use string, args cobra.PositionalArgs, change func(c *cli, file map[string]any, args []string) (map[string]any, error)) *cobra.Command {
 	return c.typed(use, commands.SetApprovals, args, func(ctx context.Context, t *typed, args []string) (err error) {
 		var current approvals
-		reader := typed{cli: c, known: commands.Lookup("system.execApprovals.get"), target: t.target}
+		reader := typed{cli: t.cli, known: commands.Lookup("system.execApprovals.get"), target: t.target}
 		if _, err := reader.invokeInto(ctx, &current); err != nil {
 			return err
 		}
-		if t.params["file"], err = change(child(map[string]any{"file": current.File}, "file"), args); err != nil {
+		if t.params["file"], err = change(t.cli, child(map[string]any{"file": current.File}, "file"), args); err != nil {
 			return err
 		}
 		t.params["baseHash"] = current.Hash
@@ -58,7 +58,7 @@ func (c *cli) editApprovals(use string, args cobra.PositionalArgs, change func(f
 		if err != nil {
 			return err
 		}
-		return c.printJSON(result.Payload, true)
+		return t.cli.printJSON(result.Payload, true)
 	}).Command
 }
 
@@ -75,7 +75,7 @@ func child(parent map[string]any, key string) map[string]any {
 func (c *cli) allowlistCommand(verb, short string) *cobra.Command {
 	var agentID string
 	var enable bool
-	cmd := c.editApprovals(verb+" PATTERN", cobra.ExactArgs(1), func(file map[string]any, args []string) (map[string]any, error) {
+	cmd := c.editApprovals(verb+" PATTERN", cobra.ExactArgs(1), func(c *cli, file map[string]any, args []string) (map[string]any, error) {
 		rules := child(child(file, "agents"), agentID)
 		before, _ := rules["allowlist"].([]any)
 		after := slices.DeleteFunc(slices.Clone(before), func(entry any) bool {

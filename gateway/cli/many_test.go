@@ -142,3 +142,24 @@ func TestTheSummaryGivesExitStatuses(t *testing.T) {
 	Fails(t, merged.finish(), "exit status 1")
 	Equal(t, "the summary", out.String(), "2 of 2 nodes failed:\n  a, b: exit status 3\n")
 }
+
+func TestWhichAndApprovalsOnManyNodes(t *testing.T) {
+	g := Start(t)
+	commands := []string{"system.which", "system.execApprovals.get", "system.execApprovals.set"}
+	a, b := g.Connect("a", commands...), g.Connect("b", commands...)
+	operate(t, g, "nodes grant a system.execApprovals.set")
+	operate(t, g, "nodes grant b system.execApprovals.set")
+	for line, invokes := range map[string]int{"which sh": 1, "approvals get": 1, "approvals allowlist add /bin/id": 2} {
+		wait := begin(g, "nodes "+line+" --all")
+		for _, n := range slices.Repeat([]*Node{a, b}, invokes) {
+			n.Answer(n.Expect("invoke"), `{"bins":{"sh":"/bin/sh"}}`)
+		}
+		output, err := wait()
+		Check(t, err)
+		for printed := range strings.Lines(output) {
+			if !strings.HasPrefix(printed, "a: ") && !strings.HasPrefix(printed, "b: ") {
+				t.Errorf("%s printed %q, which names no node", line, printed)
+			}
+		}
+	}
+}

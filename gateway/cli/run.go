@@ -178,9 +178,9 @@ func (c *cli) whichCommand() *cobra.Command {
 		if paths, ok := found.Bins.(map[string]any); ok {
 			found.Paths = paths
 		}
-		err := c.print(found.Paths, func() {
+		err := t.cli.print(found.Paths, func() {
 			for _, name := range slices.Sorted(maps.Keys(found.Paths)) {
-				c.printf("%v", found.Paths[name])
+				t.cli.printf("%v", found.Paths[name])
 			}
 		})
 		if missing := slices.DeleteFunc(names, func(name string) bool { return found.Paths[name] != nil }); len(missing) > 0 {
