@@ -32,7 +32,16 @@ func Main() int {
 		return int(status)
 	}
 	fmt.Fprintln(os.Stderr, "nodegate:", safeLines(err.Error()))
+	if failure, ok := errors.AsType[failureWithStatus](err); ok {
+		return failure.status
+	}
 	return 1
+}
+
+// failureWithStatus is reported as any error is, but ends the program with another status than 1.
+type failureWithStatus struct {
+	error
+	status int
 }
 
 // exitStatus ends the program with nothing more to say.

@@ -70,20 +70,20 @@ func (c *cli) runCommand() *cobra.Command {
 	run := t.RunE
 	t.RunE = func(cmd *cobra.Command, argv []string) error {
 		signal.Ignore(syscall.SIGPIPE) // A closed pipe must stop the program before it ends us.
-		return c.exitAsSSH(run(cmd, argv))
+		return exitAsSSH(run(cmd, argv))
 	}
 	return t.Command
 }
 
-// exitAsSSH reports a failure that is not the program's, and gives it a status of its own.
-func (c *cli) exitAsSSH(err error) error {
-	if _, own := errors.AsType[exitStatus](err); own || err == nil {
+// exitAsSSH gives a failure that is not the program's a status of its own.
+func exitAsSSH(err error) error {
+	switch _, own := errors.AsType[exitStatus](err); {
+	case own, err == nil:
 		return err
+	case errors.Is(err, syscall.EPIPE):
+		return exitStatus(statusOfOurs)
 	}
-	if !errors.Is(err, syscall.EPIPE) {
-		fmt.Fprintln(c.stderr, "nodegate:", safeLines(err.Error()))
-	}
-	return exitStatus(statusOfOurs)
+	return failureWithStatus{err, statusOfOurs}
 }
 
 // keepStdin reads stdin to its end, into a file that goes with this process, so

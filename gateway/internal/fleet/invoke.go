@@ -98,11 +98,11 @@ func (f *Fleet) checkGrant(node *pairing.Node, command string) error {
 	}
 	if !node.Declares(command) {
 		return fault.Forbidden("%q does not declare %q: enable it on the node, or see what it offers with: %s",
-			node.Name(), command, hint.Command("nodes describe", node.NodeID)).Because("undeclared")
+			node.Label(), command, hint.Command("nodes describe", node.NodeID)).Because("undeclared")
 	}
 	if !node.IsGranted(command) {
 		return fault.Forbidden("%q is not granted on %q: to grant it, run: %s",
-			command, node.Name(), hint.Command("nodes grant", node.NodeID, command)).Because("ungranted")
+			command, node.Label(), hint.Command("nodes grant", node.NodeID, command)).Because("ungranted")
 	}
 	return nil
 }

@@ -72,7 +72,7 @@ func (f *Fleet) send(ctx context.Context, in Invocation) (sentCall, error) {
 			blocked, pause = time.Now(), roomInterval
 		case time.Since(blocked) > cmp.Or(in.Timeout, commands.Lookup(in.Command).Deadline(nil, link.WorkTime())):
 			return sentCall{}, fault.Unavailable("timeout: %q has not read what was sent to it before; the command was not sent, and %s",
-				node.Name(), howToWaitLonger).Because("timeout")
+				node.Label(), howToWaitLonger).Because("timeout")
 		default:
 			pause = roomInterval
 		}
@@ -133,7 +133,7 @@ func (s sentCall) await(ctx context.Context, in Invocation) (*spool.Buffer, erro
 		return answer.result, answer.err
 	case <-deadline.C:
 		err = fault.Unavailable("timeout: %q did not answer within %v; the command may have run, and %s",
-			s.node.Name(), s.timeout, howToWaitLonger).Because("timeout")
+			s.node.Label(), s.timeout, howToWaitLonger).Because("timeout")
 	case <-ctx.Done():
 		if fault.From(context.Cause(ctx)).Code == fault.CodeAborted {
 			return s.cancel(in.Caller)
@@ -159,12 +159,12 @@ func (s sentCall) cancel(caller access.Principal) (*spool.Buffer, error) {
 			if !confirmsCancel(answer.err) {
 				return answer.result, answer.err
 			}
-			return nil, cancelled(true, "cancelled: %q confirmed that the command has stopped", s.node.Name())
+			return nil, cancelled(true, "cancelled: %q confirmed that the command has stopped", s.node.Label())
 		case <-time.After(confirmTime):
 		}
 	}
 	s.link.abandon(s.id, s.call)
-	return nil, cancelled(false, "cancelled, but %q %s", s.node.Name(), outcome)
+	return nil, cancelled(false, "cancelled, but %q %s", s.node.Label(), outcome)
 }
 
 func cancelled(confirmed bool, format string, args ...any) error {
@@ -184,7 +184,7 @@ func offline(node *pairing.Node) error {
 	if !node.LastSeen.IsZero() {
 		seen = fmt.Sprintf("last seen %v ago, at %s", time.Since(node.LastSeen).Round(time.Second), node.LastSeen.Format(time.RFC3339))
 	}
-	return fault.Unavailable("node not connected: %q is offline (%s)", node.Name(), seen).Because("offline")
+	return fault.Unavailable("node not connected: %q is offline (%s)", node.Label(), seen).Because("offline")
 }
 
 // endedEarly keeps the code of what ended ctx, such as the expiry of a token.

@@ -71,7 +71,7 @@ func (l *Link) streamConn(node *pairing.Node, in Invocation) (StreamConn, error)
 		return nil, nil
 	}
 	return nil, fault.Unavailable("%q cannot stream, which input and copies need: update its node host, or use a node that runs \"nodegate node\"",
-		node.Name()).Because("cannot-stream")
+		node.Label()).Because("cannot-stream")
 }
 
 // newStream needs a ctx that ends when the invoke has.

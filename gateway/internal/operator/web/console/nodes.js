@@ -47,8 +47,17 @@ export function nodesView(gateway) {
       : empty('No node is paired', 'Run ', code('nodegate node'), ' on a device and approve it under Waiting, or make an invite.'));
   }
 
+  /**
+   * Returns how to name a node to the gateway, to which a leading @ would mean a tag.
+   * @param {Node} node
+   */
+  function queryFor({ nodeId }) {
+    return nodeId.startsWith('@') ? `\\${nodeId}` : nodeId;
+  }
+
   /** @param {Node} node */
-  function row({ nodeId }) {
+  function row(listed) {
+    const nodeId = queryFor(listed);
     const body = h('div.stack');
     const open = async () => {
       /** @type {[Node, {commands: import('./types.js').Command[]}]} */
@@ -68,7 +77,7 @@ export function nodesView(gateway) {
   function details(node, onGrants) {
     const failure = problemLine();
     const change = async (/** @type {string} */ method, params = {}) => {
-      const { warnings } = await gateway.call(method, { node: node.nodeId, ...params });
+      const { warnings } = await gateway.call(method, { node: queryFor(node), ...params });
       await refresh();
       if (warnings?.length) await confirmed('OK', foreign(warnings.join(' ')));
     };
