@@ -29,7 +29,7 @@ const (
 // A stream's window is how many pieces may be on their way or waiting. It starts
 // narrow, since most programs say little, and widens for one that carries bulk.
 const (
-	NarrowWindow = 2
+	NarrowWindow = 3
 	WideWindow   = 32
 	// bulkPiece is the size from which a piece suggests that more are behind it.
 	bulkPiece = 16 << 10
@@ -138,8 +138,8 @@ func (in *Inbox) End(cause error) { in.end(cause) }
 
 // Next waits for a piece. The caller must be done with the one before.
 func (in *Inbox) Next() (Piece, error) {
-	// Credit goes back a quarter of the window at a time, to save frames.
-	if in.ungranted > in.window/4 && in.ended.Err() == nil {
+	// Credit goes back for several pieces at a time, so a program that writes once costs none.
+	if in.ungranted > max(1, in.window/4) && in.ended.Err() == nil {
 		in.outstanding.Add(int32(in.ungranted)) //nolint:gosec // It is at most WideWindow.
 		in.grant(in.ungranted)
 		in.ungranted = 0

@@ -60,6 +60,7 @@ func newHTTP(dial dialFunc, tlsConfig *tls.Config) *http.Client {
 		Transport: &http.Transport{
 			DialContext: dial, TLSClientConfig: tlsConfig, TLSHandshakeTimeout: connectTime,
 			MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: idleTime,
+			WriteBufferSize: 64 << 10, // One system call for each chunk of a command's input, not three.
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
