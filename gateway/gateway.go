@@ -33,6 +33,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/network/httpserve"
 	"github.com/nodegate/nodegate/gateway/internal/operator/control"
 	"github.com/nodegate/nodegate/gateway/internal/operator/web"
+	"github.com/nodegate/nodegate/gateway/internal/readings"
 	"github.com/nodegate/nodegate/gateway/internal/share"
 	"github.com/nodegate/nodegate/gateway/internal/share/spool"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
@@ -62,6 +63,7 @@ type gateway struct {
 	trail    *audit.Trail
 	registry *pairing.Registry
 	fleet    *fleet.Fleet
+	readings *readings.Keeper
 	chat     *chat.Chat
 	methods  *methods.Table
 
@@ -97,7 +99,7 @@ func Run(ctx context.Context, settings config.Config, log *zap.Logger, with ...O
 		}
 	}()
 	starts := []func() error{
-		g.openState, g.openChat, g.startTailnets, g.openBridge, g.startCanvas, g.startBridge, g.startDiscovery, g.startControl, g.startChat,
+		g.openState, g.openReadings, g.openChat, g.startTailnets, g.openBridge, g.startCanvas, g.startBridge, g.startDiscovery, g.startControl, g.startChat,
 	}
 	for _, start := range starts {
 		if err := start(); err != nil {
@@ -177,6 +179,14 @@ func (g *gateway) openState() error {
 	return nil
 }
 
+func (g *gateway) openReadings() (err error) {
+	if g.readings, err = readings.Open(g.store, g.disk, readingsPolicyOf(g.config.Readings)); err != nil {
+		return err
+	}
+	g.spawn(func(ctx context.Context) { g.readings.Run(ctx, func(err error) { g.log.Warn(err.Error()) }) })
+	return nil
+}
+
 func (g *gateway) openChat() (err error) {
 	g.chat, err = chat.New(chat.Options{Store: g.store, Agent: agent.New(g.config.Agent), Trail: g.trail, Disk: g.disk, Answers: g.answers})
 	if err != nil {
@@ -184,7 +194,7 @@ func (g *gateway) openChat() (err error) {
 	}
 	g.methods, err = methods.New(methods.Options{
 		UI: g.config.UI, Talk: g.config.Talk, Skills: g.config.Skills,
-		Chat: g.chat, Fleet: g.fleet, Trail: g.trail, Settings: g.store, Meter: g.metrics,
+		Chat: g.chat, Fleet: g.fleet, Trail: g.trail, Readings: g.readings, Settings: g.store, Meter: g.metrics,
 	})
 	if err != nil {
 		return err
@@ -262,7 +272,7 @@ func (g *gateway) startControl() (err error) {
 		return err
 	}
 	operations := control.New(control.Options{
-		Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Chat: g.chat, Spool: g.spool, Answers: g.answers, Reload: g.reload,
+		Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Readings: g.readings, Chat: g.chat, Spool: g.spool, Answers: g.answers, Reload: g.reload,
 		Home: g.config.Home, Database: g.store, Secret: secret, Fingerprint: g.network.Fingerprint,
 		Status: g.status, Network: &g.network,
 	})

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
@@ -15,16 +16,17 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/readings"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 )
 
 // reloadable are the settings that apply without a restart. withReloadable and
 // apply must agree with it.
-var reloadable = pattern.Globs{"bridge.commands.deny", "bridge.methods.deny", "agent.*", "limits.*"}
+var reloadable = pattern.Globs{"bridge.commands.deny", "bridge.methods.deny", "agent.*", "limits.*", "readings.*"}
 
 func withReloadable(running, file config.Config) config.Config {
 	running.Bridge.Commands, running.Bridge.Methods = file.Bridge.Commands, file.Bridge.Methods
-	running.Agent, running.Limits = file.Agent, file.Limits
+	running.Agent, running.Limits, running.Readings = file.Agent, file.Limits, file.Readings
 	return running
 }
 
@@ -40,9 +42,17 @@ func policyOf(settings config.Config) fleet.Policy {
 	}
 }
 
+func readingsPolicyOf(settings config.Readings) readings.Policy {
+	const day, longest = 24 * time.Hour, 200 * 365
+	return readings.Policy{
+		KeepFor: time.Duration(min(settings.KeepDays, longest)) * day, MaxBytes: settings.MaxMiB.MiB(), Ignore: pattern.Rules(settings.Ignore),
+	}
+}
+
 // apply gives the parts all reloadable settings but the agent's own.
 func (g *gateway) apply(settings config.Config) {
 	g.fleet.SetPolicy(policyOf(settings))
+	g.readings.SetPolicy(readingsPolicyOf(settings.Readings))
 	g.methods.Deny(settings.Bridge.Methods.Deny)
 	g.chat.SetStoredLimit(settings.Limits.StoredMiB.MiB())
 	g.disk.SetReserve(settings.Limits.ReserveMiB.MiB())

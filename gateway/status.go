@@ -43,6 +43,7 @@ func (g *gateway) status() api.Status {
 	report("agent", g.chat)
 	report("identity", g.fleet)
 	report("disk", g.disk)
+	report("readings", g.readings)
 	report("pairing", g.registry)
 	report("config", &g.running)
 	return status

@@ -50,6 +50,7 @@ func (r *Registry) Hello(claim Declaration, token string, origin Origin) (*Node,
 		}
 		node := *old // A long declaration takes a while, so the lock is not held meanwhile.
 		node.Declaration, node.LastSeen, node.LastOrigin = old.updated(claim), time.Now(), origin
+		node.SeenBefore = old.LastSeen
 		node.UnheardTokens = 0
 		node.refreshAsk()
 		if !r.replaceIfUnchanged(old, &node) {

@@ -59,6 +59,8 @@ type Node struct {
 	ApprovedAt time.Time `json:"approvedAt"`
 	LastSeen   time.Time `json:"lastSeen,omitzero"`
 	LastOrigin Origin    `json:"lastOrigin,omitzero"`
+	// SeenBefore is what LastSeen was before the last hello.
+	SeenBefore time.Time `json:"-"`
 
 	registry *Registry
 	// outdated is set once the Registry has replaced or removed this Node.

@@ -26,6 +26,7 @@ type Config struct {
 	Talk       Talk       `json:"talk"`
 	Skills     Skills     `json:"skills"`
 	Limits     Limits     `json:"limits"`
+	Readings   Readings   `json:"readings"`
 
 	source *source // nil unless it comes from Load
 }
@@ -39,6 +40,14 @@ type Limits struct {
 	StoredMiB Count `json:"storedMiB"`
 	// ReserveMiB is the disk that transcripts and results leave free.
 	ReserveMiB Count `json:"reserveMiB"`
+}
+
+// Readings says what is stored of what nodes report.
+type Readings struct {
+	KeepDays Count `json:"keepDays"`
+	MaxMiB   Count `json:"maxMiB"`
+	// Ignore has node:reading patterns of those that are shown live but never stored.
+	Ignore Rules `json:"ignore"`
 }
 
 // Bridge is the port that nodes connect to.
@@ -247,6 +256,7 @@ func Default(home Home) Config {
 		Agent:      Agent{TimeoutSeconds: 600, ContextTokens: 100_000, MaxTokens: 8192},
 		Tailnet:    Tailnet{Hostname: "nodegate"},
 		Limits:     Limits{NodeRate: 1000, StoredMiB: 4096, ReserveMiB: 256},
+		Readings:   Readings{KeepDays: 400, MaxMiB: 1024},
 	}
 }
 

@@ -74,7 +74,7 @@ func (f *Fleet) SetPolicy(policy Policy) {
 // Attach makes conn the node's connection, and closes any older one. It calls
 // welcome before anyone else can send to conn.
 func (f *Fleet) Attach(node *pairing.Node, origin pairing.Origin, conn Conn, welcome func(*Link)) (*Link, error) {
-	link := &Link{Conn: conn, Who: access.Node(node), NodeID: node.NodeID, Origin: origin, Since: time.Now(), fleet: f}
+	link := &Link{Conn: conn, Who: access.Node(node), NodeID: node.NodeID, Origin: origin, Since: time.Now(), LastContact: node.SeenBefore, fleet: f}
 	link.CouldRead.Store(node.Scopes.Has(pairing.ScopeRead))
 	f.mu.Lock()
 	// Under mu, a revocation has either been seen here or will find the link.

@@ -57,6 +57,8 @@ type Link struct {
 	NodeID string
 	Origin pairing.Origin
 	Since  time.Time
+	// LastContact is when the node was last heard from before this link, if that is known.
+	LastContact time.Time
 	// CouldRead is whether the node had the scope read when it was last reviewed.
 	CouldRead atomic.Bool
 

@@ -9,22 +9,19 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/internal/chat"
 	"github.com/nodegate/nodegate/gateway/internal/chat/transcript"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/readings/report"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/pairing"
 )
-
-const maxReading = 16 << 10
 
 // none is the result of an event, which is never acknowledged.
 type none struct{}
 
 // Event takes a node's event. One that is refused goes to the audit trail,
-// since the node cannot be told. One that is unknown goes to live watchers and
-// is not stored, which is how a sensor reports.
+// since the node cannot be told. One that the protocol does not define is a reading.
 func (t *Table) Event(link *fleet.Link, name string, payload []byte) Task {
 	link.Spend(fleet.CostOf(len(payload)))
 	if !t.TakesEvent(link, name, len(payload)) {
@@ -32,8 +29,7 @@ func (t *Table) Event(link *fleet.Link, name string, payload []byte) Task {
 	}
 	row, known := t.events[name]
 	if !known {
-		t.publish(link, name, payload)
-		return nil
+		return t.takeReading(link, name, payload)
 	}
 	_, later, err := row.start(link, name, payload)
 	if err != nil {
@@ -54,29 +50,12 @@ func (t *Table) TakesEvent(link *fleet.Link, name string, size int) bool {
 	case name == "":
 	case !link.Who.Has(pairing.ScopeWrite):
 		t.refuse(link, "forbidden", fmt.Sprintf("%.100s", name), "reporting needs the scope write")
-	case size > maxReading:
+	case size > report.MaxValue:
 		t.refuse(link, "bad-event", fmt.Sprintf("%.100s", name), fmt.Sprintf("its payload has %d bytes, and may have 16 KiB", size))
 	default:
 		return true
 	}
 	return false
-}
-
-func (t *Table) publish(link *fleet.Link, name string, payload []byte) {
-	// Followers share a log of readings, which one node's burst must not fill.
-	if kib := len(payload) >> 10; kib > 0 {
-		link.Spend(kib)
-	}
-	if !t.Trail.Watched() {
-		return
-	}
-	if len(payload) > 0 && peerjson.Validate(payload) != nil {
-		payload = peerjson.AppendQuoted(nil, payload)
-	}
-	t.Trail.Publish(audit.Event{
-		Kind: audit.KindNodeEvent, Actor: link.Who.Key(), NodeID: link.NodeID, Name: name, Payload: payload,
-		Message: fmt.Sprintf("%.80q reported %.80q", link.Label(), name),
-	})
 }
 
 type transcriptParams struct {
@@ -93,7 +72,7 @@ func (t *Table) transcript(_ context.Context, link *fleet.Link, p transcriptPara
 		}
 	}
 	turn.RunID, turn.Voice = "voice-"+uuid.NewString(), true
-	t.report(turn)
+	t.submit(turn)
 	return none{}, nil
 }
 
@@ -106,11 +85,11 @@ type agentRequestParams struct {
 func (t *Table) agentRequest(_ context.Context, link *fleet.Link, p agentRequestParams) (none, error) {
 	turn := t.turn(link, cmp.Or(strings.TrimSpace(p.SessionKey), transcript.PrivateKey(link.NodeID)), strings.TrimSpace(p.Message))
 	turn.RunID = uuid.NewString()
-	t.report(turn)
+	t.submit(turn)
 	return none{}, nil
 }
 
-func (t *Table) report(turn chat.Turn) {
+func (t *Table) submit(turn chat.Turn) {
 	if turn.Text != "" {
 		t.Chat.Report(turn)
 	}

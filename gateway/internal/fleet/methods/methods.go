@@ -16,6 +16,8 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/chat"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/readings"
+	"github.com/nodegate/nodegate/gateway/internal/readings/report"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/pairing"
 )
@@ -44,6 +46,7 @@ type Options struct {
 	Chat     *chat.Chat
 	Fleet    *fleet.Fleet
 	Trail    *audit.Trail
+	Readings *readings.Keeper
 	Settings Settings
 	Meter    Meter
 }
@@ -84,6 +87,8 @@ func (t *Table) rows() (methods, events map[string]method) {
 		"talk.mode":     {scope: write, handle: quick(t.talkMode)},
 		"models.list":   {scope: read, handle: quick(t.listModels)},
 		"skills.bins":   {scope: read, handle: slow(t.skillBins)},
+
+		report.Method: {scope: write, handle: t.takeReport},
 
 		"config.get":    {scope: read, handle: quick(t.getConfig)},
 		"config.schema": {scope: read, handle: quick(t.configSchema)},
@@ -142,6 +147,7 @@ func New(options Options) (*Table, error) {
 		t.methods[name] = row
 	}
 	t.Deny(nil)
+	t.Readings.Observe(t.showReading)
 	if err := t.loadWakeWords(); err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/readings"
 )
 
 type talkModeParams struct {
@@ -28,7 +29,9 @@ type talkModeParams struct {
 // talkMode tells the operator's watchers, and never other nodes.
 func (t *Table) talkMode(link *fleet.Link, p talkModeParams) (object, error) {
 	mode := object{"enabled": p.Enabled, "phase": p.Phase, "ts": time.Now().UnixMilli()}
-	t.publish(link, "talk.mode", peerjson.MustMarshal(mode))
+	if node := link.Who.Node(); node != nil {
+		t.showReading(readings.Reading{Node: node, Name: "talk.mode", Value: peerjson.MustMarshal(mode)})
+	}
 	return mode, nil
 }
 

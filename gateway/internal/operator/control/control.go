@@ -16,6 +16,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/chat"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/readings"
 	"github.com/nodegate/nodegate/gateway/internal/share"
 	"github.com/nodegate/nodegate/gateway/internal/share/spool"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
@@ -27,6 +28,7 @@ type Options struct {
 	Registry *pairing.Registry
 	Fleet    *fleet.Fleet
 	Trail    *audit.Trail
+	Readings *readings.Keeper
 	Chat     *chat.Chat
 	Spool    *spool.Space
 	// Answers is the memory of large results while they are made and sent.

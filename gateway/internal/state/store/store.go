@@ -28,6 +28,8 @@ type Store struct {
 	format int
 	writer *sql.DB
 	reader *sql.DB
+	// scanner is for reads that a caller can make long, so that they keep no others waiting.
+	scanner *sql.DB
 }
 
 // Open opens the database at path, creating or migrating it as needed. It
@@ -44,8 +46,11 @@ func Open(path string) (*Store, error) {
 	}
 	s := &Store{path: path, format: len(migrations()), writer: connect(path, writable), reader: connect(path, readOnly)}
 	s.writer.SetMaxOpenConns(1)
-	s.reader.SetMaxOpenConns(4)
-	s.reader.SetConnMaxIdleTime(time.Minute)
+	s.scanner = connect(path, readOnly)
+	for _, db := range []*sql.DB{s.reader, s.scanner} {
+		db.SetMaxOpenConns(4)
+		db.SetConnMaxIdleTime(time.Minute)
+	}
 	if err := migrate(s.writer, version); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot upgrade the database %s: %w", path, err), s.Close())
 	}
@@ -63,7 +68,7 @@ func (s *Store) Close() error {
 			return err
 		}), conn.Close())
 	}
-	return errors.Join(err, s.reader.Close(), s.writer.Close())
+	return errors.Join(err, s.scanner.Close(), s.reader.Close(), s.writer.Close())
 }
 
 const (

@@ -1,0 +1,71 @@
+package methods
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/readings"
+	"github.com/nodegate/nodegate/gateway/internal/readings/report"
+	"github.com/nodegate/nodegate/gateway/internal/state/audit"
+)
+
+// takeReading takes an event that the protocol does not define. It returns a Task if
+// the node is ahead of the disk.
+func (t *Table) takeReading(link *fleet.Link, name string, payload []byte) Task {
+	node := link.Who.Node()
+	if node == nil {
+		return nil
+	}
+	// Followers share a log of readings, which one node's burst must not fill.
+	if kib := len(payload) >> 10; kib > 0 {
+		link.Spend(kib)
+	}
+	backlog, err := t.Readings.Take(node, name, payload)
+	if err != nil {
+		t.refuse(link, "bad-reading", fmt.Sprintf("%.100s", name), err.Error())
+	}
+	if backlog == nil {
+		return nil
+	}
+	return func(ctx context.Context) (*fleet.Message, error) { return nil, backlog.Wait(ctx) }
+}
+
+var plainReceipt = fleet.NewAnswer(report.Receipt{})
+
+// takeReport queues a batch at once and only waits in its Task, so that all the batches
+// that a node has in flight share one write to the disk.
+func (t *Table) takeReport(link *fleet.Link, params []byte) (*fleet.Message, Task, error) {
+	var batch report.Batch
+	if err := peerjson.Unmarshal(params, &batch); err != nil {
+		return nil, nil, badParams{err}
+	}
+	node := link.Who.Node()
+	if node == nil {
+		return nil, nil, link.Who.Trusted()
+	}
+	if more := len(batch.Readings) - 1 + len(params)>>10; more > 0 { // It costs what as many events would.
+		link.Spend(more)
+	}
+	receipt, commit, err := t.Readings.Report(node, link.LastContact, batch)
+	if err != nil {
+		return nil, nil, err
+	}
+	answer := plainReceipt
+	if receipt.Refused != nil {
+		t.refuse(link, "bad-reading", report.Method, receipt.Refused[0].Message)
+		answer = fleet.NewAnswer(receipt)
+	}
+	return nil, func(ctx context.Context) (*fleet.Message, error) { return answer, commit.Wait(ctx) }, nil
+}
+
+// showReading passes a reading to those who follow the events.
+func (t *Table) showReading(r readings.Reading) {
+	if t.Trail.Watched() {
+		t.Trail.Publish(audit.Event{
+			Kind: audit.KindNodeEvent, Actor: r.Node.Serial, NodeID: r.Node.NodeID, Name: r.Name, Payload: r.Value,
+			Message: fmt.Sprintf("%.80q reported %.80q", r.Node.Label(), r.Name),
+		})
+	}
+}
