@@ -19,7 +19,7 @@ func TestTheTrailSaysWhichInterfaceAsked(t *testing.T) {
 		allow  []string
 		want   string
 	}{
-		{g.Operator, nil, "cli"}, {g.Operator, []string{"*:*"}, "mcp"},
+		{g.Operator.Shared("cli"), nil, "cli"}, {g.Operator.Shared("mcp"), []string{"*:*"}, "mcp"},
 		{web, nil, "http"}, {web.Shared("cli"), nil, "cli"}, {web.Shared("mcp"), nil, "mcp"}, {web.Shared("agent"), nil, "http"},
 	} {
 		_, _ = api.Invoke.Call(t.Context(), c.client, api.InvokeParams{Node: "pi", Command: "light", Allow: c.allow}) // The node is offline.

@@ -132,6 +132,9 @@ func (r *Registry) Find(query string) (*Node, error) {
 		if gone := r.RetiredUnder(query); gone != nil {
 			return nil, invalid(`unknown node %.80q: it was %s, and "nodegate nodes status" lists the paired ones`, query, gone.Fate())
 		}
+		if len(r.Tagged(query)) > 0 {
+			return nil, invalid(`unknown node %.80q: for the nodes with that tag, write %.81q`, query, "@"+query)
+		}
 		return nil, invalid(`unknown node %.80q: "nodegate nodes status" lists the paired ones`, query)
 	case 1:
 		return matches[0], nil

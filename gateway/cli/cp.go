@@ -194,5 +194,8 @@ func (c *cli) showCopying(ctx context.Context, progress func() (done, size int64
 }
 
 func (c *cli) printCopied(result filecopy.Result) error {
+	if result.ReplacedMode != "" {
+		c.remark("Warning: the file that was replaced had the permissions %s, and this one has those of its source, %s.", result.ReplacedMode, result.Mode)
+	}
 	return c.print(result, func() { c.printf("%s (%d bytes)", result.Path, result.Size) })
 }

@@ -39,6 +39,8 @@ func (c *cli) planCopy(ctx context.Context, source, destination string, nodes se
 	switch {
 	case plan.local == "":
 		return plan, errors.New("the local path is empty")
+	case plan.local == "-":
+		return plan, errors.New(`only files are copied: for a pipe, use "nodegate nodes run" with cat, or with --stdin; ./- is a file of that name`)
 	case node == "":
 	case nodes.all || len(nodes.nodes) > 0:
 		return plan, fmt.Errorf("with --node or --all, leave out the node before the colon: %q", ":"+plan.remote)

@@ -27,6 +27,9 @@ func (c *cli) inviteCommand() *cobra.Command {
 			}
 			c.printf("%s", invitation.URL)
 			c.remark(`On the device, run "nodegate node" with that URL. It works %s, and expires %s.`, times, c.when(invitation.ExpiresAt))
+			if 0 < params.TTLMs && params.TTLMs < 1000 {
+				c.remark("Warning: that is %d milliseconds. For more, give --ttl a unit, as in 30m or 30d.", params.TTLMs)
+			}
 			c.remark("The URL is shown only now. To end the invite sooner, run: %s", hint.Command("nodes uninvite", invitation.ID))
 		})
 	})

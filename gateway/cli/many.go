@@ -30,7 +30,12 @@ type selection struct {
 func (s *selection) addFlags(cmd *cobra.Command) {
 	cmd.Flags().Var(&s.nodes, "node", "the `node`: its id, its name, the start of its id, or @TAG; may be repeated")
 	cmd.Flags().BoolVar(&s.all, "all", false, "every node that has the command")
-	cmd.MarkFlagsMutuallyExclusive("node", "all")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if s.all && len(s.nodes) > 0 {
+			return errors.New("give either --node or --all, not both")
+		}
+		return nil
+	}
 	s.addParallelFlag(cmd)
 }
 

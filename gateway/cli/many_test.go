@@ -55,7 +55,7 @@ func TestInvokeOnManyNodes(t *testing.T) {
 		"--node a --node nobody --command light": "nobody",
 		"--node @nothing --command light":        "nothing",
 		"--all --command dance":                  `no node has the command "dance"`,
-		"--all --node a --command light":         "[all node]",
+		"--all --node a --command light":         "either --node or --all",
 		"--all --parallel 0 --command light":     "from 1 up",
 	} {
 		_, err := begin(g, "nodes invoke "+line)()

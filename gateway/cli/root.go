@@ -24,7 +24,7 @@ func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal kills.
 	obeyServiceManager(stop)
-	err := newRoot().ExecuteContext(ctx)
+	cmd, err := newRoot().ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
@@ -32,16 +32,10 @@ func Main() int {
 		return int(status)
 	}
 	fmt.Fprintln(os.Stderr, "nodegate:", safeLines(err.Error()))
-	if failure, ok := errors.AsType[failureWithStatus](err); ok {
-		return failure.status
+	if cmd.Annotations[passesOnStatus] != "" {
+		return statusOfOurs
 	}
 	return 1
-}
-
-// failureWithStatus is reported as any error is, but ends the program with another status than 1.
-type failureWithStatus struct {
-	error
-	status int
 }
 
 // exitStatus ends the program with nothing more to say.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"os/signal"
@@ -22,8 +23,12 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/unlinked"
 )
 
-// statusOfOurs is the exit status of a run that did not end with the program's own, as with ssh.
-const statusOfOurs = 255
+// A command with the annotation passesOnStatus exits as a node's program has. Its own
+// failures then have statusOfOurs, as those of ssh do.
+const (
+	passesOnStatus = "passesOnStatus"
+	statusOfOurs   = 255
+)
 
 func (c *cli) runCommand() *cobra.Command {
 	var variables []string
@@ -67,23 +72,29 @@ func (c *cli) runCommand() *cobra.Command {
 	t.Flags().BoolVar(&stdin, "stdin", false, "feed this command's stdin to the program")
 	t.flag("cwd", "cwd", "").flag("command-timeout", "timeoutMs", "").flag("needs-screen-recording", "needsScreenRecording", "")
 
+	t.Annotations = map[string]string{passesOnStatus: "true"}
 	run := t.RunE
 	t.RunE = func(cmd *cobra.Command, argv []string) error {
+		if !stdin && isTerminal(c.stderr) && isPipe(cmd.InOrStdin()) {
+			c.remark("The program gets no input. To pass on what is piped in, add --stdin.")
+		}
 		signal.Ignore(syscall.SIGPIPE) // A closed pipe must stop the program before it ends us.
-		return exitAsSSH(run(cmd, argv))
+		err := run(cmd, argv)
+		if errors.Is(err, syscall.EPIPE) {
+			return exitStatus(statusOfOurs)
+		}
+		return err
 	}
 	return t.Command
 }
 
-// exitAsSSH gives a failure that is not the program's a status of its own.
-func exitAsSSH(err error) error {
-	switch _, own := errors.AsType[exitStatus](err); {
-	case own, err == nil:
-		return err
-	case errors.Is(err, syscall.EPIPE):
-		return exitStatus(statusOfOurs)
+func isPipe(stream any) bool {
+	file, ok := stream.(*os.File)
+	if !ok {
+		return false
 	}
-	return failureWithStatus{err, statusOfOurs}
+	info, err := file.Stat()
+	return err == nil && info.Mode().Type() == fs.ModeNamedPipe
 }
 
 // keepStdin reads stdin to its end, into a file that goes with this process, so

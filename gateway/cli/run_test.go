@@ -12,9 +12,9 @@ func TestDamagedOutputIsAnError(t *testing.T) {
 	g := Start(t)
 	n := g.Connect("n", "system.run")
 	for fields, want := range map[string]string{
-		`"stdout":"a","stderr":"... (truncated)"`:      "commands/",
-		`"stdout":"a\n... (truncated)"`:                "commands/",
-		`"stdout":"a","truncated":true,"exact":true`:   "commands/",
+		`"stdout":"a","stderr":"... (truncated)"`:      "--json",
+		`"stdout":"a\n... (truncated)"`:                "--json",
+		`"stdout":"a","truncated":true,"exact":true`:   "--json",
 		`"stdout":"a\ufffd"`:                           "base64",
 		`"stdout":"a","exact":false`:                   "base64",
 		`"stdout":"a\ufffd","exact":true`:              "",

@@ -36,6 +36,10 @@ type Result struct {
 	// Path is the file's whole path on the node.
 	Path string `json:"path"`
 	Size int64  `json:"size"`
+	// Mode and ReplacedMode are permission bits in octal. They are set if the file has
+	// replaced one that had others.
+	Mode         string `json:"mode,omitempty"`
+	ReplacedMode string `json:"replacedMode,omitempty"`
 }
 
 func needRegular(info fs.FileInfo) error {

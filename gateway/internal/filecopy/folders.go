@@ -117,6 +117,9 @@ func (f *Folders) Destination(path, name string) (Place, error) {
 }
 
 func (f *Folders) absolute(path string) string {
+	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
+		return filepath.Join(home, path[1:])
+	}
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path)
 	}

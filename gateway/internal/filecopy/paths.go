@@ -2,6 +2,7 @@ package filecopy
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,6 +17,15 @@ type Place struct {
 
 // Path returns the whole path, to show.
 func (p Place) Path() string { return filepath.Join(p.Folder.Name(), p.Name) }
+
+// Mode returns the permission bits of the file in octal, or "" if there is none.
+func (p Place) Mode() string {
+	info, err := p.Folder.Lstat(p.Name)
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%03o", info.Mode().Perm())
+}
 
 // Destination returns where a file goes on this machine, if nothing confines it.
 // A path that is a folder, or ends in a slash, takes name.

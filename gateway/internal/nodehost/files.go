@@ -25,7 +25,11 @@ import (
 var errNeedsStream = fmt.Errorf(`it is larger than %d MiB: copy it with "nodegate nodes cp"`, commands.MaxInlineFile>>20)
 
 // files serves file.get and file.put, within the folders of --allow-files.
-type files struct{ folders *filecopy.Folders }
+type files struct {
+	folders *filecopy.Folders
+	// written follows each file.put, before its answer.
+	written func(context.Context)
+}
 
 func readParams(text []byte, into any) error {
 	if err := peerjson.Unmarshal(text, into); err != nil {
@@ -101,7 +105,7 @@ type putParams struct {
 
 // put is file.put. Without a stream it is quick, so the next command starts only
 // once the file is there.
-func (f files) put(_ context.Context, invocation client.Invocation) ([]byte, error) {
+func (f files) put(ctx context.Context, invocation client.Invocation) ([]byte, error) {
 	var params putParams
 	if err := readParams(invocation.Params, &params); err != nil {
 		return nil, err
@@ -111,7 +115,7 @@ func (f files) put(_ context.Context, invocation client.Invocation) ([]byte, err
 		return nil, cannot("write", params.Path, err)
 	}
 	defer place.Folder.Close()
-	result := filecopy.Result{Path: place.Path()}
+	result, oldMode := filecopy.Result{Path: place.Path()}, place.Mode()
 	if invocation.Stream != nil {
 		invocation.Started()
 		result.Size, err = filecopy.Receive(invocation.Stream, place.Folder, place.Name)
@@ -121,6 +125,10 @@ func (f files) put(_ context.Context, invocation client.Invocation) ([]byte, err
 	if err != nil {
 		return nil, cannot("write", place.Path(), err)
 	}
+	if mode := place.Mode(); oldMode != "" && mode != oldMode {
+		result.Mode, result.ReplacedMode = mode, oldMode
+	}
+	f.written(ctx)
 	return json.Marshal(result, peerjson.Lenient)
 }
 

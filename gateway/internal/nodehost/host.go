@@ -78,7 +78,9 @@ type host struct {
 	identity   identity
 	spoolSpace *spoolSpace
 	builtIn    map[string]builtInCommand
-	files      files
+	// rescans has watch look now, and close the channel that it is sent once it has.
+	rescans chan chan struct{}
+	files   files
 	// scripts are the names in the commands folder, as it was last scanned.
 	scripts  atomic.Pointer[[]string]
 	node     *client.Node
@@ -118,6 +120,7 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 	h := &host{
 		log:        log,
 		started:    time.Now(),
+		rescans:    make(chan chan struct{}),
 		dir:        options.Home.Path("commands"),
 		allowRun:   options.AllowRun,
 		envPolicy:  policy,
@@ -201,7 +204,7 @@ func (h *host) addBuiltIns(options Options) error {
 	if err != nil {
 		return fmt.Errorf("--allow-files %w", err)
 	}
-	h.files = files{folders}
+	h.files = files{folders, h.rescan}
 	h.builtIn[commands.FileGet], h.builtIn[commands.FilePut] = h.files.get, h.files.put
 	return nil
 }
@@ -234,9 +237,11 @@ func (h *host) watch(ctx context.Context, known *folder) {
 	tick := time.NewTicker(rescanInterval)
 	defer tick.Stop()
 	for {
+		scanned := make(chan struct{})
 		select {
 		case <-ctx.Done():
 			return
+		case scanned = <-h.rescans:
 		case <-tick.C:
 		}
 		now := h.scan(known)
@@ -244,6 +249,17 @@ func (h *host) watch(ctx context.Context, known *folder) {
 			h.node.Declare(h.declaration(now))
 		}
 		known = now
+		close(scanned)
+	}
+}
+
+// rescan declares a script that has just arrived, so that it can be granted as soon as its copy has ended.
+func (h *host) rescan(ctx context.Context) {
+	scanned := make(chan struct{})
+	select {
+	case h.rescans <- scanned:
+		<-scanned
+	case <-ctx.Done():
 	}
 }
 

@@ -109,7 +109,7 @@ func (t *Table) execEvent(kind audit.Kind) func(*fleet.Link, execParams) (none, 
 	return func(link *fleet.Link, p execParams) (none, error) {
 		program, matched := link.MatchExec(p.SessionKey, kind != audit.KindExecStarted)
 		if !matched {
-			return none{}, errors.New("it matches no system.run that was sent to the node")
+			return none{}, errors.New("it matches no system.run that was sent to the node on this connection")
 		}
 		run := fmt.Sprintf("node=%.80q id=%.40q", link.NodeID, p.RunID)
 		var what string

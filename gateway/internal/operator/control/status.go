@@ -10,6 +10,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
+	"github.com/nodegate/nodegate/pairing"
 )
 
 func (c *Control) status(context.Context, access.Principal, api.None) (api.Status, error) {
@@ -48,6 +49,11 @@ func (c *Control) listEvents(ctx context.Context, caller access.Principal, param
 		return api.Events{}, err
 	}
 	limit := filter.Limit
+	if _, unknown := c.Registry.Find(params.Node); params.Node != "" && unknown != nil {
+		if ever, err := c.Trail.List(audit.Filter{NodeID: params.Node, Limit: 1}); err == nil && len(ever) == 0 {
+			return api.Events{}, unknown
+		}
+	}
 	filter.Limit++ // One more tells whether there are more.
 	events, err := c.Trail.List(filter)
 	more := len(events) > limit
@@ -88,6 +94,9 @@ func (c *Control) eventFilter(ctx context.Context, caller access.Principal, para
 	}
 	if filter.Limit < 0 {
 		return filter, fault.Invalid("the limit must not be negative")
+	}
+	if err := pairing.NotATag(params.Node); err != nil {
+		return filter, err
 	}
 	// Strangers and revoked nodes have events too, under their exact id.
 	if node, err := c.Registry.Find(params.Node); err == nil {

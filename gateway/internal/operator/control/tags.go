@@ -74,7 +74,13 @@ func first(names []string) []string {
 }
 
 func (c *Control) tag(_ context.Context, caller access.Principal, params api.TagParams) (api.Changed, error) {
-	return c.changeTags(caller, params, c.Registry.Tag, "gave %s the tags %q")
+	changed, err := c.changeTags(caller, params, c.Registry.Tag, "gave %s the tags %q")
+	for _, tag := range params.Tags {
+		if node, unknown := c.Registry.Find(tag); err == nil && unknown == nil && node.AnswersTo(tag) {
+			changed.Warnings = append(changed.Warnings, fmt.Sprintf("%.80q is now a tag, though a node has that name too: only the first argument names nodes", tag))
+		}
+	}
+	return changed, err
 }
 
 func (c *Control) untag(_ context.Context, caller access.Principal, params api.TagParams) (api.Changed, error) {

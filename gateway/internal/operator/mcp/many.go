@@ -48,7 +48,7 @@ func (s server) invokeMany(ctx context.Context, request *mcp.CallToolRequest) (*
 		return failure(err), nil
 	}
 	params.Allow = s.allow
-	var all digest
+	all := digest{ofPrograms: params.Command == commands.Run}
 	err = api.EachOrStop(ctx, s.gateway, params, all.add)
 	switch {
 	case err != nil && all.count() == 0:
@@ -79,18 +79,32 @@ func readEachParams(arguments []byte) (api.EachParams, error) {
 }
 
 // digest fits the results of a fan-out into one answer, with a line for each node.
-type digest struct{ failed, succeeded []string }
+type digest struct {
+	// ofPrograms is set if a result can say that its program has failed.
+	ofPrograms        bool
+	failed, succeeded []string
+}
+
+func (d *digest) programFailed(payload []byte) bool {
+	var ran struct {
+		Success *bool `json:"success"`
+	}
+	return d.ofPrograms && peerjson.Unmarshal(payload, &ran) == nil && ran.Success != nil && !*ran.Success
+}
 
 func (d *digest) count() int { return len(d.failed) + len(d.succeeded) }
 
 func (d *digest) add(result api.EachResult) error {
 	// Nothing beyond a line's share will be shown, and the share only shrinks.
 	keep := utf8.UTFMax * (shareOf(d.count()+1) + 1)
-	if result.OK {
-		payload := result.Payload[:min(len(result.Payload), keep)]
-		d.succeeded = append(d.succeeded, fmt.Sprintf("%s: %s", line(result.Name), []byte(payload)))
-	} else {
+	payload := []byte(result.Payload[:min(len(result.Payload), keep)])
+	switch {
+	case !result.OK:
 		d.failed = append(d.failed, fmt.Sprintf("%s failed: %.*s", line(result.Name), keep, result.Error.Message))
+	case d.programFailed(result.Payload):
+		d.failed = append(d.failed, fmt.Sprintf("%s failed: %s", line(result.Name), payload))
+	default:
+		d.succeeded = append(d.succeeded, fmt.Sprintf("%s: %s", line(result.Name), payload))
 	}
 	return nil
 }

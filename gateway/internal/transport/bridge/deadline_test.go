@@ -53,6 +53,22 @@ func await(n *Node, frameType string) Object {
 	return n.Await(frameType, func(f Object) bool { return f["type"] == frameType })
 }
 
+func TestAFrozenNodeThatStreamsFailsItsCaller(t *testing.T) {
+	bridge.InBubble(t, func(t *testing.T, r *bridge.Rig) {
+		_, token, err := r.Registry.Add(pairing.Declaration{NodeID: "pi", Commands: []string{"work"}}, "", nil)
+		Check(t, err)
+		n := dial(t, r, lan)
+		n.Send(Object{"type": "hello", "nodeId": "pi", "token": token, "features": []string{"cancel", "stream"}})
+		n.ExpectWelcome()
+		began := time.Now()
+		end := work(t.Context(), r, "pi", fleet.Invocation{Timeout: time.Hour})
+		await(n, "invoke")
+		_, err = end()
+		Fails(t, err, "stopped answering pings")
+		Equal(t, "the wait", time.Since(began).Round(10*time.Second), 90*time.Second)
+	})
+}
+
 func TestCallerWaitsAsLongAsTheNodeWorks(t *testing.T) {
 	bridge.InBubble(t, func(t *testing.T, r *bridge.Rig) {
 		n := connectHost(t, r, "pi")

@@ -40,18 +40,21 @@ func (c *conn) overdue(now int64) (fleet.Ending, bool) {
 	if stranger := c.stranger.Load(); stranger != nil {
 		return endSilent, now > stranger.deadline.Load()
 	}
-	if since := c.outbox.writingSince.Load(); since != 0 && time.Duration(now-since) > writeStallTime && !c.owes() {
+	// A node that streams reads and answers while it works. Others may do neither.
+	alwaysListens := c.offered().stream
+	mayBeWorking := c.owes() && !alwaysListens
+	if since := c.outbox.writingSince.Load(); since != 0 && time.Duration(now-since) > writeStallTime && !mayBeWorking {
 		return endNotReading, true
 	}
 	silent := time.Duration(now - c.liveness.lastRead.Load())
 	if c.liveness.received.Load() > 0 {
 		return endStalled, silent > lineStallTime
 	}
-	if silent <= pingAfter+pongTime || !c.liveness.answersPings.Load() {
+	if silent <= pingAfter+pongTime || !c.liveness.answersPings.Load() && !alwaysListens {
 		return fleet.Ending{}, false
 	}
 	// A node that works, or has our ping behind a backlog, cannot answer it.
-	return endNoPong, !c.owes() && c.outbox.backlog.Load() < maxQueued && c.tasks.idle()
+	return endNoPong, !mayBeWorking && c.outbox.backlog.Load() < maxQueued && c.tasks.idle()
 }
 
 func (c *conn) needsPing(now int64) bool {
