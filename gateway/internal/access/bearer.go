@@ -15,7 +15,7 @@ import (
 // Token is what a JWT with a valid signature says.
 type Token struct {
 	pairing.DeviceClaim
-	// Allow, unless nil, narrows the scope execute.
+	// Allow, unless nil, narrows the scope execute, and which readings the scope read shows.
 	Allow   pattern.Rules
 	Expires time.Time
 	// Lifetime is how long it was issued for, or 0 if it does not say.

@@ -22,17 +22,24 @@ const (
 type Field struct {
 	// Path is the names that lead to it, joined by dots. It is empty for a value that is
 	// itself the number, and is valid only during the call that gets it.
-	Path   []byte
+	Path []byte
+	// route is Path with routeMark before each name in place of the dots, which a name
+	// such as "pm2.5" may have too.
+	route  []byte
 	Number float64
 	// Boolean says that Number is 1 for true, or 0 for false.
 	Boolean bool
 }
+
+// routeMark is a byte that UTF-8 never has.
+const routeMark = "\xff"
 
 // fieldWalk goes through one value.
 type fieldWalk struct {
 	decoder jsontext.Decoder
 	source  bytes.Buffer
 	path    []byte
+	route   []byte
 	found   int
 }
 
@@ -43,7 +50,8 @@ var fieldWalks = sync.Pool{New: func() any { return new(fieldWalk) }}
 func EachField(value jsontext.Value, each func(Field)) {
 	w := fieldWalks.Get().(*fieldWalk)
 	defer fieldWalks.Put(w)
-	w.source, w.path, w.found = *bytes.NewBuffer(value), w.path[:0], 0
+	w.source, w.found = *bytes.NewBuffer(value), 0
+	w.path, w.route = w.path[:0], w.route[:0]
 	w.decoder.Reset(&w.source, peerjson.Lenient)
 	_ = w.walk(0, each) // What is not JSON has no more fields.
 }
@@ -56,7 +64,7 @@ func (w *fieldWalk) walk(depth int, each func(Field)) error {
 	if err != nil || len(w.path) > maxPath {
 		return err
 	}
-	field := Field{Path: w.path}
+	field := Field{Path: w.path, route: w.route}
 	switch text.Kind() {
 	case 't':
 		field.Number, field.Boolean = 1, true
@@ -78,7 +86,7 @@ func (w *fieldWalk) walkObject(depth int, each func(Field)) error {
 	if _, err := w.decoder.ReadToken(); err != nil {
 		return err
 	}
-	parent := len(w.path)
+	parent, parentRoute := len(w.path), len(w.route)
 	for w.decoder.PeekKind() != '}' {
 		name, err := w.decoder.ReadValue()
 		if err != nil || w.found >= MaxFields {
@@ -88,7 +96,9 @@ func (w *fieldWalk) walkObject(depth int, each func(Field)) error {
 		if depth > 0 {
 			w.path = append(w.path, '.')
 		}
-		w.path = append(w.path, peerjson.Content(name)...)
+		content := peerjson.Content(name)
+		w.path = append(w.path, content...)
+		w.route = append(append(w.route[:parentRoute], routeMark...), content...)
 		if err := w.walk(depth+1, each); err != nil {
 			return err
 		}

@@ -4,16 +4,16 @@ import "time"
 
 // intervalSink sums a series up, one row for each interval that has readings.
 type intervalSink struct {
-	page *page
-	name string
-	q    Query
+	page  *earliest
+	blank Row
+	q     Query
 	// open has the intervals, by their start, to which a later block may still add.
 	open map[int64]*Summary
 	last Span // the interval that was looked up last
 }
 
-func newIntervalSink(p *page, name string, q Query) *intervalSink {
-	return &intervalSink{page: p, name: name, q: q, open: map[int64]*Summary{}}
+func newIntervalSink(page *earliest, blank Row, q Query) *intervalSink {
+	return &intervalSink{page: page, blank: blank, q: q, open: map[int64]*Summary{}}
 }
 
 func (s *intervalSink) addBlock(block Block) error {
@@ -43,7 +43,9 @@ func (s *intervalSink) finish() {
 }
 
 func (s *intervalSink) close(start int64) {
-	s.page.add(Row{Name: s.name, Point: Point{At: start}, Summary: s.open[start]})
+	row := s.blank
+	row.At, row.Summary = start, s.open[start]
+	s.page.add(row)
 	delete(s.open, start)
 }
 

@@ -11,38 +11,128 @@ import (
 	"time"
 )
 
-// maxPageBytes bounds the values in one page of a history.
-const maxPageBytes = 8 << 20
+// PageBytes is about the most that the rows of one Page take, in memory or as JSON.
+const PageBytes = 4 << 20
+
+// Source is a node whose readings are asked for.
+type Source struct {
+	Owner         string
+	NodeID, Label string
+	// Wanted chooses the names.
+	Wanted func(name string) bool
+}
 
 // Row is a stored reading. In a history with Every it has a Summary in place of a
 // Value, and At is the start of its interval.
 type Row struct {
-	Name string
+	Source *Source
+	Name   string
 	Point
 	Summary *Summary
 }
 
 func (r Row) size() int {
-	if r.Summary == nil {
-		return len(r.Value)
+	const rowOverhead, spreadOverhead = 80, 96
+	size := rowOverhead + len(r.Source.NodeID) + len(r.Source.Label) + len(r.Name) + len(r.Value)
+	if r.Summary != nil {
+		for _, spread := range r.Summary.Numbers {
+			size += spreadOverhead + len(spread.Route)
+		}
 	}
-	const spreadSize = 128 + maxPath
-	return len(r.Summary.Numbers) * spreadSize
+	return size
+}
+
+// Bookmark is the place of a row in the order of an answer.
+type Bookmark struct {
+	At                 int64
+	Label, Owner, Name string
+	// Seen counts the rows at this place so far, since a series may have many with one time.
+	Seen int
+}
+
+func (r Row) bookmark() Bookmark {
+	return Bookmark{At: r.At, Label: r.Source.Label, Owner: r.Source.Owner, Name: r.Name}
+}
+
+func (p Bookmark) compare(other Bookmark) int {
+	if p.At != other.At {
+		return cmp.Compare(p.At, other.At)
+	}
+	return p.compareSeries(other)
+}
+
+func (p Bookmark) compareSeries(other Bookmark) int {
+	return cmp.Or(strings.Compare(p.Label, other.Label), strings.Compare(p.Owner, other.Owner), strings.Compare(p.Name, other.Name))
+}
+
+// Page is a part of an answer.
+type Page struct {
+	Rows []Row
+	// Next, as the After of the same Query, gives the next Page. It is nil on the last.
+	Next *Bookmark
 }
 
 // EachLatest calls each with the latest reading of every series of an owner, or with ""
 // of all, in no order. It takes the same time however long the history is.
 func (k *Keeper) EachLatest(owner string, each func(owner string, latest Row) error) error {
 	k.Flush()
+	return k.store.ViewReadings(func(view View) error { return k.eachLatest(view, owner, each) })
+}
+
+func (k *Keeper) eachLatest(view View, owner string, each func(owner string, latest Row) error) error {
 	oldest := k.oldestKept()
-	return k.store.ViewReadings(func(view View) error {
-		return view.EachSeries(owner, func(series Series) error {
-			if series.Latest.At < oldest {
-				return nil
-			}
-			return each(series.Owner, Row{Name: series.Name, Point: series.Latest})
-		})
+	return view.EachSeries(owner, func(series Series) error {
+		if series.Latest.At < oldest {
+			return nil
+		}
+		return each(series.Owner, Row{Name: series.Name, Point: series.Latest})
 	})
+}
+
+// Latest returns the latest reading of each series, by label and then by name. Of the
+// Query it uses only Sources, After and Limit.
+func (k *Keeper) Latest(ctx context.Context, q Query) (page Page, _ error) {
+	k.Flush()
+	sources := slices.SortedFunc(slices.Values(q.Sources), func(a, b *Source) int {
+		return Row{Source: a}.bookmark().compare(Row{Source: b}.bookmark())
+	})
+	var size int
+	err := k.store.ViewReadings(func(view View) error {
+		for _, source := range sources {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			rows, err := k.latestOf(view, source, q.After)
+			if err != nil {
+				return err
+			}
+			for _, row := range rows {
+				if len(page.Rows) == q.Limit || size > PageBytes {
+					page.Next = new(page.Rows[len(page.Rows)-1].bookmark())
+					return nil
+				}
+				page.Rows = append(page.Rows, row)
+				size += row.size()
+			}
+		}
+		return nil
+	})
+	return page, err
+}
+
+func (k *Keeper) latestOf(view View, source *Source, after *Bookmark) (rows []Row, _ error) {
+	if after != nil && source.Label < after.Label {
+		return nil, nil
+	}
+	err := k.eachLatest(view, source.Owner, func(_ string, row Row) error {
+		row.Source = source
+		if source.Wanted(row.Name) && (after == nil || row.bookmark().compareSeries(*after) > 0) {
+			rows = append(rows, row)
+		}
+		return nil
+	})
+	slices.SortFunc(rows, func(a, b Row) int { return strings.Compare(a.Name, b.Name) })
+	return rows, err
 }
 
 // Owners returns the pairings that have readings, oldest first. Some may have ended.
@@ -55,39 +145,37 @@ func (k *Keeper) Owners() (owners []Owner, err error) {
 	return owners, err
 }
 
-// Query asks for the history of one node.
+// Query asks for one Page of readings.
 type Query struct {
-	Owner string
-	// Wanted chooses the names.
-	Wanted func(name string) bool
-	Span   Span
+	Sources []*Source
+	Span    Span
 	// Every, unless it is 0, sums the readings up in intervals of that length. They start
 	// by the clock of Zone, and whole days at its midnight.
 	Every time.Duration
 	Zone  *time.Location
-	// Skip leaves out the first rows. With the time of the last row of a page as the Span's
-	// Since, and the number of rows seen that have that time, it gives the next page.
-	Skip  int
+	// After is nil for the first Page.
+	After *Bookmark
+	// Limit is the most rows, and at least 1.
 	Limit int
 }
 
-// History returns rows by time, then by name, then in the order of their arrival. It
-// stops at the Limit or after 8 MiB, and then says that there are more.
-func (k *Keeper) History(ctx context.Context, q Query) (rows []Row, more bool, _ error) {
+// History returns rows by time, then by label and name, then in the order of their arrival.
+func (k *Keeper) History(ctx context.Context, q Query) (Page, error) {
 	k.Flush()
 	q.Span.Since = max(q.Span.Since, k.oldestKept())
-	found := page{limit: q.Skip + q.Limit, skip: q.Skip, until: math.MaxInt64}
+	if q.After != nil {
+		q.Span.Since = max(q.Span.Since, q.After.At)
+	}
+	found := earliest{limit: q.Limit, after: q.After, until: math.MaxInt64}
 	err := k.store.ViewReadings(func(view View) error {
-		names, err := namesOf(view, q.Owner, q.Wanted)
-		for _, name := range names {
-			if err == nil {
-				err = found.addSeries(ctx, view, q, name)
+		for _, source := range q.Sources {
+			if err := found.addSource(ctx, view, q, source); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
-	found.trim()
-	return found.rows[min(q.Skip, len(found.rows)):], found.until != math.MaxInt64, err
+	return found.page(), err
 }
 
 func namesOf(view View, owner string, wanted func(string) bool) (names []string, _ error) {
@@ -100,47 +188,92 @@ func namesOf(view View, owner string, wanted func(string) bool) (names []string,
 	return names, err
 }
 
-// page gathers the earliest rows from sources that are only roughly in order, in
-// memory that depends on its limit alone.
-type page struct {
-	limit, skip int
-	rows        []Row
-	bytes       int
+// earliest gathers the first rows of a history from series that are only roughly in
+// order, in memory that depends on its limit alone.
+type earliest struct {
+	limit int
+	after *Bookmark
+	// skipped counts the rows that were left out at the very place of after.
+	skipped int
+	rows    []Row
+	bytes   int
 	// until is the time of the earliest row that did not fit. Later ones cannot.
 	until int64
 }
 
-func (p *page) add(row Row) {
-	if row.At > p.until {
+func (e *earliest) add(row Row) {
+	if row.At > e.until || e.wasSeen(row) {
 		return
 	}
 	row.Value = bytes.Clone(row.Value)
-	p.rows = append(p.rows, row)
-	p.bytes += row.size()
-	if len(p.rows) > 2*p.limit || p.bytes > 2*maxPageBytes {
-		p.trim()
+	e.rows = append(e.rows, row)
+	e.bytes += row.size()
+	if len(e.rows)/2 > e.limit || e.bytes > PageBytes+PageBytes/2 {
+		e.trim()
 	}
 }
 
-func (p *page) trim() {
-	slices.SortStableFunc(p.rows, func(a, b Row) int { return cmp.Or(cmp.Compare(a.At, b.At), strings.Compare(a.Name, b.Name)) })
-	p.bytes = 0
-	for i, row := range p.rows {
-		if i == p.limit || p.bytes > maxPageBytes {
-			p.until = row.At
-			p.rows = slices.Delete(p.rows, i, len(p.rows))
+// wasSeen reports whether an earlier Page had the row.
+func (e *earliest) wasSeen(row Row) bool {
+	if e.after == nil {
+		return false
+	}
+	if order := row.bookmark().compare(*e.after); order != 0 {
+		return order < 0
+	}
+	e.skipped++
+	return e.skipped <= e.after.Seen
+}
+
+func (e *earliest) trim() {
+	slices.SortStableFunc(e.rows, func(a, b Row) int { return a.bookmark().compare(b.bookmark()) })
+	e.bytes = 0
+	for i, row := range e.rows {
+		if i == e.limit || e.bytes > PageBytes {
+			e.until = row.At
+			e.rows = slices.Delete(e.rows, i, len(e.rows))
 			return
 		}
-		if i >= p.skip {
-			p.bytes += row.size()
+		e.bytes += row.size()
+	}
+}
+
+func (e *earliest) page() Page {
+	e.trim()
+	if e.until == math.MaxInt64 {
+		return Page{Rows: e.rows}
+	}
+	next := e.rows[len(e.rows)-1].bookmark()
+	if e.after != nil && next.compare(*e.after) == 0 {
+		next.Seen = e.after.Seen
+	}
+	for i := len(e.rows) - 1; i >= 0 && e.rows[i].bookmark().compare(next) == 0; i-- {
+		next.Seen++
+	}
+	return Page{Rows: e.rows, Next: &next}
+}
+
+func (e *earliest) addSource(ctx context.Context, view View, q Query, source *Source) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	names, err := namesOf(view, source.Owner, source.Wanted)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := e.addSeries(ctx, view, q, Row{Source: source, Name: name}); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 var errPageFull = errors.New("no later reading fits the page")
 
-func (p *page) addSeries(ctx context.Context, view View, q Query, name string) error {
-	series, err := view.Series(q.Owner, name)
+// addSeries adds the rows that have the Source and the Name of blank.
+func (e *earliest) addSeries(ctx context.Context, view View, q Query, blank Row) error {
+	series, err := view.Series(blank.Source.Owner, blank.Name)
 	if err != nil {
 		return err
 	}
@@ -148,9 +281,9 @@ func (p *page) addSeries(ctx context.Context, view View, q Query, name string) e
 	if err != nil {
 		return err
 	}
-	var into sink = rowSink{p, name, q.Span}
+	var into sink = rowSink{e, blank, q.Span}
 	if q.Every > 0 {
-		into = newIntervalSink(p, name, q)
+		into = newIntervalSink(e, blank, q)
 	}
 	// The tail arrived last, but a late reading in it may be older than some blocks.
 	tailAdded := len(tail.Data) == 0
@@ -184,9 +317,9 @@ type sink interface {
 }
 
 type rowSink struct {
-	page *page
-	name string
-	span Span
+	page  *earliest
+	blank Row
+	span  Span
 }
 
 func (s rowSink) addBlock(block Block) error {
@@ -195,7 +328,8 @@ func (s rowSink) addBlock(block Block) error {
 	}
 	return eachPoint(block.Data, func(p Point) {
 		if s.span.holds(p.At) {
-			s.page.add(Row{Name: s.name, Point: p})
+			s.blank.Point = p
+			s.page.add(s.blank)
 		}
 	})
 }

@@ -74,9 +74,22 @@ var always = readings.Span{Until: math.MaxInt64}
 
 func (r *rig) history(id string) []readings.Row {
 	r.t.Helper()
-	rows, _, err := r.History(context.Background(), readings.Query{Owner: id, Wanted: all, Span: always, Limit: 1 << 20})
-	Check(r.t, err)
-	return rows
+	return r.allPages(readings.Query{Sources: from(id), Span: always, Limit: 1 << 20})
+}
+
+func from(id string) []*readings.Source { return []*readings.Source{{Owner: id, Wanted: all}} }
+
+func (r *rig) allPages(q readings.Query) (rows []readings.Row) {
+	r.t.Helper()
+	for {
+		page, err := r.History(context.Background(), q)
+		Check(r.t, err)
+		rows = append(rows, page.Rows...)
+		if page.Next == nil {
+			return rows
+		}
+		q.After = page.Next
+	}
 }
 
 func valuesOf(rows []readings.Row) (values []string) {
@@ -204,20 +217,9 @@ func TestQueriesAgreeWithAPlainList(t *testing.T) {
 }
 
 func checkPages(r *rig, want []readings.Reading, span readings.Span, limit int) {
-	q := readings.Query{Owner: "pi", Wanted: all, Span: span, Limit: limit}
 	var got, wanted []string
-	for more := true; more; {
-		var rows []readings.Row
-		var err error
-		rows, more, err = r.History(context.Background(), q)
-		Check(r.t, err)
-		for _, row := range rows {
-			got = append(got, fmt.Sprint(row.At, row.Name, string(row.Value)))
-			if row.At != q.Span.Since {
-				q.Span.Since, q.Skip = row.At, 0
-			}
-			q.Skip++
-		}
+	for _, row := range r.allPages(readings.Query{Sources: from("pi"), Span: span, Limit: limit}) {
+		got = append(got, fmt.Sprint(row.At, row.Name, string(row.Value)))
 	}
 	for _, reading := range want {
 		wanted = append(wanted, fmt.Sprint(reading.At.UnixMilli(), reading.Name, string(reading.Value)))
@@ -236,8 +238,7 @@ func checkDays(r *rig, want []readings.Reading, span readings.Span, zone *time.L
 		Check(r.t, err)
 		numbers[key] = append(numbers[key], c)
 	}
-	rows, _, err := r.History(context.Background(), readings.Query{Owner: "pi", Wanted: all, Span: span, Every: day, Zone: zone, Limit: 1000})
-	Check(r.t, err)
+	rows := r.allPages(readings.Query{Sources: from("pi"), Span: span, Every: day, Zone: zone, Limit: 3})
 	Equal(r.t, "days", len(rows), len(numbers))
 	for _, row := range rows {
 		of, sum := numbers[time.UnixMilli(row.At).In(zone).Format(time.DateOnly)+row.Name], 0.0
@@ -246,8 +247,8 @@ func checkDays(r *rig, want []readings.Reading, span readings.Span, zone *time.L
 		}
 		got := row.Summary.Numbers[0]
 		Equal(r.t, "a day",
-			fmt.Sprintf("%d %s %v %.6f %v", row.Summary.Count, got.Path, got.Min, got.Mean+1e-9, got.Max),
-			fmt.Sprintf("%d in.c %v %.6f %v", len(of), slices.Min(of), sum/float64(len(of))+1e-9, slices.Max(of)))
+			fmt.Sprintf("%d %s %v %.6f %v", row.Summary.Count, got.Route, got.Min, got.Mean+1e-9, got.Max),
+			fmt.Sprintf("%d \xffin\xffc %v %.6f %v", len(of), slices.Min(of), sum/float64(len(of))+1e-9, slices.Max(of)))
 	}
 }
 
@@ -304,8 +305,7 @@ func BenchmarkAYearAsDays(b *testing.B) {
 		}
 	}
 	for b.Loop() {
-		rows, _, err := r.History(b.Context(), readings.Query{Owner: "pi", Wanted: all, Span: always, Every: day, Zone: time.UTC, Limit: 1000})
-		Check(b, err)
+		rows := r.allPages(readings.Query{Sources: from("pi"), Span: always, Every: day, Zone: time.UTC, Limit: 1000})
 		Equal(b, "days", len(rows), 366)
 	}
 }

@@ -16,8 +16,8 @@ type Summary struct {
 
 // Spread sums up one number of many values.
 type Spread struct {
-	// Path is that of its Field.
-	Path           string
+	// Route is the names that lead to the number, each after the byte 0xFF.
+	Route          string
 	Count          int64
 	Min, Mean, Max float64
 }
@@ -26,20 +26,20 @@ func (s *Summary) addValue(value jsontext.Value) {
 	s.Count++
 	EachField(value, func(f Field) {
 		if !f.Boolean {
-			s.addSpread(f.Path, Spread{Count: 1, Min: f.Number, Mean: f.Number, Max: f.Number})
+			s.addSpread(f.route, Spread{Count: 1, Min: f.Number, Mean: f.Number, Max: f.Number})
 		}
 	})
 }
 
-func (s *Summary) addSpread(path []byte, more Spread) {
+func (s *Summary) addSpread(route []byte, more Spread) {
 	for i := range s.Numbers {
-		if known := &s.Numbers[i]; known.Path == string(path) {
+		if known := &s.Numbers[i]; known.Route == string(route) {
 			known.merge(more)
 			return
 		}
 	}
 	if len(s.Numbers) < MaxFields {
-		more.Path = string(path)
+		more.Route = string(route)
 		s.Numbers = append(s.Numbers, more)
 	}
 }
@@ -53,12 +53,12 @@ func (s *Spread) merge(more Spread) {
 }
 
 // encode returns a block's Summary, which is a stored format: the count, and for each
-// number the length of its path, the path, its count, and its minimum, mean and maximum.
+// number the length of its route, the route, its count, and its minimum, mean and maximum.
 // Counts and lengths are unsigned varints, and the rest little-endian IEEE 754 doubles.
 func (s *Summary) encode() []byte {
 	encoded := binary.AppendUvarint(nil, uint64(s.Count)) //nolint:gosec // It is a count.
 	for _, n := range s.Numbers {
-		encoded = append(binary.AppendUvarint(encoded, uint64(len(n.Path))), n.Path...)
+		encoded = append(binary.AppendUvarint(encoded, uint64(len(n.Route))), n.Route...)
 		encoded = binary.AppendUvarint(encoded, uint64(n.Count)) //nolint:gosec // It is a count.
 		for _, figure := range []float64{n.Min, n.Mean, n.Max} {
 			encoded = binary.LittleEndian.AppendUint64(encoded, math.Float64bits(figure))
@@ -72,8 +72,8 @@ func (s *Summary) addEncoded(encoded []byte) error {
 	d := summaryDecoder{rest: encoded}
 	s.Count += d.count()
 	for len(d.rest) > 0 {
-		path := d.take(d.count())
-		s.addSpread(path, Spread{Count: d.count(), Min: d.figure(), Mean: d.figure(), Max: d.figure()})
+		route := d.take(d.count())
+		s.addSpread(route, Spread{Count: d.count(), Min: d.figure(), Mean: d.figure(), Max: d.figure()})
 	}
 	return d.err
 }

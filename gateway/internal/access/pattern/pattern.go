@@ -66,6 +66,21 @@ func (r Rules) Mention(names func(string) bool) bool {
 	})
 }
 
+// readingPrefix begins the command of a pattern that is about readings.
+const readingPrefix = "readings."
+
+// Readings returns the patterns that spell out "readings.", without that, so that
+// they cover the names of readings. One such as *:* is about commands alone.
+func (r Rules) Readings() (names Rules) {
+	for _, rule := range r {
+		node, command := splitRule(rule)
+		if glob, ok := strings.CutPrefix(command, readingPrefix); ok {
+			names = append(names, node+":"+glob)
+		}
+	}
+	return names
+}
+
 // Nodes returns the ids, names and tags that the patterns spell out.
 func (r Rules) Nodes() (names []string) {
 	for _, rule := range r {

@@ -99,6 +99,10 @@ func New(options Options) *Control {
 	unary(c, api.ListEvents, read, c.listEvents)
 	stream(c, api.FollowEvents, read, c.followEvents)
 
+	unary(c, api.LatestReadings, read, c.lookup().Latest)
+	unary(c, api.ReadingHistory, read, c.lookup().History)
+	unary(c, api.EraseReadings, admin, c.eraseReadings)
+
 	unary(c, api.ListPending, read, c.pending)
 	unary(c, api.Approve, admin, c.approve)
 	unary(c, api.Reject, admin, c.reject)

@@ -72,7 +72,16 @@ func (c *Control) followEvents(ctx context.Context, caller access.Principal, par
 	if err != nil {
 		return err
 	}
-	return c.Trail.Watch(ctx, filter, func(event audit.Event) error { return each(c.eventView(event)) })
+	view, err := caller.Readings()
+	if err != nil {
+		return err
+	}
+	return c.Trail.Watch(ctx, filter, func(event audit.Event) error {
+		if !c.showsLive(view, event) {
+			return nil
+		}
+		return each(c.eventView(event))
+	})
 }
 
 // eventFilter also makes room for the events that the filter asks for.

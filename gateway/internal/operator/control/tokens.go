@@ -162,12 +162,15 @@ func (c *Control) issueToken(ctx context.Context, caller access.Principal, param
 	lifetime, err := lifetimeOf(params.TTLMs)
 	scopes := pairing.Scopes(params.Scopes)
 	err = errors.Join(err, pairing.CheckDeviceID(params.DeviceID), scopes.Within(pairing.DeviceScopes()), pattern.Rules(params.Allow).Check())
+	namesReadings := len(pattern.Rules(params.Allow).Readings())
 	switch {
 	case err != nil:
 		return api.Token{}, fault.Invalid("%v", err)
 	case len(params.Scopes) == 0:
 		return api.Token{}, fault.Invalid("a token needs a scope")
-	case params.Allow != nil && !scopes.Has(pairing.ScopeExecute):
+	case namesReadings > 0 && !scopes.Has(pairing.ScopeRead):
+		return api.Token{}, fault.Invalid("--allow names readings, which need the scope read, and this token would not have that")
+	case len(params.Allow) > namesReadings && !scopes.Has(pairing.ScopeExecute):
 		return api.Token{}, fault.Invalid("--allow narrows the scope execute, which this token would not have")
 	case params.Trust:
 		if _, err := c.trustDevice(ctx, caller, api.DeviceParams{DeviceID: params.DeviceID}); err != nil {
