@@ -54,6 +54,9 @@ const (
 // needs FeatureCancel.
 const FeatureStream = "stream"
 
+// FeatureReadings is the addition to the protocol of the method readings.report.
+const FeatureReadings = "readings"
+
 // FeatureCancel is the addition to the protocol of TypeCancel and TypeAbandon.
 const FeatureCancel = "cancel"
 

@@ -29,7 +29,7 @@ var (
 	gatewayOnly = []string{"token", "console", "backup", "doctor", "import"}
 	// gatewayless are the commands that call no operation. They ignore the variables,
 	// which may be in a shell's profile.
-	gatewayless = []string{"serve", "node", "service", "discover", "version", "help", "completion", cobra.ShellCompRequestCmd}
+	gatewayless = []string{"serve", "node", "emit", "service", "discover", "version", "help", "completion", cobra.ShellCompRequestCmd}
 )
 
 // remote names a gateway elsewhere. Once a command runs, url is empty unless it uses one.

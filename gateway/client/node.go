@@ -107,6 +107,7 @@ type Node struct {
 	config          Config // Its Credentials and Invite belong to Run.
 	scheduler       *scheduler
 	streamScheduler *scheduler
+	reporter        *reporter
 
 	mu          sync.Mutex
 	declaration frames.Declaration
@@ -115,7 +116,7 @@ type Node struct {
 
 // New returns a Node, which does nothing until Run.
 func New(config Config) *Node {
-	n := &Node{config: config, declaration: config.Declaration}
+	n := &Node{config: config, declaration: config.Declaration, reporter: newReporter()}
 	n.scheduler = newScheduler(config.MaxRunning, n.run)
 	n.streamScheduler = newScheduler(config.MaxStreams, n.run)
 	return n
@@ -257,7 +258,8 @@ func (n *Node) current() (frames.Declaration, *session) {
 	return n.declaration, n.session
 }
 
-// Emit sends an event with a JSON payload. The gateway does not acknowledge it.
+// Emit sends an event with a JSON payload. The gateway does not acknowledge it,
+// as it does a [Node.Report].
 func (n *Node) Emit(name string, payload []byte) error {
 	if _, s := n.current(); s != nil {
 		return s.send(&frames.Frame{Type: frames.TypeEvent, Event: name, Payload: frames.PayloadOf(payload)})

@@ -73,7 +73,7 @@ func (r *rig) connect(features ...string) *link {
 	r.t.Cleanup(serving.Wait)
 	serving.Go(func() { _ = r.node.ServeConn(r.t.Context(), far) })
 	l := &link{near, r.t, bufio.NewReader(near)}
-	Equal(r.t, "the offer", JSON(l.read()["features"]), `["cancel"]`)
+	Equal(r.t, "the offer", JSON(l.read()["features"]), `["cancel","readings"]`)
 	l.send(Object{"type": "hello-ok", "features": features})
 	return l
 }

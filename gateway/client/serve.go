@@ -166,6 +166,7 @@ func (n *Node) handshake(s *session, lines *frames.Reader) (State, error) {
 			n.config.Invite = ""
 			s.token, s.welcomed = credentials.Token, true
 			s.cancels = slices.Contains(f.Features, frames.FeatureCancel)
+			s.readings = slices.Contains(f.Features, frames.FeatureReadings)
 			s.declared = snapshot(declaration)
 			if err := n.save(credentials); err != nil {
 				return State{}, err
@@ -200,7 +201,7 @@ func (n *Node) askToPair(s *session, declaration frames.Declaration) error {
 }
 
 func (n *Node) hello(declaration frames.Declaration, token string) *frames.Frame {
-	features := []string{frames.FeatureCancel}
+	features := []string{frames.FeatureCancel, frames.FeatureReadings}
 	if n.streams() {
 		features = append(features, frames.FeatureStream)
 	}

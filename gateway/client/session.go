@@ -45,6 +45,7 @@ type session struct {
 	token    string
 	welcomed bool
 	cancels  bool // The gateway has accepted frames.FeatureCancel.
+	readings bool // The gateway has accepted frames.FeatureReadings.
 
 	// declaring is held while a hello is sent, so that the newest is sent last.
 	declaring sync.Mutex

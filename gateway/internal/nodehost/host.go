@@ -22,10 +22,12 @@ import (
 
 	"github.com/nodegate/nodegate/discovery"
 	"github.com/nodegate/nodegate/frames"
+	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/client"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/internal/filecopy"
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+	"github.com/nodegate/nodegate/gateway/internal/nodehost/unsent"
 	"github.com/nodegate/nodegate/gateway/internal/release"
 )
 
@@ -72,6 +74,7 @@ type builtInCommand func(context.Context, client.Invocation) ([]byte, error)
 type host struct {
 	log        *zap.Logger
 	started    time.Time
+	home       config.Home
 	dir        string
 	allowRun   []string
 	envPolicy  envPolicy
@@ -84,7 +87,8 @@ type host struct {
 	// scripts are the names in the commands folder, as it was last scanned.
 	scripts  atomic.Pointer[[]string]
 	node     *client.Node
-	lastSaid string // of the connection
+	sender   *unsent.Sender // nil if this system cannot have readings
+	lastSaid string         // of the connection
 }
 
 // Run is a node until ctx ends. It then stops the programs that still run, and waits for them.
@@ -120,6 +124,7 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 	h := &host{
 		log:        log,
 		started:    time.Now(),
+		home:       options.Home,
 		rescans:    make(chan chan struct{}),
 		dir:        options.Home.Path("commands"),
 		allowRun:   options.AllowRun,
@@ -183,6 +188,10 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	watching.Go(func() { h.watch(ctx, scripts) })
+	h.sender = h.newSender()
+	if h.sender != nil {
+		watching.Go(func() { h.sender.Run(ctx) })
+	}
 	defer h.serveLocally(ctx, options.Home)()
 	return h.node.Run(ctx)
 }
@@ -293,14 +302,21 @@ func (h *host) runCommand(ctx context.Context, invocation client.Invocation) (cl
 }
 
 func (h *host) deviceInfo(context.Context, client.Invocation) ([]byte, error) {
-	return json.Marshal(map[string]any{
+	info := map[string]any{
 		"hostname": hostName(), "os": runtime.GOOS, "arch": runtime.GOARCH, "cpus": runtime.NumCPU(),
 		"version": release.Version(), "startedAtMs": h.started.UnixMilli(),
-	}, json.Deterministic(true))
+	}
+	if h.sender != nil {
+		info["readings"] = h.sender.Status()
+	}
+	return json.Marshal(info, json.Deterministic(true), peerjson.Lenient)
 }
 
 // report logs each change of the connection, and no repeat.
 func (h *host) report(state client.State) {
+	if h.sender != nil {
+		h.sender.SetOnline(state.Phase == client.Online)
+	}
 	protection := "in plaintext"
 	if state.Fingerprint != "" {
 		protection = "with the TLS fingerprint " + state.Fingerprint

@@ -102,11 +102,15 @@ func readLocal(lines *frames.Reader, value any) error {
 func (h *host) serveLocally(ctx context.Context, home config.Home) (stop func()) {
 	listener, err := listenLocally(ctx, home.Path(localSocket))
 	if err != nil {
-		h.log.Warn(fmt.Sprintf(`"nodegate chat" cannot use this node (a socket's path may have about 100 bytes): %v`, err))
+		h.log.Warn(fmt.Sprintf(`"nodegate chat" cannot use this node, and readings leave up to 2 s late `+
+			`(a socket's path may have about 100 bytes): %v`, err))
 		return func() {}
 	}
 	chats := newChats(h.node, h.identity.NodeID)
 	operations := map[string]localOperation{ChatSend: chats.send, ChatAbort: chats.abort}
+	if h.sender != nil {
+		operations[readingsNudge], operations[readingsRecount] = h.nudgeSender, h.recountNames
+	}
 
 	ctx, cancel := context.WithCancel(ctx)
 	var serving sync.WaitGroup

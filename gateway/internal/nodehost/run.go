@@ -89,7 +89,7 @@ func (h *host) run(ctx context.Context, invocation client.Invocation) ([]byte, e
 		emit("exec.denied", map[string]any{"reason": "env-not-allowed"})
 		return nil, err
 	}
-	result := execute(ctx, program, params, invocation.Stream, func() { emit("exec.started", nil) })
+	result := execute(ctx, program, h.programEnvironment(), params, invocation.Stream, func() { emit("exec.started", nil) })
 	output := strings.TrimSpace(result.Stdout + "\n" + result.Stderr + *cmp.Or(result.Error, new(string)))
 	emit("exec.finished", map[string]any{
 		"exitCode": result.ExitCode,
@@ -147,11 +147,11 @@ func withTimeLimit(ctx context.Context, params runParams, stream *client.Stream)
 }
 
 // execute calls started once it has tried to start the program. Stream may be nil.
-func execute(ctx context.Context, program string, params runParams, stream *client.Stream, started func()) runResult {
+func execute(ctx context.Context, program string, env []string, params runParams, stream *client.Stream, started func()) runResult {
 	ctx, cancel := withTimeLimit(ctx, params, stream)
 	defer cancel()
 	cmd := process.Command(ctx, program, params.Command[1:]...)
-	cmd.Dir, cmd.Env = params.Dir, childEnvironment()
+	cmd.Dir, cmd.Env = params.Dir, env
 	for name, value := range params.Env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}

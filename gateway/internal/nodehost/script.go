@@ -37,7 +37,7 @@ func (h *host) runScript(ctx context.Context, invocation client.Invocation) (cli
 	output := &spool{space: h.spoolSpace}
 	var complaints process.Tail
 	cmd := process.Command(ctx, filepath.Join(h.dir, invocation.Command))
-	cmd.Env = childEnvironment()
+	cmd.Env = h.scriptEnvironment()
 	cmd.Stdin = io.MultiReader(bytes.NewReader(params), strings.NewReader("\n"))
 	cmd.Stdout = &scriptOutput{spool: output, stop: stop}
 	cmd.Stderr = &complaints

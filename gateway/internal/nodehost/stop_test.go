@@ -74,7 +74,7 @@ func (g *scripted) accept() {
 	Check(g.t, err)
 	g.t.Cleanup(func() { _ = conn.Close() })
 	g.conn, g.lines = conn, bufio.NewReader(conn)
-	Contains(g.t, g.await("hello").String(), `"features":["cancel","stream"]`, `"workTimeMs":600000`)
+	Contains(g.t, g.await("hello").String(), `"features":["cancel","readings","stream"]`, `"workTimeMs":600000`)
 	g.send(Object{"type": "hello-ok", "features": []string{"cancel"}})
 }
 
@@ -144,7 +144,7 @@ func TestStopping(t *testing.T) {
 
 func TestTimeoutIsNoSuccessWhateverTheTrapSays(t *testing.T) {
 	params := runParams{Command: []string{"sh", "-c", "trap 'exit 0' TERM; while :; do sleep 0.05; done"}, TimeoutMs: 200}
-	result := execute(t.Context(), "sh", params, nil, func() {})
+	result := execute(t.Context(), "sh", nil, params, nil, func() {})
 	Equal(t, "timedOut and success", []bool{result.TimedOut, result.Success}, []bool{true, false})
 }
 

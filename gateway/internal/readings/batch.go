@@ -1,6 +1,7 @@
 package readings
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -11,8 +12,10 @@ import (
 
 const (
 	maxSequence = 64
-	// keptSequences covers the boots of a card that is restored from an image with unsent readings.
-	keptSequences = 16
+	// A card that is restored from an image sends the image's unsent readings again. So a
+	// Cursor keeps its recentSequences, and in the rest of keptSequences prefers the Late ones.
+	keptSequences   = 48
+	recentSequences = 16
 	// maxAge keeps a node's claim within what a Duration holds.
 	maxAge = 100 * 365 * 24 * time.Hour
 )
@@ -25,12 +28,16 @@ type Cursor struct {
 	AtMs int64 `json:"atMs,omitzero"`
 	// More is that of the last batch.
 	More bool `json:"more,omitzero"`
+	// Dropped is the last loss that the node has told of.
+	Dropped report.Loss `json:"dropped,omitzero"`
 }
 
 // Position is the last stored Seq of a report.Batch's Sequence.
 type Position struct {
 	Sequence string `json:"sequence"`
 	Seq      int64  `json:"seq"`
+	// Late says that some of its readings were still on the node after their boot had ended.
+	Late bool `json:"late,omitzero"`
 }
 
 // batch is a report.Batch that waits for the disk.
@@ -39,6 +46,10 @@ type batch struct {
 	readings             []reported
 	more                 bool
 	arrived, lastContact time.Time
+
+	// A batch of ReportLoss has only these.
+	loss    report.Loss
+	newLoss func(count int64)
 }
 
 type reported struct {
@@ -53,8 +64,8 @@ type reported struct {
 // succeeded; only then are the readings shown, so that none is shown twice.
 func (k *Keeper) Report(node *pairing.Node, lastContact time.Time, sent report.Batch) (report.Receipt, *Commit, error) {
 	var receipt report.Receipt
-	if len(sent.Readings) > report.MaxBatch || len(sent.Sequence) > maxSequence {
-		return receipt, nil, fault.Invalid("a batch may have %d readings, and its sequence %d bytes", report.MaxBatch, maxSequence)
+	if len(sent.Readings) > report.MaxBatch || max(len(sent.Sequence), len(sent.Dropped.ID)) > maxSequence {
+		return receipt, nil, fault.Invalid("a batch may have %d readings, and its sequence and ids %d bytes", report.MaxBatch, maxSequence)
 	}
 	b := &batch{sequence: sent.Sequence, more: sent.More, arrived: time.Now(), lastContact: lastContact}
 	for _, one := range sent.Readings {
@@ -90,12 +101,41 @@ func (k *Keeper) Report(node *pairing.Node, lastContact time.Time, sent report.B
 		}
 	}
 	from.batches = append(from.batches, b)
+	if sent.ListNames {
+		receipt.Names = slices.Sorted(maps.Keys(k.names[node.Serial]))
+	}
 	return receipt, k.next, nil
+}
+
+// ReportLoss takes the Dropped of a batch that Report has taken. During the Commit it
+// calls newLoss, which must not wait, with what the node has not told of before, if any.
+func (k *Keeper) ReportLoss(node *pairing.Node, loss report.Loss, newLoss func(count int64)) *Commit {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	from := k.next.from(node)
+	from.batches = append(from.batches, &batch{loss: loss, newLoss: newLoss})
+	k.commitSoon()
+	return k.next
+}
+
+func (b *batch) noteLoss(cursor *Cursor) {
+	var known int64
+	if cursor.Dropped.ID == b.loss.ID {
+		known = cursor.Dropped.Count
+	}
+	if b.loss.Count > known {
+		cursor.Dropped = b.loss
+		b.newLoss(b.loss.Count - known)
+	}
 }
 
 // skipRepeats drops the readings that the cursor is past, gives the others their final
 // time, and moves the cursor past them.
 func (b *batch) skipRepeats(cursor *Cursor) {
+	if b.newLoss != nil {
+		b.noteLoss(cursor)
+		return
+	}
 	if b.sequence != "" {
 		b.readings = cursor.advance(b.sequence, b.readings)
 	}
@@ -117,7 +157,9 @@ func (b *batch) skipRepeats(cursor *Cursor) {
 		cursor.AtMs = max(cursor.AtMs, r.At.UnixMilli())
 		r.At = time.UnixMilli(cursor.AtMs)
 	}
-	cursor.More = b.more
+	if len(b.readings) > 0 || !b.more { // Mere repeats do not begin a backlog.
+		cursor.More = b.more
+	}
 }
 
 // advance returns the readings of a sequence that are new.
@@ -129,13 +171,19 @@ func (c *Cursor) advance(sequence string, readings []reported) []reported {
 	}
 	fresh := readings[:0]
 	for _, r := range readings {
+		position.Late = position.Late || r.byWallClock
 		if !known || r.seq > position.Seq {
 			position.Seq, known = r.seq, true
 			fresh = append(fresh, r)
 		}
 	}
 	if known {
-		c.Sequences = append(c.Sequences[max(0, len(c.Sequences)+1-keptSequences):], position)
+		c.Sequences = append(c.Sequences, position)
+	}
+	if len(c.Sequences) > keptSequences {
+		older := c.Sequences[:len(c.Sequences)-recentSequences]
+		i := max(0, slices.IndexFunc(older, func(p Position) bool { return !p.Late }))
+		c.Sequences = slices.Delete(c.Sequences, i, i+1)
 	}
 	return fresh
 }

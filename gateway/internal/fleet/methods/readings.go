@@ -52,12 +52,28 @@ func (t *Table) takeReport(link *fleet.Link, params []byte) (*fleet.Message, Tas
 	if err != nil {
 		return nil, nil, err
 	}
+	if count := len(receipt.Refused); count > 0 {
+		t.refuse(link, "bad-reading", report.Method, fmt.Sprintf("%d of its readings; the first: %s", count, receipt.Refused[0].Message))
+	}
 	answer := plainReceipt
-	if receipt.Refused != nil {
-		t.refuse(link, "bad-reading", report.Method, receipt.Refused[0].Message)
+	if receipt.Refused != nil || receipt.Names != nil {
 		answer = fleet.NewAnswer(receipt)
 	}
-	return nil, func(ctx context.Context) (*fleet.Message, error) { return answer, commit.Wait(ctx) }, nil
+	lossCommit := commit
+	if batch.Dropped.Count > 0 {
+		lossCommit = t.Readings.ReportLoss(node, batch.Dropped, func(count int64) {
+			t.Trail.Record(audit.Event{
+				Kind: audit.KindWarning, Actor: node.Serial, NodeID: node.NodeID, Reason: "readings-dropped",
+				Message: fmt.Sprintf("%.80q dropped %d readings, because its spool was full or damaged", node.Label(), count),
+			})
+		})
+	}
+	return nil, func(ctx context.Context) (*fleet.Message, error) {
+		if err := commit.Wait(ctx); err != nil {
+			return nil, err
+		}
+		return answer, lossCommit.Wait(ctx)
+	}, nil
 }
 
 // showReading passes a reading to those who follow the events.

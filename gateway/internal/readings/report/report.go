@@ -65,13 +65,19 @@ func Value(sent []byte) (jsontext.Value, error) {
 		return jsontext.Value("null"), nil
 	}
 	value := jsontext.Value(bytes.ToValidUTF8(sent, []byte("\uFFFD")))
-	if peerjson.CheckDepth(value) != nil || value.Compact() != nil {
+	if isTooDeep(value) || value.Compact() != nil {
 		value = peerjson.MustMarshal(string(value))
 	}
 	if len(value) > MaxValue {
 		return nil, fmt.Errorf("a reading's value may have 16 KiB as JSON, and this has %d bytes", len(value))
 	}
 	return value, nil
+}
+
+// isTooDeep allows for the three levels that a Batch puts around a value.
+func isTooDeep(value []byte) bool {
+	const surelyShallow = 200 // bytes, which hold at most 100 levels
+	return len(value) > surelyShallow && peerjson.CheckDepth(slices.Concat([]byte("[[["), value, []byte("]]]"))) != nil
 }
 
 // Method stores a Batch, and gives a Receipt once that is on the gateway's disk.
@@ -90,6 +96,17 @@ type Batch struct {
 	Readings []Reading `json:"readings"`
 	// More says that older readings than the present are still waiting on the node.
 	More bool `json:"more,omitzero"`
+	// Dropped is what the node could not keep.
+	Dropped Loss `json:"dropped,omitzero"`
+	// ListNames asks for the Receipt's Names.
+	ListNames bool `json:"listNames,omitzero"`
+}
+
+// Loss counts dropped readings. The Count of one ID only grows, so that the gateway
+// can tell what is new when a Loss is sent again.
+type Loss struct {
+	ID    string `json:"id"` // at most 64 bytes
+	Count int64  `json:"count"`
 }
 
 // Reading is one of a Batch.
@@ -108,6 +125,8 @@ type Reading struct {
 // Receipt says that the node may forget a Batch. All of it is stored but what is Refused.
 type Receipt struct {
 	Refused []Refusal `json:"refused,omitempty"`
+	// Names are those that count against MaxNames, if the Batch asked for them.
+	Names []string `json:"names,omitempty"`
 }
 
 // Refusal is a reading that can never be stored.

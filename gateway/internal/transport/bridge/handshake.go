@@ -41,6 +41,7 @@ func (c *conn) extendDeadline() {
 type offer struct {
 	cancel   bool
 	stream   bool
+	readings bool
 	workTime time.Duration
 }
 
@@ -53,6 +54,7 @@ func (c *conn) noteOffer(f *frames.Frame) {
 	c.offer.Store(&offer{
 		cancel:   cancel,
 		stream:   cancel && slices.Contains(f.Features, frames.FeatureStream),
+		readings: slices.Contains(f.Features, frames.FeatureReadings),
 		workTime: time.Duration(f.WorkTimeMs) * time.Millisecond,
 	})
 }
@@ -169,6 +171,9 @@ func (c *conn) Welcome(node *pairing.Node, newToken string) (send func()) {
 	}
 	if c.offered().stream {
 		helloOK.Features = append(helloOK.Features, frames.FeatureStream)
+	}
+	if c.offered().readings {
+		helloOK.Features = append(helloOK.Features, frames.FeatureReadings)
 	}
 	lines = helloOK.Append(lines)
 	return func() {

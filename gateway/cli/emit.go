@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/nodegate/nodegate/gateway/internal/nodehost"
+)
+
+func (c *cli) emitCommand() *cobra.Command {
+	var args []string
+	return &cobra.Command{
+		Use: "emit NAME [VALUE | -]", Short: "Report a reading from this node",
+		Long: `Report a reading from this node. VALUE is JSON, a number, plain text or nothing.
+With -, each line of stdin is a reading. It returns once the reading is on this
+machine's disk, and "nodegate node" sends it as soon as it can.`,
+		Example: `  nodegate emit temperature -3.5
+  nodegate emit climate '{"celsius": 21.5, "humidity": 40}'
+  nodegate emit doorbell
+  ./read-meter | nodegate emit power -`,
+		DisableFlagParsing: true,
+		PersistentPreRunE: func(cmd *cobra.Command, given []string) (err error) {
+			if args, err = parseAroundNumbers(cmd, given); err != nil {
+				return err
+			}
+			if len(args) < 1 || len(args) > 2 {
+				return errors.New("give a name and at most one value, in quotes if it has spaces\nUsage: " + cmd.UseLine())
+			}
+			if c.homeFlag == "" {
+				c.homeFlag = os.Getenv(nodehost.HomeVariable)
+			}
+			return c.prepare(cmd)
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return c.emit(cmd.Context(), args[0], strings.Join(args[1:], ""))
+		},
+	}
+}
+
+func (c *cli) emit(ctx context.Context, name, value string) error {
+	signal.Reset(os.Interrupt, syscall.SIGTERM) // A wait for stdin or the spool does not see ctx, and a kill is safe.
+	emitter, err := nodehost.NewEmitter(c.home, name, c.remark)
+	if err != nil {
+		return err
+	}
+	stored := 1
+	if value == "-" {
+		stored, err = emitter.EmitLines(ctx, c.stdin)
+	} else {
+		err = emitter.Emit(ctx, value)
+	}
+	if err != nil {
+		return err
+	}
+	return c.print(map[string]int{"stored": stored}, func() {})
+}
+
+var negativeNumber = regexp.MustCompile(`^-\.?\d`)
+
+// parseAroundNumbers parses a command's flags and returns its arguments, among which is
+// whatever starts like a negative number.
+func parseAroundNumbers(cmd *cobra.Command, given []string) ([]string, error) {
+	const shield = "\x00" // No argument can hold it.
+	var shielded []string
+	for _, arg := range given {
+		shielded = append(shielded, negativeNumber.ReplaceAllString(arg, shield+"$0"))
+	}
+	flags := cmd.Flags()
+	if err := flags.Parse(shielded); err != nil {
+		return nil, errors.New(err.Error() + "\nPut -- before a value that starts with a dash")
+	}
+	if flags.Changed("help") {
+		return nil, pflag.ErrHelp
+	}
+	var args []string
+	for _, arg := range flags.Args() {
+		args = append(args, strings.TrimPrefix(arg, shield))
+	}
+	return args, nil
+}

@@ -1,0 +1,64 @@
+package nodehost
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/internal/nodehost/unsent"
+)
+
+// HomeVariable tells the programs that a host runs where its state folder is, for
+// "nodegate emit". NODEGATE_HOME would also turn their other commands away from a gateway.
+const HomeVariable = "NODEGATE_NODE_HOME"
+
+// The operations of the local socket for readings.
+const (
+	readingsNudge   = "readings.nudge"
+	readingsRecount = "readings.recount"
+)
+
+func readingSpool(home config.Home) (*unsent.Spool, error) {
+	clock, err := unsent.SystemClock()
+	return &unsent.Spool{Dir: home.Path("spool"), Clock: clock, Limit: unsent.DefaultLimit}, err
+}
+
+// newSender returns nil on a system that cannot have readings.
+func (h *host) newSender() *unsent.Sender {
+	spool, err := readingSpool(h.home)
+	if err != nil {
+		h.log.Warn(`"nodegate emit" cannot use this node: ` + err.Error())
+		return nil
+	}
+	return unsent.NewSender(spool, h.node, h.log.Sugar())
+}
+
+func (h *host) nudgeSender(context.Context, []byte, func(any) error) error {
+	h.sender.Nudge()
+	return nil
+}
+
+func (h *host) recountNames(ctx context.Context, _ []byte, _ func(any) error) error {
+	h.sender.RecountNames(ctx)
+	return nil
+}
+
+// programEnvironment lets a program report readings as this node.
+func (h *host) programEnvironment() []string {
+	return append(childEnvironment(), HomeVariable+"="+string(h.home))
+}
+
+// scriptEnvironment also lets a script find nodegate, which a service's PATH may not have.
+func (h *host) scriptEnvironment() []string {
+	env := h.programEnvironment()
+	if _, err := exec.LookPath("nodegate"); err == nil {
+		return env
+	}
+	self, err := os.Executable()
+	if path := os.Getenv("PATH"); err == nil && path != "" {
+		env = append(env, "PATH="+path+string(os.PathListSeparator)+filepath.Dir(self))
+	}
+	return env
+}
