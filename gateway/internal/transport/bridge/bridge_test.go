@@ -185,6 +185,19 @@ func TestRequestsInFlightAreBounded(t *testing.T) {
 	})
 }
 
+func TestEventsThatWaitGetNoRequestRefused(t *testing.T) {
+	bridge.InBubble(t, func(t *testing.T, r *bridge.Rig) {
+		n := connect(t, r, "pi")
+		for range 64 {
+			n.Emit("slow", nil)
+		}
+		n.Send(Object{"type": "req", "id": "after", "method": "quick"})
+		Equal(t, "answers before a pong", len(n.Drain()), 0)
+		close(r.Unblock)
+		Equal(t, "the answer", n.Expect("res").Get("ok"), any(true))
+	})
+}
+
 func TestFullLobbyEvictsFromTheBusiestSource(t *testing.T) {
 	bridge.InBubble(t, func(t *testing.T, r *bridge.Rig) {
 		quiet, neighbour := dial(t, r, "10.0.0.1"), dial(t, r, "fd00::1")

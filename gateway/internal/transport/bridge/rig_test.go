@@ -32,7 +32,7 @@ type Rig struct {
 	Space    *spool.Space
 	accepted chan net.Conn
 	closed   chan struct{}
-	// Unblock lets one "slow" request finish.
+	// Unblock lets one "slow" request or event finish.
 	Unblock chan struct{}
 }
 
@@ -92,17 +92,25 @@ func (r *Rig) Accept() (net.Conn, error) {
 	}
 }
 
-func (r *Rig) Close() error                               { close(r.closed); return nil }
-func (r *Rig) Addr() net.Addr                             { return nil }
-func (r *Rig) ThroughTailnet(net.Conn) bool               { return false }
-func (r *Rig) Greet(link *fleet.Link)                     { link.Emit(&fleet.Message{Event: "voicewake.changed"}) }
-func (r *Rig) Gone(*fleet.Link)                           {}
-func (r *Rig) Vacated(string)                             {}
-func (r *Rig) Event(*fleet.Link, string, []byte) Task     { return nil }
+func (r *Rig) Close() error                 { close(r.closed); return nil }
+func (r *Rig) Addr() net.Addr               { return nil }
+func (r *Rig) ThroughTailnet(net.Conn) bool { return false }
+func (r *Rig) Greet(link *fleet.Link)       { link.Emit(&fleet.Message{Event: "voicewake.changed"}) }
+func (r *Rig) Gone(*fleet.Link)             {}
+func (r *Rig) Vacated(string)               {}
+
 func (r *Rig) CheckRequest(*fleet.Link, string) error     { return nil }
 func (r *Rig) TakesEvent(*fleet.Link, string, int) bool   { return true }
 func (r *Rig) TailnetName() string                        { return "" }
 func (r *Rig) CanvasURL(*pairing.Node, netip.Addr) string { return "" }
+
+func (r *Rig) Event(link *fleet.Link, name string, _ []byte) Task {
+	if name != "slow" {
+		return nil
+	}
+	_, task, _ := r.Request(link, name, nil)
+	return task
+}
 
 func (r *Rig) Request(_ *fleet.Link, method string, _ []byte) (*fleet.Message, Task, error) {
 	return nil, func(ctx context.Context) (*fleet.Message, error) {

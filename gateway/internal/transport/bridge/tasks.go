@@ -13,12 +13,22 @@ type taskQueue struct {
 	mu      sync.Mutex
 	waiting []queuedTask  // the first is running
 	emptied chan struct{} // nil unless the reader waits for that
+	// Each kind has maxTasks places, so that events that wait get no request refused.
+	requests, events int32
 }
 
 type queuedTask struct {
 	link *fleet.Link
 	id   frames.ID // empty for an event
 	run  Task
+}
+
+// countOf returns the count of a task's kind. The caller holds mu.
+func (q *taskQueue) countOf(task queuedTask) *int32 {
+	if task.id == "" {
+		return &q.events
+	}
+	return &q.requests
 }
 
 func (q *taskQueue) idle() bool {
@@ -45,10 +55,12 @@ func (c *conn) enqueue(link *fleet.Link, id frames.ID, run Task) bool {
 	q := &c.tasks
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.waiting) >= maxTasks {
+	task := queuedTask{link, id, run}
+	count := q.countOf(task)
+	if *count >= maxTasks {
 		return false
 	}
-	task := queuedTask{link, id, run}
+	*count++
 	q.waiting = append(q.waiting, task)
 	if len(q.waiting) == 1 {
 		c.server.running.Go(func() { c.work(task) })
@@ -88,6 +100,7 @@ func (c *conn) runTask(task queuedTask) {
 func (q *taskQueue) next() (task queuedTask, ok bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	*q.countOf(q.waiting[0])--
 	q.waiting[0] = queuedTask{}
 	q.waiting = q.waiting[1:]
 	if len(q.waiting) > 0 {
