@@ -25,6 +25,7 @@ type bench struct {
 	resultMB int
 	hosts    int
 	copyMiB  int
+	readings int
 	nodegate string
 	nats     string
 	scratch  string
@@ -47,6 +48,11 @@ var suites = []suite{
 	{"run", (*bench).runs},
 	{"each", (*bench).each},
 	{"cp", (*bench).copies},
+	{"events", (*bench).plainReadings},
+	{"reports", (*bench).acknowledgedReadings},
+	{"history", (*bench).history},
+	{"rule", (*bench).rule},
+	{"years", (*bench).years},
 	{"wide", (*bench).wide},
 	{"import", (*bench).imports},
 }
@@ -69,6 +75,7 @@ func Run() error {
 	flag.IntVar(&b.resultMB, "result-mb", 100, "the size of the large result")
 	flag.IntVar(&b.hosts, "hosts", 100, "how many real node hosts to start")
 	flag.IntVar(&b.copyMiB, "copy-mib", 1000, "the size of the file to copy")
+	flag.IntVar(&b.readings, "readings", 1_000_000, "how many readings to send as plain events")
 	flag.StringVar(&b.nodegate, "nodegate", filepath.Join(filepath.Dir(self), "nodegate"), "the gateway's binary")
 	flag.StringVar(&b.nats, "nats", "", "the binary of nats-server, to compare with")
 	only := flag.String("only", strings.Join(names, ","), "the suites to run")
@@ -86,8 +93,8 @@ func Run() error {
 	if i := slices.IndexFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }); i >= 0 {
 		return fmt.Errorf("there is no suite %q: use %s", chosen[i], strings.Join(names, ", "))
 	}
-	if b.nodes < 1 || b.hosts < 1 || b.rounds < 1 {
-		return errors.New("-nodes, -hosts and -rounds must be at least 1")
+	if b.nodes < 1 || b.hosts < 1 || b.readings < 1 || b.rounds < 1 {
+		return errors.New("-nodes, -hosts, -readings and -rounds must be at least 1")
 	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)

@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-// copies times a large file to a node host and back, beside scp.
+// copies times a large file to a node host and back, beside scp and the disk alone.
 func (b *bench) copies(ctx context.Context) error {
 	dir, err := os.MkdirTemp(b.scratch, "")
 	if err != nil {
@@ -20,7 +20,8 @@ func (b *bench) copies(ctx context.Context) error {
 	defer os.RemoveAll(dir)
 	source, target := filepath.Join(dir, "source"), filepath.Join(dir, "target")
 	size := int64(b.copyMiB) << 20
-	if err := writeNoise(source, size); err != nil {
+	// Noise does not compress. It is on the disk beforehand, so that writing it back slows no copy.
+	if err := writeDurably(source, rand.Reader, size); err != nil {
 		return err
 	}
 	var sshd *sshServer
@@ -43,20 +44,59 @@ func (b *bench) copies(ctx context.Context) error {
 			if err := removeCopy(target, size); err != nil {
 				return err
 			}
+			if err := b.measureDisk(label, source, target, size); err != nil {
+				return err
+			}
 			if sshd == nil {
 				continue
 			}
-			took, err := timeProgram(ctx, io.Discard, scp, "-F", sshd.config, way.from, way.to)
-			if err != nil {
+			if err := b.measureSCP(ctx, label, sshd, way.from, way.to, target); err != nil {
 				return err
 			}
-			b.report.addTime(scp, label, took)
 			if err := removeCopy(target, size); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// These end the names of rows that have nodegate's one figure beside another peer's.
+const (
+	besideSync = ", beside scp and then a sync of that file"
+	besideDisk = ", beside a write and fsync of those bytes"
+)
+
+// measureSCP times scp to its exit, and also until the copy is on the disk, as ours is.
+func (b *bench) measureSCP(ctx context.Context, label string, sshd *sshServer, from, to, target string) error {
+	took, err := timeProgram(ctx, io.Discard, scp, "-F", sshd.config, from, to)
+	if err != nil {
+		return err
+	}
+	began := time.Now()
+	file, err := os.OpenFile(target, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(file.Sync(), file.Close())
+	b.report.addTime(scp, label+besideSync, took+time.Since(began))
+	b.report.addTime(scp, label, took)
+	return err
+}
+
+// measureDisk times a durable copy with no network, cipher or hash.
+func (b *bench) measureDisk(label, source, target string, size int64) error {
+	file, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	began := time.Now()
+	if err := writeDurably(target, file, size); err != nil {
+		return err
+	}
+	b.report.addTime(disk, label+besideDisk, time.Since(began))
+	return removeCopy(target, size)
 }
 
 // measureCopy times "nodes cp" with fresh processes, and notes how each of them grew.
@@ -78,21 +118,23 @@ func (b *bench) measureCopy(ctx context.Context, label, dir, from, to string) er
 	if err != nil {
 		return err
 	}
-	b.report.addTime(ours, label, took)
+	for _, row := range []string{label, label + besideSync, label + besideDisk} {
+		b.report.addTime(ours, row, took)
+	}
 	b.report.add(ours, label+": the CLI's growth", "MiB", max(peakCLI-idleCLI, 0))
 	b.report.add(ours, label+": the gateway's growth", "MiB", (gateway.memory("VmHWM")-idleGateway)/1024)
 	b.report.add(ours, label+": the node host's growth", "MiB", (host.memory("VmHWM")-idleHost)/1024)
 	return nil
 }
 
-// writeNoise makes a file that does not compress. It is on the disk at the return, so
-// that writing it back slows no copy.
-func writeNoise(path string, size int64) error {
+// writeDurably makes a file, which is on the disk at the return.
+func writeDurably(path string, from io.Reader, size int64) error {
 	file, err := os.Create(path)
 	if err != nil {
 		return err
 	}
-	_, err = io.CopyN(file, rand.Reader, size)
+	// As a bare Writer, the file cannot share the source's blocks in place of writing them.
+	_, err = io.CopyBuffer(struct{ io.Writer }{file}, io.LimitReader(from, size), make([]byte, 1<<20))
 	return errors.Join(err, file.Sync(), file.Close())
 }
 

@@ -123,13 +123,17 @@ func (n *node) answerInvokes() error {
 		if err != nil {
 			return err
 		}
-		_, rest, _ := bytes.Cut(line, []byte(`"id":"`))
-		id, _, _ := bytes.Cut(rest, []byte(`"`))
-		answer = fmt.Appendf(answer[:0], `{"type":"invoke-res","id":"%s","ok":true,"payloadJSON":%q}`+"\n", id, smallResult)
+		answer = appendAnswer(answer[:0], line)
 		if _, err := n.Write(answer); err != nil {
 			return err
 		}
 	}
+}
+
+func appendAnswer(to, invoke []byte) []byte {
+	_, rest, _ := bytes.Cut(invoke, []byte(`"id":"`))
+	id, _, _ := bytes.Cut(rest, []byte(`"`))
+	return fmt.Appendf(to, `{"type":"invoke-res","id":"%s","ok":true,"payloadJSON":%q}`+"\n", id, smallResult)
 }
 
 // answerRequests gives each request of NATS the small result.

@@ -91,8 +91,8 @@ func (h *gatewayHome) peer() peer {
 const smallRequest = `{"type":"req","id":"1234","method":"voicewake.get","paramsJSON":"{}"}`
 
 // natsPeer checks one shared token, and routes the bytes that we parse.
-func (b *bench) natsPeer(secure bool) (peer, error) {
-	args := []string{"--addr", "127.0.0.1", "--port", "PORT", "--auth", "benchmark"}
+func (b *bench) natsPeer(secure bool, flags ...string) (peer, error) {
+	args := append([]string{"--addr", "127.0.0.1", "--port", "PORT", "--auth", "benchmark"}, flags...)
 	if secure {
 		path := filepath.Join(b.scratch, "nats.pem")
 		if _, err := certs.Load("", "", path); err != nil {

@@ -16,6 +16,7 @@ const (
 	nats  = "nats-server"
 	pssh  = "pssh"
 	scp   = "scp"
+	disk  = "the disk"
 	floor = "echo"
 )
 
@@ -47,10 +48,11 @@ func (r *report) print(w io.Writer) {
 		peer := row.peer()
 		own, theirs := row.samples[ours], row.samples[peer]
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s", row.work, row.unit, figure(own), peer, figure(theirs), figure(row.samples[floor]))
+		ratio := "-"
 		if own != nil && theirs != nil && median(theirs) > 0 {
-			fmt.Fprintf(table, "\t%.2f", median(own)/median(theirs))
+			ratio = fmt.Sprintf("%.2f", median(own)/median(theirs))
 		}
-		fmt.Fprintln(table)
+		fmt.Fprintf(table, "\t%s\n", ratio)
 	}
 }
 
