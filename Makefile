@@ -6,7 +6,7 @@ NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 PRIVATE_NETWORK := unshare --net sh -c 'ip link set lo up && exec \"\$$0\" \"\$$@\"'
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build test test-netns test-interop test-models lint lint-js dist bench soak fuzz
+.PHONY: build test test-netns test-interop test-models test-micropython lint lint-js dist bench soak fuzz
 
 build:
 	CGO_ENABLED=0 go build -o .build/ ./cmd/...
@@ -26,6 +26,10 @@ test-interop: .ci/node_modules
 # Needs llama-server and ollama on PATH, but no model: the tests write their own.
 test-models:
 	CGO_ENABLED=0 go test -tags models -run '^TestModels' $(TESTFLAGS) ./gateway
+
+# Needs micropython on PATH.
+test-micropython:
+	CGO_ENABLED=0 go test -tags micropython -parallel 6 -run '^TestMicroPython' $(TESTFLAGS) ./gateway
 
 lint: lint-js
 	CGO_ENABLED=0 $(GOLANGCI_LINT) run

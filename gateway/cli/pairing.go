@@ -202,6 +202,10 @@ func (c *cli) addCommand() *cobra.Command {
 			c.printf("%s", added.Token)
 			c.remark("That is the token of %q, granted %s. It is shown only now.", added.NodeID, cmp.Or(list(added.Node.Granted...), "no commands"))
 			c.remark("A node host takes it with: %s --token TOKEN ADDRESS", hint.Command("node --node-id", added.NodeID))
+			// The node is paired by now, so a failure to learn the fingerprint must not fail the command.
+			if status, err := call(ctx, c, api.GetStatus, api.None{}); err == nil && status.Fingerprint != "" {
+				c.remark("The gateway's TLS fingerprint, for the node to pin: %s", status.Fingerprint)
+			}
 			c.warn(added.Warnings)
 		})
 	})
