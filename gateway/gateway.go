@@ -34,6 +34,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/operator/control"
 	"github.com/nodegate/nodegate/gateway/internal/operator/web"
 	"github.com/nodegate/nodegate/gateway/internal/readings"
+	"github.com/nodegate/nodegate/gateway/internal/rules"
 	"github.com/nodegate/nodegate/gateway/internal/share"
 	"github.com/nodegate/nodegate/gateway/internal/share/spool"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
@@ -65,6 +66,7 @@ type gateway struct {
 	fleet    *fleet.Fleet
 	readings *readings.Keeper
 	chat     *chat.Chat
+	rules    *rules.Engine
 	methods  *methods.Table
 
 	network    network.Network
@@ -93,13 +95,19 @@ func Run(ctx context.Context, settings config.Config, log *zap.Logger, with ...O
 	}
 	g := &gateway{config: settings, log: log, started: time.Now(), network: network.Network{Config: settings}}
 	g.running.settings = settings
+	ruleList, err := rulesOf(settings)
+	if err != nil {
+		return err
+	}
+	openRules := func() error { return g.openRules(ruleList) }
 	defer func() {
 		for _, stop := range slices.Backward(g.stops) {
 			stop()
 		}
 	}()
 	starts := []func() error{
-		g.openState, g.openReadings, g.openChat, g.startTailnets, g.openBridge, g.startCanvas, g.startBridge, g.startDiscovery, g.startControl, g.startChat,
+		g.openState, g.openReadings, g.openChat, openRules, g.startTailnets, g.openBridge, g.startCanvas, g.startBridge,
+		g.startDiscovery, g.startControl, g.startChat,
 	}
 	for _, start := range starts {
 		if err := start(); err != nil {
@@ -203,6 +211,15 @@ func (g *gateway) openChat() (err error) {
 	return nil
 }
 
+func (g *gateway) openRules(ruleList []*rules.Rule) error {
+	g.rules = rules.Open(rules.Options{Home: g.config.Home, Registry: g.registry, Fleet: g.fleet, Chat: g.chat, Trail: g.trail}, ruleList)
+	g.readings.Observe(g.rules.Reading)
+	g.fleet.Watch(g.rules)
+	g.spawn(g.rules.Run)
+	g.warnOfRules()
+	return nil
+}
+
 // startChat comes last, so that runs end while their listeners can still hear it.
 func (g *gateway) startChat() error {
 	g.spawn(g.methods.Run)
@@ -218,9 +235,11 @@ func (g *gateway) openBridge() error {
 		return err
 	}
 	g.network.Fingerprint = fingerprint
+	desk := admit.New(g.registry, g.fleet, g.trail, g.methods)
+	desk.OnRequest = g.rules.Pending
 	g.bridge = bridge.New(bridge.Options{
 		TLS: tlsConfig, TLSOnly: settings.TLS.Mode() == config.TLSRequired, Name: settings.Name,
-		Places: &g.network, Desk: admit.New(g.registry, g.fleet, g.trail, g.methods), Handler: g.methods, Spool: g.spool,
+		Places: &g.network, Desk: desk, Handler: g.methods, Spool: g.spool,
 	})
 	g.network.Bridge, err = bind.Open(bind.Options{Section: "bridge", Bind: settings.Bind, Port: settings.Port, Tailnets: g.network.Tailnets, Refused: g.bridge.RefusedSource})
 	if err != nil {
@@ -233,6 +252,7 @@ func (g *gateway) openBridge() error {
 func (g *gateway) startBridge() error {
 	g.spawn(func(ctx context.Context) { g.network.Bridge.Serve(ctx, func(l *bind.Listener) { g.bridge.Serve(l) }) })
 	g.spawn(g.bridge.Run)
+	g.stops = append(g.stops, g.rules.Stop) // Before the bridge stops, so that no node counts as offline for that.
 	return nil
 }
 
@@ -274,7 +294,7 @@ func (g *gateway) startControl() (err error) {
 	operations := control.New(control.Options{
 		Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Readings: g.readings, Chat: g.chat, Spool: g.spool, Answers: g.answers, Reload: g.reload,
 		Home: g.config.Home, Database: g.store, Secret: secret, Fingerprint: g.network.Fingerprint,
-		Status: g.status, Network: &g.network,
+		Status: g.status, Network: &g.network, Rules: g.rules,
 	})
 	g.serveHTTP("control", g.network.Control, tlsConfig, web.Handler(web.Options{
 		Control: operations, AllowedOrigins: settings.AllowedOrigins, AllowedHosts: settings.AllowedHosts, OwnNames: g.network.OwnNames,

@@ -17,16 +17,18 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
 	"github.com/nodegate/nodegate/gateway/internal/readings"
+	"github.com/nodegate/nodegate/gateway/internal/rules"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 )
 
 // reloadable are the settings that apply without a restart. withReloadable and
 // apply must agree with it.
-var reloadable = pattern.Globs{"bridge.commands.deny", "bridge.methods.deny", "agent.*", "limits.*", "readings.*"}
+var reloadable = pattern.Globs{"bridge.commands.deny", "bridge.methods.deny", "agent.*", "limits.*", "readings.*", "rules"}
 
 func withReloadable(running, file config.Config) config.Config {
 	running.Bridge.Commands, running.Bridge.Methods = file.Bridge.Commands, file.Bridge.Methods
 	running.Agent, running.Limits, running.Readings = file.Agent, file.Limits, file.Readings
+	running.Rules = file.Rules
 	return running
 }
 
@@ -49,7 +51,23 @@ func readingsPolicyOf(settings config.Readings) readings.Policy {
 	}
 }
 
-// apply gives the parts all reloadable settings but the agent's own.
+func rulesOf(settings config.Config) ([]*rules.Rule, error) {
+	parsed, err := rules.Parse(settings.Rules)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", settings.SourceOf("rules"), err)
+	}
+	return parsed, nil
+}
+
+func (g *gateway) warnOfRules() []string {
+	warnings := g.rules.Warnings()
+	for _, warning := range warnings {
+		g.log.Warn(warning)
+	}
+	return warnings
+}
+
+// apply gives the parts all reloadable settings but the agent's own and the rules.
 func (g *gateway) apply(settings config.Config) {
 	g.fleet.SetPolicy(policyOf(settings))
 	g.readings.SetPolicy(readingsPolicyOf(settings.Readings))
@@ -82,14 +100,20 @@ func (g *gateway) reload(caller access.Principal) (api.Reloaded, error) {
 	g.running.mu.Lock()
 	defer g.running.mu.Unlock()
 	file, keys, err := g.running.changes()
+	var ruleList []*rules.Rule
+	if err == nil {
+		ruleList, err = rulesOf(file)
+	}
 	if err != nil {
-		return keys, fault.Invalid("nothing was reloaded: %v", err)
+		return api.Reloaded{}, fault.Invalid("nothing was reloaded: %v", err)
 	}
 	g.running.settings = withReloadable(g.running.settings, file)
+	g.rules.Set(ruleList) // Before the fleet reviews its calls, so that a removed rule's are given up.
 	g.apply(file)
 	if slices.ContainsFunc(keys.Applied, func(key string) bool { return strings.HasPrefix(key, "agent.") && key != "agent.mayCall" }) {
 		g.chat.SetAgent(agent.New(file.Agent))
 	}
+	keys.Warnings = g.warnOfRules()
 	message := fmt.Sprintf("%s reloaded the settings; changed: %s", caller, cmp.Or(strings.Join(keys.Applied, ", "), "nothing"))
 	if keys.NeedRestart != nil {
 		message += "; these need a restart: " + strings.Join(keys.NeedRestart, ", ")
@@ -102,7 +126,10 @@ func (g *gateway) reload(caller access.Principal) (api.Reloaded, error) {
 func (r *running) Status() (string, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	_, keys, err := r.changes()
+	file, keys, err := r.changes()
+	if slices.Contains(keys.Applied, "rules") {
+		_, err = rulesOf(file)
+	}
 	var steps []string
 	if keys.Applied != nil {
 		steps = append(steps, `"nodegate reload" applies `+strings.Join(keys.Applied, ", "))

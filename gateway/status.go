@@ -44,6 +44,7 @@ func (g *gateway) status() api.Status {
 	report("identity", g.fleet)
 	report("disk", g.disk)
 	report("readings", g.readings)
+	report("rules", g.rules)
 	report("pairing", g.registry)
 	report("config", &g.running)
 	return status

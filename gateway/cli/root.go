@@ -69,7 +69,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(c.serveCommand(), c.reloadCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(), c.nodeCommand(),
 		c.emitCommand(),
 		c.chatCommand(), c.sessionsCommand(), c.devicesCommand(), c.tokenCommand(), c.consoleCommand(),
-		c.mcpCommand(), c.discoverCommand(), c.dnsCommand(),
+		c.rulesCommand(), c.mcpCommand(), c.discoverCommand(), c.dnsCommand(),
 		c.importCommand(), c.doctorCommand(), c.backupCommand(), c.serviceCommand(), c.versionCommand())
 	c.addCompletions(root)
 	return root

@@ -27,6 +27,8 @@ type Config struct {
 	Skills     Skills     `json:"skills"`
 	Limits     Limits     `json:"limits"`
 	Readings   Readings   `json:"readings"`
+	// Rules are checked when the gateway starts or reloads.
+	Rules JSON `json:"rules"`
 
 	source *source // nil unless it comes from Load
 }
@@ -181,6 +183,10 @@ type Talk struct {
 type Skills struct {
 	Dirs []Path `json:"dirs"`
 }
+
+// JSON is a value as JSON text, with its keys and digits as they were written. It is
+// empty if it is not set.
+type JSON string
 
 // Argv is a program and its arguments.
 type Argv []string

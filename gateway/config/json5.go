@@ -117,6 +117,9 @@ func toJSON(text []byte) ([]byte, error) {
 
 // literalToJSON converts a string or number that is written as only JSON5 allows.
 func literalToJSON(literal string) ([]byte, error) {
+	if unsigned, ok := strings.CutPrefix(literal, "+"); ok && jsontext.Value(unsigned).IsValid() {
+		return []byte(unsigned), nil
+	}
 	var value any
 	if err := json5.Unmarshal([]byte(literal), &value); err != nil {
 		return nil, err

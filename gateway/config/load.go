@@ -11,20 +11,37 @@ import (
 	"strings"
 
 	"github.com/agnivade/levenshtein"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
+	"github.com/tidwall/gjson"
 )
 
 // Load reads the settings of the gateway in home. Flags maps keys to the flags
 // that set them. An error names the key and where its value came from.
 func Load(home Home, flags map[string]*pflag.Flag) (Config, error) {
-	file, err := ReadJSON5(home.ConfigFile())
+	file, err := readFile(home.ConfigFile(), parseSettings)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Config{}, err
 	}
 	loaded, err := layer(home, home.ConfigFile(), file, flags)
 	loaded.source = &source{flags}
 	return loaded, err
+}
+
+// parseSettings is parseObject, but keeps the rules as JSON, since parsed numbers lose digits.
+func parseSettings(text []byte) (map[string]any, error) {
+	const key = "rules"
+	settings, err := parseObject(text)
+	if err != nil || settings[key] == nil {
+		return settings, err
+	}
+	exact, err := toJSON(text)
+	if err != nil {
+		return nil, err
+	}
+	settings[key] = jsontext.Value(gjson.GetBytes(exact, key).Raw)
+	return settings, nil
 }
 
 // source is what Load needs to read the same settings again.
@@ -88,6 +105,14 @@ type fromFile struct{ value any }
 // Variable returns the environment variable that sets a key.
 func Variable(key string) string {
 	return "NODEGATE_" + strings.ToUpper(strings.ReplaceAll(key, ".", "_"))
+}
+
+// SourceOf names the variable or else the file that sets a key which has no flag.
+func (c *Config) SourceOf(key string) string {
+	if os.Getenv(Variable(key)) != "" {
+		return Variable(key)
+	}
+	return c.Home.ConfigFile()
 }
 
 // Keys returns all keys, sorted.

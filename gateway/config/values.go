@@ -8,12 +8,16 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/go-json-experiment/json"
 	"github.com/titanous/json5"
 )
 
 // assign sets a field from a file's value or from the text of a variable or
 // flag. Unlike viper's conversions, it never guesses.
 func assign(field reflect.Value, layered any, home Home) error {
+	if text, ok := field.Addr().Interface().(*JSON); ok {
+		return text.assign(layered)
+	}
 	var value any
 	switch layered := layered.(type) {
 	case fromFile:
@@ -53,6 +57,25 @@ func assign(field reflect.Value, layered any, home Home) error {
 		err = typed.Check()
 	}
 	return err
+}
+
+func (j *JSON) assign(layered any) (err error) {
+	var text []byte
+	switch layered := layered.(type) {
+	case fromFile:
+		if layered.value != nil {
+			text, err = json.Marshal(layered.value, json.Deterministic(true))
+		}
+	case string:
+		if _, err = parseValue([]byte(layered)); err == nil {
+			text, err = toJSON([]byte(layered))
+		}
+	}
+	if err != nil {
+		return errors.New("must be JSON5 in which no key is repeated") // The value may hold secrets.
+	}
+	*j = JSON(text)
+	return nil
 }
 
 // holdsNames reports whether a list's items are names or patterns, which unlike

@@ -73,6 +73,8 @@ type Reloaded struct {
 	Applied []string `json:"applied"`
 	// NeedRestart take effect only at the next start.
 	NeedRestart []string `json:"needRestart"`
+	// Warnings are those of the rules.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Chunk is a piece of a file.

@@ -1,6 +1,6 @@
 // Package access says who asks, and what they may do as of now.
 //
-// A [Principal] is made once, where a node, a token or the local socket enters,
+// A [Principal] is made once, where a node, a token, a rule or the local socket enters,
 // and is passed down. It holds no copy of its rights: each question looks at the
 // pairing as it is, so work that was queued or held is refused once they are gone.
 package access
@@ -135,11 +135,11 @@ func (p Principal) InvokeOnly(allow pattern.Rules) Principal {
 }
 
 // Agent returns the Principal of a model that answers p. It may show things on
-// p's own node, and invoke what mayCall covers.
+// p's own node, and invoke what mayCall covers. A rule's agent has its step's patterns instead.
 func (p Principal) Agent(mayCall pattern.Rules) Principal {
 	return p.limited(func(l *limits) {
 		l.agent = true
-		l.mayCall = mayCall
+		l.mayCall = p.AgentMayCall(mayCall)
 	})
 }
 

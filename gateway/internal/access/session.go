@@ -42,16 +42,23 @@ func (p Principal) OpenSession(key string, use Use) (string, error) {
 
 // SeesSession reports whether the Principal may learn that a stored session exists.
 func (p Principal) SeesSession(key string) bool {
+	if own := p.ruleSession(); own != "" && key != own {
+		return false
+	}
 	if p.NodeID() == "" {
 		return p.Trusted() == nil
 	}
 	owner, private := transcript.Owner(key)
-	return p.Node() != nil && !transcript.IsArchive(key) && (!private || owner == p.NodeID())
+	return p.Node() != nil && !transcript.IsArchive(key) && !transcript.IsOfRule(key) && (!private || owner == p.NodeID())
 }
 
 func (p Principal) mayUse(key string, use Use) error {
 	if err := p.Trusted(); err != nil {
 		return err
+	}
+	ofRule := transcript.IsOfRule(key)
+	if ofRule && !p.SeesSession(key) {
+		return fault.Forbidden(`a session whose name begins with "rule-" belongs to a rule`)
 	}
 	if !p.SeesSession(key) {
 		return fault.Forbidden("that session is private to another node")
@@ -65,6 +72,8 @@ func (p Principal) mayUse(key string, use Use) error {
 		return p.Need(pairing.ScopeAdmin, "changing a session")
 	case use == Manage && !private && !p.Has(pairing.ScopeAdmin):
 		return fault.Forbidden("changing a shared session needs the scope admin; this node's own is %s", transcript.PrivateKey(p.NodeID()))
+	case ofRule && p.ruleSession() == "" && !p.Has(pairing.ScopeAdmin):
+		return fault.Forbidden("that session belongs to a rule, so writing to it needs the scope admin").Because("scope")
 	case private && !isNode && !p.Has(pairing.ScopeAdmin):
 		return fault.Forbidden("that session is private to a node, so writing to it needs the scope admin").Because("scope")
 	default:

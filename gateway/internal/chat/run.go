@@ -30,6 +30,7 @@ type Run struct {
 	chat      *Chat
 	key       string
 	turn      Turn
+	question  agent.Message // of a standalone turn
 	record    transcript.OpenRun
 	verbose   bool
 	submitted time.Time
@@ -115,9 +116,13 @@ func (r *Run) answer(ctx context.Context) (agent.Message, agent.Usage, error) {
 	if err != nil {
 		return agent.Message{}, agent.Usage{}, err
 	}
+	sessionID := r.record.SessionID
+	if r.turn.Standalone { // OpenClaw keeps a history of its own under this id.
+		sessionID = r.ID()
+	}
 	r.emit(&Event{Phase: Started})
 	return answerer.Run(ctx, agent.Turn{
-		SessionKey: r.key, SessionID: r.record.SessionID, History: history,
+		SessionKey: r.key, SessionID: sessionID, History: history,
 		Speaker: r.turn.Speaker.NodeID(), Voice: r.turn.Voice, Temperature: r.turn.Temperature, Tools: r.turn.Tools,
 		OnText: r.addText, Keep: r.keep,
 		OnTool: func(call agent.Part, result *agent.Message) {
@@ -129,6 +134,9 @@ func (r *Run) answer(ctx context.Context) (agent.Message, agent.Usage, error) {
 // history returns the transcript up to the run's question. A long one counts against
 // the speaker's share of memory until the run ends.
 func (r *Run) history(ctx context.Context) ([]agent.Message, error) {
+	if r.turn.Standalone {
+		return []agent.Message{r.question}, nil
+	}
 	query := transcript.Query{SessionID: r.record.SessionID, LastTurn: r.record.Turn, Limit: promptMessages, Size: promptSize}
 	stored, err := r.chat.read(ctx, r.chat.prompts, r.turn.Speaker, query)
 	if err != nil {

@@ -45,6 +45,9 @@ type Turn struct {
 	Starter Subscriber
 	// Hold is the least time until the run's last event.
 	Hold time.Duration
+	// Standalone keeps the turn in its session, but shows the model nothing else of
+	// that. It therefore waits for no other turn.
+	Standalone bool
 }
 
 // Repeats of a run, which start nothing. The repeat of one that failed gets
@@ -89,6 +92,9 @@ func (c *Chat) Submit(turn Turn) (*Run, error) {
 	var ctx context.Context
 	ctx, r.cancel = context.WithCancelCause(c.runs)
 	c.mu.Unlock()
+	if turn.Standalone {
+		r.question, ahead = question, nil
+	}
 	c.running.Go(func() { r.run(ctx, ahead) })
 	return r, nil
 }
@@ -133,6 +139,17 @@ func admit(turn Turn, answerer *agent.Agent) (key string, err error) {
 	return key, nil
 }
 
+// CheckForRules returns why the agent cannot answer a rule, or nil.
+func (c *Chat) CheckForRules() error {
+	switch answerer := c.agent.Load(); {
+	case answerer.Unconfined():
+		return errors.New("an unrestricted OpenClaw cannot be the agent of a rule: name a restricted agent in agent.model, and set agent.restricted")
+	case answerer.Model().Provider == "":
+		return errors.New("there is no agent: set agent.provider")
+	}
+	return nil
+}
+
 // check returns the system events that wait for the run, or why it must not be.
 func (c *Chat) check(r *Run) ([]agent.Part, error) {
 	c.mu.Lock()
@@ -153,6 +170,8 @@ func (c *Chat) check(r *Run) ([]agent.Part, error) {
 		return nil, fault.Unavailable("%d turns are queued: wait for their replies", limit)
 	case r.turn.Voice && c.heardBefore(r):
 		return nil, errEcho
+	case r.turn.Standalone:
+		return nil, nil
 	}
 	return c.notes[r.key].parts(), nil
 }

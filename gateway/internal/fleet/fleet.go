@@ -32,6 +32,7 @@ type Fleet struct {
 	held     lines
 	params   commands.Checker
 	pages    commands.Pages // nil without a canvas host
+	watcher  Watcher        // may be nil
 	// narrowStreams and wideStreams are the memory of streamed invokes.
 	narrowStreams, wideStreams *share.Pool
 
@@ -62,6 +63,18 @@ func New(registry *pairing.Registry, trail *audit.Trail, policy Policy, timed fu
 // UsePages names the canvas host. It must be called before any node attaches.
 func (f *Fleet) UsePages(pages commands.Pages) { f.pages = pages }
 
+// Watcher hears of each link's beginning and end, in their true order: a link that
+// displaces another is attached before that is detached. Its methods must not wait, nor
+// use the Fleet.
+type Watcher interface {
+	Attached(*Link)
+	// Detached may come more than once for a link.
+	Detached(*Link)
+}
+
+// Watch names the Watcher. It must be called before any node attaches.
+func (f *Fleet) Watch(watcher Watcher) { f.watcher = watcher }
+
 // SetPolicy applies a Policy from now on, to held commands and running turns too.
 func (f *Fleet) SetPolicy(policy Policy) {
 	f.policy.Store(&policy)
@@ -86,6 +99,9 @@ func (f *Fleet) Attach(node *pairing.Node, origin pairing.Origin, conn Conn, wel
 	older := f.links[link.NodeID]
 	f.links[link.NodeID] = link
 	warn := link.displaces(older)
+	if f.watcher != nil {
+		f.watcher.Attached(link)
+	}
 	f.mu.Unlock()
 
 	if older != nil {
@@ -107,6 +123,9 @@ func (f *Fleet) Detach(link *Link, why Ending) {
 	f.mu.Lock()
 	if f.links[link.NodeID] == link {
 		delete(f.links, link.NodeID)
+	}
+	if f.watcher != nil {
+		f.watcher.Detached(link)
 	}
 	f.mu.Unlock()
 	if link.detached.Swap(true) {

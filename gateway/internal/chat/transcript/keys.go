@@ -13,6 +13,7 @@ const (
 
 	agentPrefix   = "agent:main:"
 	privatePrefix = "node-"
+	rulePrefix    = "rule-"
 	// MaxKey is the most bytes in a key.
 	MaxKey = 512
 )
@@ -36,6 +37,15 @@ func afterAgent(key string) (rest string, ok bool) {
 
 // PrivateKey returns the key of a node's own session.
 func PrivateKey(nodeID string) string { return privatePrefix + nodeID }
+
+// RuleKey returns the key of the session in which a rule's turns are kept.
+func RuleKey(rule string) string { return rulePrefix + rule }
+
+// IsOfRule reports whether a canonical key is one that RuleKey could have given.
+func IsOfRule(key string) bool {
+	rest, _ := afterAgent(key)
+	return strings.HasPrefix(rest, rulePrefix)
+}
 
 // Rekey returns what a node's private key becomes when the node's id changes.
 func Rekey(key, oldID, newID string) string { return strings.TrimSuffix(key, oldID) + newID }

@@ -30,6 +30,7 @@ type Options struct {
 	Trail    *audit.Trail
 	Readings *readings.Keeper
 	Chat     *chat.Chat
+	Rules    Rules
 	Spool    *spool.Space
 	// Answers is the memory of large results while they are made and sent.
 	Answers *share.Pool
@@ -129,6 +130,8 @@ func New(options Options) *Control {
 	unary(c, api.SendInput, execute, refuseInput)
 	unary(c, api.Cancel, execute, c.cancel)
 	unary(c, api.Reload, admin, c.reload)
+	unary(c, api.ListRules, read, c.listRules)
+	unary(c, api.RunRule, admin, c.runRule)
 
 	stream(c, api.Send, write, c.send)
 	stream(c, api.Watch, read, c.watch)

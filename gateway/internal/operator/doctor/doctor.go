@@ -18,6 +18,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
 	"github.com/nodegate/nodegate/gateway/internal/network/certs"
+	"github.com/nodegate/nodegate/gateway/internal/rules"
 	"github.com/nodegate/nodegate/gateway/internal/state/store"
 )
 
@@ -80,6 +81,9 @@ func Examine(ctx context.Context, home config.Home, gateway *api.Client) []Findi
 	var err error
 	d.settings, err = config.Load(d.home, nil)
 	configured := err == nil
+	if configured {
+		_, err = rules.Parse(d.settings.Rules)
+	}
 	if !d.runsOtherSettings() { // Otherwise the gateway has said what is wrong.
 		d.judge("config", err, "correct that setting; docs/settings.md lists them all", "valid")
 	}

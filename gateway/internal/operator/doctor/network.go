@@ -23,6 +23,7 @@ var serviceFixes = map[string]string{
 	"pairing":          "free some space on the disk; the gateway then stores it by itself",
 	"config":           `correct config.json if need be, and run "nodegate reload" or restart the gateway`,
 	"disk":             "free some space",
+	"rules":            "free some space, or make the state folder writable",
 	"agent":            `mend that, and try a turn with "nodegate chat"`,
 }
 
@@ -32,6 +33,8 @@ func (d *doctor) checkServices(ctx context.Context) {
 		case service.Name == "identity": // The check of the nodes finds the same in the audit trail.
 		case !service.OK:
 			d.find(service.Name, Problem, serviceFixes[service.Name], "%s", service.Detail)
+		case service.Name == "rules":
+			d.checkRules(ctx, service)
 		case service.Name == "mdns":
 			beacons, err := discovery.BrowseLAN(ctx, 1500*time.Millisecond)
 			if err == nil && !slices.ContainsFunc(beacons, func(b discovery.Beacon) bool {

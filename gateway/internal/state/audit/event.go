@@ -46,6 +46,9 @@ func (e Event) byStranger() bool {
 	return e.Actor == "" && (e.Kind == KindRequested || e.Kind == KindRefused)
 }
 
+// byRule reports whether a rule caused e, itself or through its agent.
+func (e Event) byRule() bool { return strings.HasPrefix(e.Actor, "rule:") }
+
 // Kind says what happened.
 type Kind string
 
@@ -66,6 +69,7 @@ const (
 	KindExecFinished Kind = "exec.finished"
 	KindExecDenied   Kind = "exec.denied"
 	KindTurnFailed   Kind = "turn-failed"
+	KindFired        Kind = "fired"
 	KindNodeEvent    Kind = "node-event" // for watchers only
 )
 
@@ -74,7 +78,7 @@ func Kinds() []Kind {
 	return []Kind{
 		KindRequested, KindApproved, KindRejected, KindAdded, KindChanged, KindRevoked,
 		KindConnected, KindDisconnected, KindRefused, KindWarning,
-		KindInvoked, KindExecStarted, KindExecFinished, KindExecDenied, KindTurnFailed, KindNodeEvent,
+		KindInvoked, KindExecStarted, KindExecFinished, KindExecDenied, KindTurnFailed, KindFired, KindNodeEvent,
 	}
 }
 
@@ -87,15 +91,19 @@ const (
 	topicStrangers   Topic = "strangers" // anyone on the network can cause these
 	topicActivity    Topic = "activity"
 	topicFanOuts     Topic = "fan-outs"
+	topicRules       Topic = "rules"
 )
 
 // Topics returns all topics.
 func Topics() []Topic {
-	return []Topic{topicDecisions, topicConnections, topicStrangers, topicActivity, topicFanOuts}
+	return []Topic{topicDecisions, topicConnections, topicStrangers, topicActivity, topicFanOuts, topicRules}
 }
 
 // Topic returns the topic that e counts against.
 func (e Event) Topic() Topic {
+	if e.byRule() {
+		return topicRules
+	}
 	if e.FanOut {
 		return topicFanOuts
 	}

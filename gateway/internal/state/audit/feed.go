@@ -12,12 +12,15 @@ const (
 	laneRepeats  // what the store only summarises
 	laneReadings
 	laneFanOuts
+	laneRules
 	laneCount
 )
 
 // laneLength is how far a follower may fall behind. For recorded events, that is
 // further than 10,000 nodes reconnecting at once.
-var laneLength = [laneCount]int{laneRecorded: 1 << 15, laneRepeats: 1 << 13, laneReadings: 1 << 14, laneFanOuts: 1 << 14}
+var laneLength = [laneCount]int{
+	laneRecorded: 1 << 15, laneRepeats: 1 << 13, laneReadings: 1 << 14, laneFanOuts: 1 << 14, laneRules: 1 << 14,
+}
 
 const (
 	lanePayloadBytes = 16 << 20

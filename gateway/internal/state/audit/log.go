@@ -33,6 +33,10 @@ func (b *logBudget) write(log *zap.Logger, events []Event) {
 		switch e.Kind {
 		case KindRefused, KindWarning:
 			level = zapcore.WarnLevel
+		case KindFired:
+			if e.Reason != "ok" {
+				level = zapcore.WarnLevel
+			}
 		case KindTurnFailed:
 			level = zapcore.ErrorLevel
 		}

@@ -9,9 +9,10 @@ type limits struct {
 
 // shares counts what actors have taken. The zero value is ready for use.
 type shares struct {
-	taken  map[shareholder]int
-	total  int
-	denied int
+	taken map[shareholder]int
+	// total is for all but rules, which can be many and tireless, and so have their own.
+	total, totalOfRules int
+	denied              int
 }
 
 type shareholder struct {
@@ -23,7 +24,11 @@ type shareholder struct {
 func (s *shares) take(e Event, l limits) bool {
 	who := shareholder{e.Actor, e.Topic()}
 	has := s.taken[who]
-	if has >= l.each || s.total >= l.all && has >= l.assured {
+	total := &s.total
+	if who.topic == topicRules {
+		total = &s.totalOfRules
+	}
+	if has >= l.each || *total >= l.all && has >= l.assured {
 		s.denied++
 		return false
 	}
@@ -31,6 +36,6 @@ func (s *shares) take(e Event, l limits) bool {
 		s.taken = map[shareholder]int{}
 	}
 	s.taken[who] = has + 1
-	s.total++
+	*total++
 	return true
 }

@@ -84,15 +84,20 @@ func (t *Trail) Record(e Event) {
 	switch {
 	case admitted:
 		t.add(e)
+	case e.byRule():
+		t.feed.add(laneRules, e)
 	case e.Kind.alwaysLive():
 		t.feed.add(laneRepeats, e)
 	}
 }
 
 func (t *Trail) add(e Event) {
-	if e.FanOut {
+	switch {
+	case e.byRule():
+		t.feed.add(laneRules, e)
+	case e.FanOut:
 		t.feed.add(laneFanOuts, e)
-	} else {
+	default:
 		t.feed.add(laneRecorded, e)
 	}
 	fits := t.fresh.room.take(e, freshLimits)

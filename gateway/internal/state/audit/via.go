@@ -10,4 +10,5 @@ const (
 	ViaWebSocket Via = "websocket"
 	ViaMCP       Via = "mcp"
 	ViaAgent     Via = "agent"
+	ViaRule      Via = "rule"
 )

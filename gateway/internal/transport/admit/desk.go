@@ -34,6 +34,9 @@ type Desk struct {
 	fleet     *fleet.Fleet
 	trail     *audit.Trail
 	residents Residents
+	// OnRequest, if set before any connection is received, hears of each new request.
+	// It must not wait.
+	OnRequest func(pairing.Request)
 }
 
 // New returns a Desk, and makes it the registry's observer.
@@ -76,6 +79,9 @@ func (d *Desk) Requested(request pairing.Request) {
 		Kind: audit.KindRequested, NodeID: request.NodeID, Address: request.Origin.Addr.String(), Reason: string(request.Kind),
 		Message: fmt.Sprintf("%s. To approve: %s", describe(request), hint.Command("nodes approve", request.ID)),
 	})
+	if d.OnRequest != nil {
+		d.OnRequest(request)
+	}
 }
 
 func describe(request pairing.Request) string {

@@ -1,0 +1,99 @@
+package rules
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/access"
+	"github.com/nodegate/nodegate/pairing"
+)
+
+// List describes the rules, in the order of the file.
+func (e *Engine) List(caller access.Principal) []api.Rule {
+	described := []api.Rule{}
+	for _, r := range e.active.Load().all {
+		described = append(described, r.describe(caller))
+	}
+	return described
+}
+
+func (r *runner) describe(caller access.Principal) api.Rule {
+	rule := api.Rule{Name: r.name, Edge: r.edge, ForMs: r.hold.Milliseconds(), CooldownMs: r.cooldown.Milliseconds(), Warnings: r.warnings()}
+	if r.schedule == nil {
+		rule.On = r.onNode + ":" + r.onName
+	} else {
+		rule.Schedule, rule.NextAtMs = r.schedule.text, max(r.schedule.next(time.Now()).UnixMilli(), 0)
+	}
+	if r.source == fromReading {
+		rule.MaxAgeMs = r.maxAge.Milliseconds()
+	}
+	if r.condition != nil {
+		rule.If = r.condition.text
+	}
+	for _, s := range r.steps {
+		rule.Steps = append(rule.Steps, s.String())
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	rule.Counts, rule.Running = r.counts, r.workers
+	rule.Last, rule.ConditionError = shownTo(caller, r.last), shownTo(caller, r.conditionError)
+	return rule
+}
+
+func shownTo(caller access.Principal, outcome *api.RuleOutcome) *api.RuleOutcome {
+	if outcome == nil {
+		return nil
+	}
+	shown := *outcome
+	if !caller.Has(pairing.ScopeAdmin) {
+		shown.Detail = ""
+	}
+	return &shown
+}
+
+// warnings says why the rule would not fire, or would fail, as things are.
+func (r *runner) warnings() (warnings []string) {
+	if r.source.hasNode() && r.onNode != "*" {
+		if _, err := r.engine.nodesNamed(r.onNode); err != nil {
+			warnings = append(warnings, "on: "+err.Error())
+		}
+	}
+	if r.onGlob && strings.HasPrefix(r.onName, "node.") {
+		warnings = append(warnings, "on: a wildcard covers only readings, so give node.online and node.offline a rule each")
+	}
+	for i, s := range r.steps {
+		for _, warning := range s.warnings(r) {
+			warnings = append(warnings, fmt.Sprintf("step %d (%s): %s", i+1, s, warning))
+		}
+	}
+	return warnings
+}
+
+// Warnings returns those of all rules, each with its rule's name.
+func (e *Engine) Warnings() (all []string) {
+	for _, r := range e.active.Load().all {
+		for _, warning := range r.warnings() {
+			all = append(all, fmt.Sprintf("%s: %s", r.who, warning))
+		}
+	}
+	return all
+}
+
+// Status counts the rules and names their first warning. It says nothing if there is no rule.
+func (e *Engine) Status() (string, error) {
+	count := len(e.active.Load().all)
+	if count == 0 {
+		return "", nil
+	}
+	status := fmt.Sprintf("%d in effect", count)
+	warnings := e.Warnings()
+	if len(warnings) > 0 {
+		status += "; WARNING: " + warnings[0]
+	}
+	if len(warnings) > 1 {
+		status += fmt.Sprintf(`; "nodegate rules" shows %d more`, len(warnings)-1)
+	}
+	return status, e.journal.status()
+}
