@@ -177,4 +177,5 @@ func TestNameBeyondTheLimit(t *testing.T) {
 	info, err := n.Invoke(api.InvokeParams{Node: "pi", Command: "device.info"})()
 	Check(t, err)
 	Contains(t, string(info.Payload), `"refused":1`)
+	Eventually(t, "emit has learnt the names", func() bool { return n.emitter("unknown").Emit(t.Context(), "5") != nil })
 }

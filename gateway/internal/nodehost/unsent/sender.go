@@ -183,7 +183,8 @@ func (s *Sender) sendAll(ctx context.Context, listNames bool) error {
 		if err := s.queue.pop(ctx, b, receipt); err != nil && len(b.Readings) == 0 {
 			return fmt.Errorf("cannot change the spool: %w", err)
 		}
-		listNames = listNames && !b.ListNames
+		// After a refusal the names are fetched, so that emit itself can refuse the next.
+		listNames = listNames && !b.ListNames || len(receipt.Refused) > 0
 		s.noteProblem(nil)
 		s.logLosses()
 	}
