@@ -42,6 +42,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/state/store"
 	"github.com/nodegate/nodegate/gateway/internal/transport/admit"
 	"github.com/nodegate/nodegate/gateway/internal/transport/bridge"
+	"github.com/nodegate/nodegate/gateway/internal/transport/openclaw"
 	"github.com/nodegate/nodegate/pairing"
 )
 
@@ -237,8 +238,13 @@ func (g *gateway) openBridge() error {
 	g.network.Fingerprint = fingerprint
 	desk := admit.New(g.registry, g.fleet, g.trail, g.methods)
 	desk.OnRequest = g.rules.Pending
+	var upgrade bridge.Upgrade
+	if g.config.OpenClaw.Enabled {
+		upgrade = (&openclaw.Transport{Name: settings.Name, Started: g.started, Events: g.methods, Phones: methods.Phones{Table: g.methods}}).Upgrade
+	}
 	g.bridge = bridge.New(bridge.Options{
-		TLS: tlsConfig, TLSOnly: settings.TLS.Mode() == config.TLSRequired, Name: settings.Name,
+		Upgrade: upgrade,
+		TLS:     tlsConfig, TLSOnly: settings.TLS.Mode() == config.TLSRequired, Name: settings.Name,
 		Places: &g.network, Desk: desk, Handler: g.methods, Spool: g.spool,
 	})
 	g.network.Bridge, err = bind.Open(bind.Options{Section: "bridge", Bind: settings.Bind, Port: settings.Port, Tailnets: g.network.Tailnets, Refused: g.bridge.RefusedSource})

@@ -87,7 +87,7 @@ func (r *Registry) Approve(id string, choice Choice) (Request, *Node, error) {
 
 // checkChoice returns why a request cannot be approved in that way, or nil.
 func (r *Registry) checkChoice(view Request, choice Choice) error {
-	offered := union(without(view.Commands, GuardCommand), view.Grants)
+	offered := union(view.Origin.Approvable(view.Commands), view.Grants)
 	if extra := without(choice.Commands, offered...); extra != nil {
 		return invalid("approving request %q cannot grant %q: it offers %q", view.ID, extra[0], offered)
 	}

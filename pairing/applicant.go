@@ -79,11 +79,13 @@ func admits(node *Node, claim Declaration, token string, hash TokenHash, origin 
 	switch {
 	case claim.NodeID == "":
 		return ErrNoNodeID
+	case node != nil && node.HasKey() && !origin.Keyed:
+		return ErrKeyedID
 	case blank(token) && node == nil:
 		return ErrNotPaired
 	case blank(token):
 		return ErrTokenMissing
-	case node == nil || !node.Token.matches(hash):
+	case node == nil || !node.Token.matches(hash) || node.HasKey() != origin.Keyed:
 		return ErrTokenUnknown
 	case node.TLSOnly && !origin.Encrypted():
 		return ErrTLSRequired
@@ -121,7 +123,7 @@ func (r *Registry) OfferToken(a *Applicant, claim Declaration, token string) err
 	return ErrTokenUnknown
 }
 
-// Ask files a pair-request. Unless it fails, with ErrNoNodeID or ErrHeld, one
+// Ask files a pair-request. Unless it fails, with ErrNoNodeID, ErrKeyedID or ErrHeld, one
 // of a's callbacks follows: at once, if a collects an earlier approval.
 func (r *Registry) Ask(a *Applicant, claim Declaration) error {
 	claim = claim.normal()
@@ -132,6 +134,9 @@ func (r *Registry) Ask(a *Applicant, claim Declaration) error {
 
 	if claim.NodeID == "" {
 		return ErrNoNodeID
+	}
+	if r.lacksKey(claim.NodeID, a.Origin) {
+		return ErrKeyedID
 	}
 	a.asked = time.Now()
 	if a.waiting() && a.request.equal(claim) {
@@ -170,6 +175,16 @@ func (r *Registry) withdraw(a *Applicant) {
 		r.end(q, "gave way to a newer request of the same connection")
 	}
 	a.request = nil
+}
+
+// RequestOf returns the id of the open request that a waits for, or "".
+func (r *Registry) RequestOf(a *Applicant) string {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if !a.waiting() {
+		return ""
+	}
+	return a.request.ID
 }
 
 // Leave ends a's wait. Its request stays, for a retry to take over.

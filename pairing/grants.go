@@ -192,7 +192,7 @@ func (n *Node) decline(commands []string) {
 // undecided returns the commands on which the operator has not spoken.
 func (n *Node) undecided(commands []string) (open []string) {
 	for _, command := range commands {
-		if !n.IsGranted(command) && !holds(n.Declined, command) && command != GuardCommand {
+		if !n.IsGranted(command) && !holds(n.Declined, command) && !n.LastOrigin.NeedsGrantByName(command) {
 			open = append(open, command)
 		}
 	}

@@ -168,6 +168,8 @@ type Origin struct {
 	Addr    netip.Addr `json:"addr"`
 	TLS     bool       `json:"tls,omitzero"`
 	Tailnet bool       `json:"tailnet,omitzero"`
+	// Keyed is set if it speaks OpenClaw's protocol, whose handshake shows a key.
+	Keyed bool `json:"keyed,omitzero"`
 }
 
 // Encrypted reports whether nobody on the way can read the connection.
@@ -175,6 +177,13 @@ func (o Origin) Encrypted() bool { return o.TLS || o.Tailnet || o.Addr.IsLoopbac
 
 // Transport names what protects the connection, for people.
 func (o Origin) Transport() string {
+	if o.Keyed {
+		return "OpenClaw, " + o.protection()
+	}
+	return o.protection()
+}
+
+func (o Origin) protection() string {
 	switch {
 	case o.TLS && o.Tailnet:
 		return "tailnet, TLS"

@@ -17,8 +17,8 @@ var errJoining = errors.New("another connection is joining under this id")
 
 // Redeem pairs a node by an invite's secret, and hands a its token. Retried is set
 // if an earlier attempt had paired the node. After ErrNoNodeID, ErrInviteUnknown or
-// an InvalidError, trying again is of no use. An invite never takes over a node that
-// has been heard from, and a refusal spends no use.
+// an InvalidError, trying again is of no use. An invite takes over a node that has
+// been heard from only for the holder of its key, and a refusal spends no use.
 func (r *Registry) Redeem(a *Applicant, secret string, claim Declaration) (node *Node, retried bool, err error) {
 	claim = claim.normal()
 	if claim.NodeID == "" {
@@ -42,6 +42,8 @@ func (r *Registry) Redeem(a *Applicant, secret string, claim Declaration) (node 
 	var change Change
 	if unheard != nil {
 		change = unheard.reissue(claim, HashToken(token))
+	} else if paired := r.Node(claim.NodeID); paired != nil {
+		change = invite.renew(paired, claim, a.Origin, HashToken(token))
 	} else if change, err = invite.spend(claim, a.Origin, HashToken(token)); err != nil {
 		return nil, false, err
 	}
@@ -78,6 +80,11 @@ func (r *Registry) checkRedeem(secret TokenHash, id string, origin Origin) (invi
 		return invite, node, nil
 	case invite.closedBecause() != "":
 		return invite, nil, invalid(`the invite %s: make a new one with "nodegate nodes invite" on the gateway`, invite.closedBecause())
+	case node != nil && node.HasKey() && origin.Keyed:
+		if node.TLSOnly && !origin.Encrypted() {
+			return invite, nil, invalid("%v", ErrTLSRequired)
+		}
+		return invite, nil, nil
 	}
 	return invite, nil, r.checkUnseen(id)
 }
@@ -98,7 +105,7 @@ func (i Invite) spend(claim Declaration, origin Origin, token TokenHash) (Change
 		return Change{}, err
 	}
 	node.Tags, node.InviteID, node.UnheardTokens = i.Tags, i.ID, 1
-	offered := without(claim.Commands, GuardCommand)
+	offered := origin.Approvable(claim.Commands)
 	node.grant(offered)
 	if i.Commands != nil {
 		node.decline(without(offered, i.Commands...))

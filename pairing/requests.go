@@ -135,9 +135,14 @@ func (r *Registry) view(q *request, continued *Node) Request {
 		return view
 	}
 	view.Replaces = cmp.Or(continued, r.nodes[q.NodeID])
-	view.Grants = without(q.Commands, GuardCommand)
-	if view.Replaces != nil {
-		view.Grants = common(q.Commands, view.Replaces.Granted)
+	view.Grants = q.Origin.Approvable(q.Commands)
+	switch old := view.Replaces; {
+	case old == nil:
+	case q.Origin.Keyed && !old.HasKey():
+		// The old device may have had a guard of its own, which this one lacks.
+		view.Grants = common(view.Grants, old.Granted)
+	default:
+		view.Grants = common(q.Commands, old.Granted)
 	}
 	if view.Replaces != nil && q.Kind == KindPair {
 		view.Kind = KindReplace
@@ -148,6 +153,9 @@ func (r *Registry) view(q *request, continued *Node) Request {
 	view.NewName = r.proposeName(q.Declaration, view.Replaces)
 	view.Outranks = slices.DeleteFunc(r.matching(view.NewName, claimOf), func(node *Node) bool { return node == view.Replaces })
 	view.Obstacle = r.checkNewID(q.NodeID, view.Replaces)
+	if r.lacksKey(q.NodeID, q.Origin) {
+		view.Obstacle = invalid("%v", ErrKeyedID)
+	}
 	view.Contested = slices.ContainsFunc(r.requests, func(other *request) bool {
 		return other != q && other.NodeID == q.NodeID && other.open()
 	})

@@ -17,6 +17,7 @@ type Config struct {
 	Home Home `json:"-"`
 
 	Bridge     Bridge     `json:"bridge"`
+	OpenClaw   Switch     `json:"openclaw"`
 	Discovery  Discovery  `json:"discovery"`
 	Tailnet    Tailnet    `json:"tailnet"`
 	Control    Control    `json:"control"`
@@ -256,6 +257,7 @@ func Default(home Home) Config {
 	return Config{
 		Home:       home,
 		Bridge:     Bridge{Port: 18790, Bind: Bind{BindLAN}, Name: cmp.Or(strings.TrimSuffix(host, ".local"), "nodegate")},
+		OpenClaw:   Switch{Enabled: true},
 		Discovery:  Discovery{MDNS: Switch{Enabled: true}, WideArea: WideArea{Port: 53}},
 		Control:    Control{Port: 18788, Bind: Bind{BindLoopback}, TLS: TLS{Enabled: new(false)}, Audience: "nodegate"},
 		CanvasHost: CanvasHost{Enabled: true, Port: 18793, Root: Path(home.Path("canvas"))},

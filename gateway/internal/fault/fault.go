@@ -79,3 +79,7 @@ func From(err error) *Error {
 	}
 	return Unavailable("%v", err)
 }
+
+// UnknownMethod refuses a request in OpenClaw's protocol. Its apps match this very text
+// to tell that a gateway lacks a feature.
+func UnknownMethod(name string) *Error { return Invalid("unknown method: %.200s", name) }

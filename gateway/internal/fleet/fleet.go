@@ -36,8 +36,9 @@ type Fleet struct {
 	// narrowStreams and wideStreams are the memory of streamed invokes.
 	narrowStreams, wideStreams *share.Pool
 
-	mu    sync.RWMutex
-	links map[string]*Link
+	mu         sync.RWMutex
+	links      map[string]*Link
+	companions map[string]*Link
 }
 
 // Policy is the settings that the fleet applies.
@@ -54,6 +55,7 @@ type Policy struct {
 // sent has taken.
 func New(registry *pairing.Registry, trail *audit.Trail, policy Policy, timed func(time.Duration)) *Fleet {
 	f := &Fleet{registry: registry, trail: trail, timed: timed, rate: share.NewRate(policy.NodeRate), links: map[string]*Link{}}
+	f.companions = map[string]*Link{}
 	f.held.bySerial = map[string][]*place{}
 	f.narrowStreams, f.wideStreams = share.NewWidePool(narrowMemory), share.NewPool(wideMemory)
 	f.SetPolicy(policy)
@@ -84,11 +86,16 @@ func (f *Fleet) SetPolicy(policy Policy) {
 	}
 }
 
+func (f *Fleet) newLink(node *pairing.Node, origin pairing.Origin, conn Conn) *Link {
+	link := &Link{Conn: conn, Who: access.Node(node), NodeID: node.NodeID, Origin: origin, Since: time.Now(), LastContact: node.SeenBefore, fleet: f}
+	link.CouldRead.Store(node.Scopes.Has(pairing.ScopeRead))
+	return link
+}
+
 // Attach makes conn the node's connection, and closes any older one. It calls
 // welcome before anyone else can send to conn.
 func (f *Fleet) Attach(node *pairing.Node, origin pairing.Origin, conn Conn, welcome func(*Link)) (*Link, error) {
-	link := &Link{Conn: conn, Who: access.Node(node), NodeID: node.NodeID, Origin: origin, Since: time.Now(), LastContact: node.SeenBefore, fleet: f}
-	link.CouldRead.Store(node.Scopes.Has(pairing.ScopeRead))
+	link := f.newLink(node, origin, conn)
 	f.mu.Lock()
 	// Under mu, a revocation has either been seen here or will find the link.
 	if link.Who.Node() == nil {
@@ -120,6 +127,10 @@ func (f *Fleet) Attach(node *pairing.Node, origin pairing.Origin, conn Conn, wel
 // Detach takes a link offline and fails its open invokes. It never disturbs a
 // newer link of the same node.
 func (f *Fleet) Detach(link *Link, why Ending) {
+	if link.IsCompanion {
+		f.detachCompanion(link)
+		return
+	}
 	f.mu.Lock()
 	if f.links[link.NodeID] == link {
 		delete(f.links, link.NodeID)
@@ -184,5 +195,6 @@ func (f *Fleet) Broadcast(events ...*Message) {
 func (f *Fleet) allLinks() []*Link {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	return slices.AppendSeq(make([]*Link, 0, len(f.links)), maps.Values(f.links))
+	links := slices.AppendSeq(make([]*Link, 0, len(f.links)+len(f.companions)), maps.Values(f.links))
+	return slices.AppendSeq(links, maps.Values(f.companions))
 }

@@ -27,8 +27,9 @@ var (
 // Conn is a node's connection, of any transport. No method waits for the node.
 type Conn interface {
 	// Invoke queues a command, whose answer the transport passes to
-	// [Link.Answer]. It fails if the transport cannot carry the params.
-	Invoke(id, command string, params []byte) error
+	// [Link.Answer]. Timeout is how long the caller will wait. It fails if the
+	// transport cannot carry the params.
+	Invoke(id, command string, params []byte, timeout time.Duration) error
 	// HasRoom reports whether an invoke with params of that size may be queued
 	// now. Until it does, the caller waits, so that it cannot outrun the node.
 	HasRoom(size int) bool
@@ -59,6 +60,8 @@ type Link struct {
 	Since  time.Time
 	// LastContact is when the node was last heard from before this link, if that is known.
 	LastContact time.Time
+	// IsCompanion is set for the second connection of a phone.
+	IsCompanion bool
 	// CouldRead is whether the node had the scope read when it was last reviewed.
 	CouldRead atomic.Bool
 

@@ -107,14 +107,18 @@ func (l *Link) send(ctx context.Context, node *pairing.Node, in Invocation, bloc
 		sent.waited = time.Since(blocked)
 	}
 	sent.call = &call{in: in, answer: make(chan answer, 1), program: newRun(in, params)}
-	invoke := l.Invoke
 	if streamConn != nil {
-		sent.stream, invoke = l.fleet.newStream(ctx, streamConn, sent.id, in), streamConn.InvokeStream
+		sent.stream = l.fleet.newStream(ctx, streamConn, sent.id, in)
 	}
 	if !l.expect(sent.id, sent.call) {
 		return sentCall{}, offline(node)
 	}
-	if err := invoke(sent.id, in.Command, params); err != nil {
+	if streamConn != nil {
+		err = streamConn.InvokeStream(sent.id, in.Command, params)
+	} else {
+		err = l.Invoke(sent.id, in.Command, params, sent.timeout-sent.waited)
+	}
+	if err != nil {
 		l.deliver(sent.id, answer{})
 		return sentCall{}, fault.Invalid("%v", err).Because("params")
 	}

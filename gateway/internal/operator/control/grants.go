@@ -20,7 +20,10 @@ func (c *Control) grant(_ context.Context, caller access.Principal, params api.G
 		return api.Changed{}, err
 	}
 	declared := whom.commands(func(node *pairing.Node) []string { return node.Commands })
-	grant, err := expand(params, slices.DeleteFunc(slices.Clone(declared), func(command string) bool { return command == pairing.GuardCommand }))
+	byNameOnly := whom.commands(func(node *pairing.Node) []string {
+		return missing(node.Commands, node.LastOrigin.Approvable(node.Commands))
+	})
+	grant, err := expand(params, missing(declared, byNameOnly))
 	if err != nil {
 		return api.Changed{}, err
 	}

@@ -49,7 +49,11 @@ func New(registry *pairing.Registry, online *fleet.Fleet, trail *audit.Trail, re
 // Changed implements [pairing.Observer]. It ends a node's connection if its
 // pairing no longer allows it.
 func (d *Desk) Changed(nodeID string) {
-	link := d.fleet.LinkUnder(nodeID)
+	d.review(d.fleet.LinkUnder(nodeID))
+	d.review(d.fleet.CompanionUnder(nodeID))
+}
+
+func (d *Desk) review(link *fleet.Link) {
 	if link == nil {
 		return
 	}
@@ -57,7 +61,7 @@ func (d *Desk) Changed(nodeID string) {
 	canRead := link.Who.Has(pairing.ScopeRead)
 	couldRead := link.CouldRead.Swap(canRead)
 	switch {
-	case d.registry.Node(nodeID) == nil:
+	case d.registry.Node(link.NodeID) == nil:
 		link.Drop(fleet.Revoked)
 	case node == nil:
 		link.Drop(fleet.Replaced)

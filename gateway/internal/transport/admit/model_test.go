@@ -91,7 +91,7 @@ func (g *guest) locked(change func()) {
 	change()
 }
 
-func (g *guest) Invoke(_, _ string, params []byte) error {
+func (g *guest) Invoke(_, _ string, params []byte, _ time.Duration) error {
 	g.locked(func() { g.received = append(g.received, string(params)) })
 	return nil
 }

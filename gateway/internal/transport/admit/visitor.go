@@ -59,6 +59,13 @@ func (d *Desk) Receive(v *Visitor, peer Peer, origin pairing.Origin) {
 // StartedTLS notes, before any plea, that the connection is encrypted.
 func (v *Visitor) StartedTLS() { v.origin.TLS = true }
 
+// SpeaksOpenClaw hands the connection, before any plea, to a Peer that lets through
+// only claims whose id is that of a key which has signed them.
+func (v *Visitor) SpeaksOpenClaw(peer Peer) { v.peer, v.origin.Keyed = peer, true }
+
+// Origin returns what is known of the connection.
+func (v *Visitor) Origin() pairing.Origin { return v.origin }
+
 // Opened returns when the connection was accepted.
 func (v *Visitor) Opened() time.Time { return v.opened }
 
@@ -76,17 +83,23 @@ func (v *Visitor) apply() *pairing.Applicant {
 
 // Hello lets a node in by its token, or returns one of pairing's reasons why
 // not. It may come again on a live connection, which stays who it was if that
-// fails. A stranger's unknown token is offered to the operator.
+// fails. A stranger's unknown token is offered to the operator, unless it has a key.
 func (v *Visitor) Hello(claim pairing.Declaration, token string) error {
 	if link := v.Link(); link != nil {
 		link.Spend(1 + (len(claim.Commands)+len(claim.Caps))/10)
 	}
 	node, err := v.desk.registry.Hello(claim, token, v.origin)
 	if err == nil {
-		v.withdraw()
+		v.Withdraw()
 		return v.enter(node, "")
 	}
-	if v.Link() == nil && errors.Is(err, pairing.ErrTokenUnknown) {
+	unknown := errors.Is(err, pairing.ErrTokenUnknown)
+	switch {
+	case unknown && v.origin.Keyed && v.desk.registry.IsDead(token, v.origin):
+		err = pairing.ErrTokenDead
+	case v.origin.Keyed && (unknown || errors.Is(err, pairing.ErrTokenMissing)):
+		return pairing.ErrNotPaired // It goes on to ask, which is then on record.
+	case unknown && v.Link() == nil:
 		err = v.desk.registry.OfferToken(v.apply(), claim, token)
 	}
 	v.record(claim, err)
@@ -99,6 +112,27 @@ func (v *Visitor) Ask(claim pairing.Declaration) error {
 	err := v.desk.registry.Ask(v.apply(), claim)
 	v.record(claim, err)
 	return err
+}
+
+// RequestID returns that of the request for whose answer the connection waits, or "".
+func (v *Visitor) RequestID() string { return v.desk.registry.RequestOf(v.apply()) }
+
+// Accompany lets a connection in as the second of a node that has a key. Proves reports
+// whether it has the right credential for that node. It raises no request, and fails with
+// pairing.ErrNotPaired, ErrTokenUnknown or ErrTLSRequired.
+func (v *Visitor) Accompany(nodeID string, proves func(*pairing.Node) bool) error {
+	node := v.desk.registry.Node(nodeID)
+	switch {
+	case node == nil || !node.HasKey() || !v.origin.Keyed:
+		return pairing.ErrNotPaired
+	case !proves(node):
+		return pairing.ErrTokenUnknown
+	case node.TLSOnly && !v.origin.Encrypted():
+		return pairing.ErrTLSRequired
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.attach(v.desk.fleet.AttachCompanion, node, v.peer.Welcome(node, ""))
 }
 
 // Redeem pairs a stranger by an invite's secret.
@@ -127,6 +161,8 @@ func (v *Visitor) record(claim pairing.Declaration, refusal error) {
 	switch {
 	case errors.Is(refusal, pairing.ErrTokenMissing):
 		v.Refused(id, "no-token", "%.80q: %v", id, refusal)
+	case errors.Is(refusal, pairing.ErrKeyedID):
+		v.Refused(id, "no-key", "%.80q: %v", id, refusal)
 	case errors.Is(refusal, pairing.ErrTokenUnknown):
 		v.Refused(id, "bad-token", "%.80q: %v", id, refusal)
 	case errors.Is(refusal, pairing.ErrTLSRequired):
@@ -164,7 +200,14 @@ func (v *Visitor) enter(node *pairing.Node, newToken string) error {
 	if link != nil {
 		v.detach(link, switched)
 	}
-	link, err := v.desk.fleet.Attach(node, v.origin, v.peer, func(link *fleet.Link) {
+	return v.attach(v.desk.fleet.Attach, node, welcome)
+}
+
+type attachFunc = func(*pairing.Node, pairing.Origin, fleet.Conn, func(*fleet.Link)) (*fleet.Link, error)
+
+// attach gives the connection its link. The caller holds mu.
+func (v *Visitor) attach(attach attachFunc, node *pairing.Node, welcome func()) error {
+	link, err := attach(node, v.origin, v.peer, func(link *fleet.Link) {
 		v.link.Store(link)
 		welcome()
 	})
@@ -185,7 +228,8 @@ func (v *Visitor) Heard() {
 	}
 }
 
-func (v *Visitor) withdraw() {
+// Withdraw ends the connection's wait for the operator. Its request stays, for a retry to take over.
+func (v *Visitor) Withdraw() {
 	if applicant := v.applicant.Swap(nil); applicant != nil {
 		v.desk.registry.Leave(applicant)
 	}
@@ -194,7 +238,7 @@ func (v *Visitor) withdraw() {
 // Leave takes the connection out of the registry and the fleet. The Peer must be
 // Ending by then.
 func (v *Visitor) Leave(why fleet.Ending) {
-	v.withdraw()
+	v.Withdraw()
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if link := v.Link(); link != nil {

@@ -20,15 +20,17 @@ type conn struct {
 	server   *Server
 	socket   net.Conn
 	gatherer frames.Socket // over socket
-	stream   net.Conn      // gatherer, or TLS over it
+	stream   io.ReadWriter // gatherer or TLS over it, or a Dialect's lines over that
 	done     chan struct{}
 
 	// Owned by the reading goroutine.
 	reader *frames.Reader
 	writer bool // it has claimed the outbox
+	begun  bool // it has handled a line
 
 	visitor  admit.Visitor
 	offer    atomic.Pointer[offer]    // nil unless the node has offered something
+	foreign  atomic.Pointer[Dialect]  // nil unless it speaks another protocol
 	stranger atomic.Pointer[stranger] // nil once the node is in
 	ending   atomic.Pointer[fleet.Ending]
 	close    sync.Once
@@ -122,6 +124,10 @@ func (c *conn) Close(why fleet.Ending) {
 
 // dismiss sends a last error and closes once the peer could read it.
 func (c *conn) dismiss(why fleet.Ending, code frames.Code, message string) {
+	if dialect := c.dialect(); dialect != nil {
+		dialect.Close(why)
+		return
+	}
 	c.sayLast(why, (&frames.Frame{Type: frames.TypeError, Code: code, Message: message}).Line())
 }
 
@@ -137,7 +143,7 @@ func (c *conn) finish(cause error) {
 	tooLong, isTooLong := errors.AsType[*frames.TooLongError](cause)
 	switch {
 	case isTooLong:
-		c.dismiss(fleet.Ending{Reason: "too-long", Text: tooLong.Error()}, frames.CodeInvalidRequest, tooLong.Error())
+		c.dismiss(fleet.Ending{Reason: ReasonTooLong, Text: tooLong.Error()}, frames.CodeInvalidRequest, tooLong.Error())
 	case errors.Is(cause, io.EOF), errors.Is(cause, io.ErrUnexpectedEOF):
 		c.ending.CompareAndSwap(nil, &endClosed)
 	case cause != nil:
@@ -168,6 +174,9 @@ func (c *conn) leave(why fleet.Ending) {
 		c.visitor.Refused("", why.Reason, "%s", why.Text)
 	}
 }
+
+// ReasonTooLong is that of the Ending of a connection whose message passed its limit.
+const ReasonTooLong = "too-long"
 
 const reasonNetwork = "network"
 

@@ -29,6 +29,7 @@ func (c *conn) dispatchBuffered() (handled int) {
 		}
 		c.writer = c.writer || c.outbox.claim()
 		c.dispatch(line)
+		c.begun = true
 	}
 	c.flush()
 	c.server.bytesIn.Add(size)
@@ -58,9 +59,12 @@ func (c *conn) dispatch(line []byte) {
 	var f frames.Frame
 	link := c.visitor.Link()
 	if err := f.Decode(line); err != nil {
-		if link == nil && isHTTP(line) {
+		switch {
+		case !c.begun && c.server.Upgrade != nil && isHTTP(line):
+			c.upgrade(line)
+		case link == nil && c.dialect() == nil && isHTTP(line):
 			c.refuseHTTP()
-		} else {
+		default:
 			c.malformed(err.Error(), len(line))
 			failAnsweredInvoke(link, endsOf(line), err)
 		}
@@ -68,6 +72,10 @@ func (c *conn) dispatch(line []byte) {
 	}
 	if link != nil {
 		c.visitor.Heard()
+	}
+	if dialect := c.dialect(); dialect != nil {
+		c.takeForeign(dialect, f, spool.Of(f.Params.Take()), len(line))
+		return
 	}
 	var body []byte
 	switch f.Type {
@@ -82,6 +90,15 @@ func (c *conn) dispatch(line []byte) {
 		body = f.Payload.Take()
 	}
 	c.handle(link, &f, body, len(line))
+}
+
+// takeForeign gets a copy of the frame, so that the caller's stays on its stack.
+func (c *conn) takeForeign(dialect Dialect, f frames.Frame, params *spool.Buffer, size int) {
+	if len(f.ID) > maxID {
+		c.malformed(idTooLong, size)
+		return
+	}
+	dialect.Take(&f, params)
 }
 
 // handle acts on a frame, whose params or payload are body, from a line of that size.
@@ -145,7 +162,7 @@ func (c *conn) request(link *fleet.Link, f *frames.Frame, params []byte) {
 		c.respond(f.ID, nil, fault.Invalid("id and method required"))
 		return
 	}
-	answer, run, err := c.server.Handler.Request(link, method, params)
+	answer, run, err := c.handler().Request(link, method, params)
 	if run == nil {
 		c.respond(f.ID, answer, err)
 	} else if !c.enqueue(link, f.ID, run) {
@@ -155,7 +172,7 @@ func (c *conn) request(link *fleet.Link, f *frames.Frame, params []byte) {
 
 // event has no answer in which to refuse, so it waits for room.
 func (c *conn) event(link *fleet.Link, f *frames.Frame, payload []byte) {
-	run := c.server.Handler.Event(link, strings.TrimSpace(f.Event), payload)
+	run := c.handler().Event(link, strings.TrimSpace(f.Event), payload)
 	if run != nil && !c.enqueue(link, "", run) {
 		c.flush()
 		c.waitUntil(func() bool { return c.enqueue(link, "", run) })
@@ -163,6 +180,10 @@ func (c *conn) event(link *fleet.Link, f *frames.Frame, payload []byte) {
 }
 
 func (c *conn) respond(id frames.ID, answer *fleet.Message, err error) {
+	if dialect := c.dialect(); dialect != nil {
+		c.send(dialect.Response(id, answer, encodeError(err)))
+		return
+	}
 	response := frames.Frame{Type: frames.TypeResponse, ID: cmp.Or(id, "invalid")}
 	if err != nil {
 		response.Error = encodeError(err)

@@ -22,22 +22,28 @@ func encodeEvent(m *fleet.Message) *eventLine {
 func encodeAnswer(m *fleet.Message) *frames.Payload { return new(frames.PayloadOf(m.Payload)) }
 
 func encodeError(err error) *frames.Error {
+	if err == nil {
+		return nil
+	}
 	failure := fault.From(err)
 	return &frames.Error{Code: frames.Code(failure.Code), Message: failure.Message, Details: failure.Details}
 }
 
-// Emit implements [fleet.Conn]. A node that is behind is spared events, rather than
-// dropped for another's speed.
+// Emit implements [fleet.Conn].
 func (c *conn) Emit(events ...*fleet.Message) {
 	for _, event := range events {
-		line := *fleet.Encoded(event, encodeEvent)
-		switch backlog := c.outbox.backlog.Load(); {
-		case event.Kind == fleet.State:
-			c.sendLatest(event.Event, line)
-		case event.Kind == fleet.Progress && backlog > maxQueued, backlog > maxEventBacklog:
-		default:
-			c.send(line)
-		}
+		c.sendEvent(event, *fleet.Encoded(event, encodeEvent))
+	}
+}
+
+// sendEvent spares a node that is behind, rather than drop it for another's speed.
+func (c *conn) sendEvent(event *fleet.Message, line []byte) {
+	switch backlog := c.outbox.backlog.Load(); {
+	case event.Kind == fleet.State:
+		c.sendLatest(event.Event, line)
+	case event.Kind == fleet.Progress && backlog > maxQueued, backlog > maxEventBacklog:
+	default:
+		c.send(line)
 	}
 }
 
@@ -64,7 +70,7 @@ func (c *conn) sendIfCancels(frameType frames.Type, id string) bool {
 func (c *conn) WorkTime() time.Duration { return c.offered().workTime }
 
 // Invoke implements [fleet.Conn].
-func (c *conn) Invoke(id, command string, params []byte) error {
+func (c *conn) Invoke(id, command string, params []byte, _ time.Duration) error {
 	return c.sendInvoke(&frames.Frame{Type: frames.TypeInvoke, ID: frames.ID(id), Command: command, Params: frames.PayloadOf(params)})
 }
 

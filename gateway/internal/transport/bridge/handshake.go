@@ -73,6 +73,8 @@ func (c *conn) hello(f *frames.Frame) {
 	case err == nil, c.Ending():
 	case errors.Is(err, pairing.ErrNoNodeID):
 		c.malformed(err.Error(), 0)
+	case errors.Is(err, pairing.ErrKeyedID):
+		c.dismiss(endExplained, frames.CodeForbidden, err.Error())
 	case errors.Is(err, pairing.ErrNotPaired):
 		c.sendError(frames.CodeNotPaired, "pairing required")
 	case errors.Is(err, pairing.ErrTokenMissing):
@@ -105,6 +107,8 @@ func (c *conn) pairRequest(f *frames.Frame) {
 		if tcp, ok := c.socket.(*net.TCPConn); ok {
 			_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{Enable: true})
 		}
+	case errors.Is(err, pairing.ErrKeyedID):
+		c.dismiss(endExplained, frames.CodeForbidden, err.Error())
 	case errors.Is(err, pairing.ErrHeld):
 		c.hold(s)
 	default:
@@ -176,11 +180,13 @@ func (c *conn) Welcome(node *pairing.Node, newToken string) (send func()) {
 		helloOK.Features = append(helloOK.Features, frames.FeatureReadings)
 	}
 	lines = helloOK.Append(lines)
-	return func() {
-		c.liveness.lastRead.Store(c.server.now())
-		if c.stranger.Swap(nil) != nil {
-			c.server.lobby.Leave(c)
-		}
-		c.send(lines)
+	return func() { c.welcome(lines) }
+}
+
+func (c *conn) welcome(lines []byte) {
+	c.liveness.lastRead.Store(c.server.now())
+	if c.stranger.Swap(nil) != nil {
+		c.server.lobby.Leave(c)
 	}
+	c.send(lines)
 }

@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -23,13 +24,19 @@ func (c *conn) takeLongLine(link *fleet.Link) error {
 	if link.Owes() {
 		limit = maxResultLine
 	}
+	line := &watchedLine{conn: c, source: c.reader.LongLine(limit)}
+	defer func() { c.server.bytesIn.Add(uint64(line.size) + 1) }() //nolint:gosec // It is a length.
+	return c.takeLong(link, line, "")
+}
+
+// takeLong handles a line as a frame of a given type, or with "" as what it says it is.
+func (c *conn) takeLong(link *fleet.Link, line *watchedLine, as frames.Type) error {
 	var opened []*spool.Buffer
 	defer func() {
 		for _, body := range opened {
 			body.Close()
 		}
 	}()
-	line := &watchedLine{conn: c, source: c.reader.LongLine(limit)}
 	c.liveness.received.Store(1)
 	var f frames.Frame
 	bodies, malformed := f.DecodeLong(line, func() io.Writer {
@@ -38,12 +45,12 @@ func (c *conn) takeLongLine(link *fleet.Link) error {
 	})
 	_, err := io.Copy(io.Discard, line)
 	c.liveness.received.Store(0)
-	c.server.bytesIn.Add(uint64(line.size) + 1) //nolint:gosec // It is a length.
 	if err != nil {
 		return err
 	}
 
 	c.visitor.Heard()
+	f.Type = cmp.Or(as, f.Type)
 	if malformed == nil {
 		malformed = checkLongResult(&f, bodies)
 	}
@@ -51,6 +58,8 @@ func (c *conn) takeLongLine(link *fleet.Link) error {
 	case malformed != nil:
 		c.malformed(malformed.Error(), line.size)
 		failAnsweredInvoke(link, &line.ends, malformed)
+	case as == "" && c.dialect() != nil:
+		c.takeForeign(c.dialect(), f, bufferOf(bodies.Params), line.size)
 	case f.Type == frames.TypeInvokeRes && f.OK && len(f.ID) <= maxID:
 		result := bufferOf(bodies.Payload)
 		opened = slices.DeleteFunc(opened, func(body *spool.Buffer) bool { return body == result })
@@ -100,9 +109,9 @@ func (c *conn) mayBringIn(link *fleet.Link, f *frames.Frame, size int) bool {
 		return false
 	}
 	if f.Type == frames.TypeEvent {
-		return c.server.Handler.TakesEvent(link, strings.TrimSpace(f.Event), size)
+		return c.handler().TakesEvent(link, strings.TrimSpace(f.Event), size)
 	}
-	err := c.server.Handler.CheckRequest(link, strings.TrimSpace(f.Method))
+	err := c.handler().CheckRequest(link, strings.TrimSpace(f.Method))
 	if err != nil {
 		c.respond(f.ID, nil, err)
 	}

@@ -18,7 +18,7 @@ import (
 var (
 	invokeIDMember  = regexp.MustCompile(`\bid["']?\s*:\s*["']?([0-9a-f-]{36})`)
 	otherTypeMember = regexp.MustCompile(`\btype["']?\s*:\s*["']?(req|event|ping|pong|hello)\b`)
-	resultType      = regexp.MustCompile(`\binvoke-res\b`)
+	resultType      = regexp.MustCompile(`\b(invoke-res|node\.invoke\.result)\b`)
 )
 
 func (c *conn) malformed(cause string, size int) {
@@ -28,7 +28,11 @@ func (c *conn) malformed(cause string, size int) {
 		link.Spend(fleet.CostOf(size))
 	}
 	c.visitor.Refused(nodeID, "malformed", "a malformed line: %q", cause)
-	c.sendError(frames.CodeInvalidRequest, cause)
+	if dialect := c.dialect(); dialect != nil {
+		dialect.Malformed(cause)
+	} else {
+		c.sendError(frames.CodeInvalidRequest, cause)
+	}
 }
 
 // failAnsweredInvoke tells the caller whom a malformed line was meant for, if there

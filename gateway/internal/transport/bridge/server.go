@@ -74,6 +74,8 @@ type Options struct {
 	Desk    *admit.Desk
 	Handler Handler
 	Spool   *spool.Space
+	// Upgrade, unless nil, takes the connections that begin with an HTTP request.
+	Upgrade Upgrade
 }
 
 // Server is the bridge.

@@ -26,6 +26,8 @@ func (s *Server) sweep() {
 	for _, c := range s.snapshot() {
 		if why, overdue := c.overdue(now); overdue {
 			c.Close(why)
+		} else if dialect := c.dialect(); dialect != nil {
+			c.tick(dialect, now)
 		} else if c.needsPing(now) {
 			if ping == nil {
 				ping = (&frames.Frame{Type: frames.TypePing, ID: pingID(now)}).Line()
@@ -63,6 +65,18 @@ func (c *conn) needsPing(now int64) bool {
 	}
 	latest := max(c.liveness.lastRead.Load(), c.liveness.lastPing.Load())
 	return time.Duration(now-latest) >= pingAfter
+}
+
+// tick goes out whatever else does, since some clients count nothing else as a sign of life.
+func (c *conn) tick(dialect Dialect, now int64) {
+	switch last := c.liveness.lastPing.Load(); {
+	case c.stranger.Load() != nil:
+	case last == 0:
+		c.liveness.lastPing.Store(now)
+	case time.Duration(now-last) >= TickInterval-sweepInterval:
+		c.liveness.lastPing.Store(now)
+		c.send(dialect.Tick())
+	}
 }
 
 func pingID(sent int64) frames.ID { return frames.ID(strconv.FormatInt(sent, 36)) }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"strings"
 
 	"github.com/nodegate/nodegate/frames"
 )
@@ -65,8 +66,11 @@ var isHTTP = regexp.MustCompile(`^[A-Z]{3,7} \S+ HTTP/`).Match
 // refuseHTTP answers in HTTP, so that a browser shows the reason. Closing also
 // keeps a web page from smuggling frames in a request's body.
 func (c *conn) refuseHTTP() {
-	const text = "This port speaks the Bridge protocol (JSON lines), not HTTP or WebSocket.\n"
-	c.visitor.Refused("", "http", "it sent an HTTP request, but this port speaks JSON lines (today's OpenClaw apps use WebSocket and cannot connect)")
+	text := "This port speaks the Bridge protocol (JSON lines). WebSocket is off, since openclaw.enabled is false.\n"
+	if _, encrypted := c.stream.(*tls.Conn); c.server.TLSOnly && !encrypted {
+		text = "This port takes only TLS: connect to it with wss://.\n"
+	}
+	c.visitor.Refused("", "http", "it sent an HTTP request, and was told: %s", strings.TrimSpace(text))
 	c.sayLast(endExplained, fmt.Appendf(nil,
 		"HTTP/1.1 400 Bad Request\r\nConnection: close\r\nContent-Type: text/plain\r\nContent-Length: %d\r\n\r\n%s", len(text), text))
 }
