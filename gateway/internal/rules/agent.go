@@ -17,6 +17,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/chat"
 	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
 	"github.com/nodegate/nodegate/gateway/internal/chat/transcript"
+	"github.com/nodegate/nodegate/gateway/internal/fleet"
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 )
 
@@ -83,7 +84,8 @@ func (s *ask) run(ctx context.Context, f *firing) (result, error) {
 		return result{}, err
 	}
 	speaker := f.who.RuleAsking(s.mayCall, f.self)
-	turn := chat.Turn{Key: transcript.RuleKey(f.facts.Rule), Speaker: speaker, Tools: options.Fleet.ToolsFor(speaker), Standalone: true}
+	turn := chat.Turn{Key: transcript.RuleKey(f.facts.Rule), Speaker: speaker, Standalone: true}
+	turn.Tools = fleet.RuleTools{Tools: options.Fleet.ToolsFor(speaker)}
 	if err := s.fillQuestion(ctx, f, &turn); err != nil {
 		return result{}, err
 	}

@@ -5,6 +5,9 @@
 // want it. A rule has a lane for each node, which decides whether and when a trigger
 // becomes a firing, and a firing runs the rule's steps. What must outlive a restart is
 // a mark in the journal.
+//
+// Locks are taken in this order: Engine.changing or the fleet's, presence.mu, a runner's
+// mu, journal.mu. None of them is held while a step runs or the disk is written.
 package rules
 
 import (
@@ -77,6 +80,9 @@ func (e *Engine) Set(rules []*Rule) {
 	if e.firings.Err() != nil {
 		return
 	}
+	// A node that came back between a rule and its successor would stay offline for both.
+	e.presence.mu.Lock()
+	defer e.presence.mu.Unlock()
 	kept := map[string]*runner{}
 	for _, old := range e.active.Load().all {
 		if slices.ContainsFunc(rules, func(rule *Rule) bool { return rule.text == old.text }) {
@@ -140,12 +146,15 @@ func (e *Engine) Run(ctx context.Context) {
 
 // sweep frees what is kept for nodes that are revoked, and for lanes that are idle.
 func (e *Engine) sweep() {
+	rules := e.active.Load()
+	if len(rules.all) == 0 {
+		return
+	}
 	paired := map[string]bool{noNode: true}
 	began := time.Now()
 	for _, node := range e.options.Registry.Nodes() {
 		paired[node.Serial] = true
 	}
-	rules := e.active.Load()
 	rules.byNode.Clear()
 	for _, r := range rules.all {
 		r.sweep(paired, began)

@@ -1,0 +1,26 @@
+package audit
+
+import (
+	"fmt"
+	"testing"
+)
+
+func TestRulesTakeNoShareOfOthers(t *testing.T) {
+	var room shares
+	tight := limits{each: 10, all: 20}
+	for i := range 100 {
+		room.take(Event{Kind: KindInvoked, Actor: fmt.Sprint("rule:", i)}, tight)
+	}
+	if room.denied != 80 {
+		t.Errorf("%d events of rules were denied, want 80", room.denied)
+	}
+	others := Event{Kind: KindInvoked, Actor: "operator"}
+	if !room.take(others, tight) {
+		t.Error("rules have used up the operator's room")
+	}
+	for _, kind := range Kinds() {
+		if topic := (Event{Kind: kind, Actor: "rule:r"}).Topic(); topic != topicRules {
+			t.Errorf("a rule's %s event is stored under %s", kind, topic)
+		}
+	}
+}
