@@ -149,7 +149,7 @@ func TestAReplacementContinuesARulesState(t *testing.T) {
 	Contains(t, awaitRule(g, 1).Last.Error, `"nobody" is not the name or id`)
 	fresh := g.Dial()
 	fresh.Send(Object{"type": "pair-request", "nodeId": "fresh"})
-	Do(g, api.Approve, api.ApproveParams{RequestID: g.Pending(1)[0].RequestID, Replace: "old"})
+	Do(g, api.Approve, api.ApproveParams{RequestID: g.Pending(1)[0].ID, Replace: "old"})
 	fresh.Expect("pair-ok")
 	fresh.ExpectWelcome()
 	fresh.Emit("ring", nil)
@@ -187,7 +187,7 @@ func TestARulesAgentHasOnlyItsOwnToolsAndNoHistory(t *testing.T) {
 		Contains(t, JSON(second.Body["tools"]), "light_on", "location_get")
 		Lacks(t, JSON(second.Body["tools"]), "camera_snap", "siren", "readings")
 
-		Contains(t, JSON(Do(g, api.GetHistory, api.HistoryParams{Key: "rule-dusk"})), "It is lit.")
+		Contains(t, JSON(Do(g, api.GetHistory, api.HistoryParams{SessionKey: "rule-dusk"})), "It is lit.")
 		g.Grant("shed", pairing.ScopeAdmin)
 		for _, key := range []string{"rule-dusk", "agent:main:rule-dusk"} {
 			Contains(t, shed.Refused("FORBIDDEN", "chat.history", Object{"sessionKey": key}), "belongs to a rule")

@@ -81,6 +81,9 @@ func (s *schedule) next(after time.Time) time.Time {
 	// Each round looks at a span in which the zone's offset does not change.
 	for within, from := after, onClock(after); ; {
 		start, end := within.ZoneBounds()
+		if !end.IsZero() && !end.After(within) { // ZoneBounds leaves out the last day of a leap year.
+			end = end.Add(24 * time.Hour)
+		}
 		shownBefore := onClock(start.Add(-time.Second))
 		if !start.IsZero() && s.times.Hour&allHours != allHours && shownBefore.After(from) {
 			from = shownBefore
@@ -91,7 +94,7 @@ func (s *schedule) next(after time.Time) time.Time {
 		}
 		at := within.Add(shown.Sub(onClock(within))).Round(0)
 		switch {
-		case end.IsZero() || at.Before(end) || !end.After(within):
+		case end.IsZero() || at.Before(end):
 			return at
 		case shown.Before(onClock(end)):
 			return end
