@@ -5,8 +5,10 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
@@ -187,7 +189,7 @@ func TestARulesAgentHasOnlyItsOwnToolsAndNoHistory(t *testing.T) {
 		Contains(t, JSON(second.Body["tools"]), "light_on", "location_get")
 		Lacks(t, JSON(second.Body["tools"]), "camera_snap", "siren", "readings")
 
-		Contains(t, JSON(Do(g, api.GetHistory, api.HistoryParams{SessionKey: "rule-dusk"})), "It is lit.")
+		Contains(t, JSON(Do(g, api.GetHistory, api.HistoryParams{SessionParams: api.SessionParams{Key: "rule-dusk"}})), "It is lit.")
 		g.Grant("shed", pairing.ScopeAdmin)
 		for _, key := range []string{"rule-dusk", "agent:main:rule-dusk"} {
 			Contains(t, shed.Refused("FORBIDDEN", "chat.history", Object{"sessionKey": key}), "belongs to a rule")
@@ -226,5 +228,31 @@ func TestAnUnrestrictedOpenClawAnswersNoRule(t *testing.T) {
 	requests := model.Requests()
 	if user := requests[0].Body.Text("user"); user == requests[1].Body.Text("user") {
 		t.Errorf("both turns share OpenClaw's history %q", user)
+	}
+}
+
+// BenchmarkFromAReadingToItsInvoke spreads its readings over rules, since each fires only 60 times a minute.
+// Run it with -benchtime 2000x.
+func BenchmarkFromAReadingToItsInvoke(b *testing.B) {
+	for name, keys := range map[string]string{"plain": "", "cooldown": `"cooldown": "1us",`} {
+		b.Run(name, func(b *testing.B) {
+			written := make([]string, 200)
+			for i := range written {
+				written[i] = fmt.Sprintf(`{"name": "r%[1]d", "on": "a:t%[1]d", "if": "value.n > 0", %[2]s "do": [{"invoke": "b:chime"}]}`, i, keys)
+			}
+			g := Start(b, withRules("["+strings.Join(written, ",")+"]"), func(c *config.Config) { c.Limits.NodeRate = 1_000_000 })
+			sensor, chime := g.Connect("a"), g.Connect("b", "chime")
+			var took []time.Duration
+			for i := range min(b.N, 60*len(written)) {
+				began := time.Now()
+				sensor.Emit(fmt.Sprint("t", i%len(written)), Object{"n": 1})
+				invoke := chime.Expect("invoke")
+				took = append(took, time.Since(began))
+				chime.Answer(invoke, "{}")
+			}
+			slices.Sort(took)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(took[len(took)/2].Microseconds()), "median-µs")
+		})
 	}
 }
