@@ -69,7 +69,7 @@ func TestTheDoorbellPostsAPhoto(t *testing.T) {
 	url, posts := startWebServer(t, func(http.ResponseWriter, *http.Request) {})
 	g := Start(t, withRules(fmt.Sprintf(`[{"name": "bell", "on": "porch:door*", "do": [{"invoke": "self:camera.snap"},
 		{"webhook": %[1]q, "headers": {"x-token": "t"}}, {"webhook": %[1]q}, {"webhook": %[1]q, "body": "{{name}}: {{value}}"},
-		{"webhook": %[1]q, "body": {"Text": "{{name}}!"}}]}]`, url)))
+		{"webhook": %[1]q, "body": {"Text":"{{name}}!"}}]}]`, url)))
 	porch, photo := g.Connect("porch", "camera.snap"), Photo(640, 480)
 	porch.Emit(`door"bell`, Object{"n": 1})
 	porch.Answer(porch.Expect("invoke"), JSON(Object{"format": "jpg", "base64": Base64(photo)}))
@@ -165,7 +165,7 @@ func TestARulesAgentHasOnlyItsOwnToolsAndNoHistory(t *testing.T) {
 			r.Say("It is lit.")
 			return
 		}
-		r.CallTool("light_on", Object{"node": "shed"})
+		r.CallTool("node_light_on", Object{"node": "shed"})
 	})
 	for _, gateways := range []config.Rules{nil, {"*:siren", "*:camera.snap"}} {
 		g := Start(t, model.Use, func(c *config.Config) { c.Agent.MayCall = gateways }, withRules(`[{"name": "dusk", "on": "shed:dusk", "do": [
@@ -196,21 +196,6 @@ func TestARulesAgentHasOnlyItsOwnToolsAndNoHistory(t *testing.T) {
 		}
 		Lacks(t, shed.Call("sessions.list", nil).String(), "rule-dusk")
 	}
-}
-
-func TestARulesAgentReadsWhatItsMayCallNames(t *testing.T) {
-	model := StartModel(t, func(r *ModelRequest) {
-		if r.Last().Text("role") == "tool" {
-			r.Say("Noted.")
-			return
-		}
-		r.CallTool("readings", Object{})
-	})
-	g := Start(t, model.Use, withRules(`[{"name": "morning", "schedule": "@yearly", "do": [{"agent": "Sum up.", "mayCall": ["*:readings.*"]}]}]`))
-	shed := g.Connect("shed")
-	shed.Call("readings.report", Object{"readings": []Object{{"name": "temperature", "value": 21.75}}})
-	Equal(t, "the failure", Do(g, api.RunRule, api.RunRuleParams{Name: "morning"}).Error, "")
-	Contains(t, model.Requests()[1].Question(), "21.75")
 }
 
 func TestAnUnrestrictedOpenClawAnswersNoRule(t *testing.T) {

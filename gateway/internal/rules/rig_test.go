@@ -180,7 +180,7 @@ type conn struct {
 	link *fleet.Link
 }
 
-func (c *conn) Invoke(id, _ string, params []byte) error {
+func (c *conn) Invoke(id, _ string, params []byte, _ time.Duration) error {
 	c.rig.mu.Lock()
 	c.rig.heard = append(c.rig.heard, string(params))
 	react := c.rig.react
