@@ -34,6 +34,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/operator/control"
 	"github.com/nodegate/nodegate/gateway/internal/operator/web"
 	"github.com/nodegate/nodegate/gateway/internal/readings"
+	"github.com/nodegate/nodegate/gateway/internal/readings/lookup"
 	"github.com/nodegate/nodegate/gateway/internal/rules"
 	"github.com/nodegate/nodegate/gateway/internal/share"
 	"github.com/nodegate/nodegate/gateway/internal/share/spool"
@@ -192,6 +193,7 @@ func (g *gateway) openReadings() (err error) {
 	if g.readings, err = readings.Open(g.store, g.disk, readingsPolicyOf(g.config.Readings)); err != nil {
 		return err
 	}
+	g.fleet.UseBuiltins(lookup.Lookup{Registry: g.registry, Keeper: g.readings, Answers: g.answers}.Tools)
 	g.spawn(func(ctx context.Context) { g.readings.Run(ctx, func(err error) { g.log.Warn(err.Error()) }) })
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
+	"github.com/nodegate/nodegate/gateway/internal/readings/report"
 )
 
 func TestBackupUnderLoadRestores(t *testing.T) {
@@ -25,6 +26,7 @@ func TestBackupUnderLoadRestores(t *testing.T) {
 		tokens[fmt.Sprint("node-", i)] = g.Add(fmt.Sprint("node-", i))
 	}
 	Do(g, api.Tag, api.TagParams{Node: "node-7", Tags: []string{"garden"}})
+	g.Connect("porch").Call(report.Method, Object{"readings": []Object{{"name": "temperature", "value": 21.5}}})
 	join, err := discovery.ParseJoinURL(Do(g, api.Invite, api.InviteParams{Uses: 2, Tags: []string{"garden"}}).URL)
 	Check(t, err)
 	var load sync.WaitGroup
@@ -40,6 +42,7 @@ func TestBackupUnderLoadRestores(t *testing.T) {
 
 	restored := Start(t, func(c *config.Config) { Check(t, exec.Command("tar", "-xzf", file, "-C", string(c.Home)).Run()) })
 	Equal(t, "the fingerprint", restored.Status.Fingerprint, g.Status.Fingerprint)
+	Contains(t, JSON(Do(restored, api.ReadingHistory, api.ReadingHistoryParams{ReadingsParams: api.ReadingsParams{Node: "porch"}})), "21.5")
 	for id, token := range tokens {
 		restored.Dial().TLS().Enter(id, token)
 	}

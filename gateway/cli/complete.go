@@ -58,6 +58,10 @@ func (c *cli) offererOfFlag(flag *pflag.Flag) offerer {
 			return c.offerNodesAndTags
 		}
 		return c.offerNodes
+	case "name":
+		if strings.Contains(flag.Usage, "reading") {
+			return c.offerReadings
+		}
 	case "command":
 		return c.offerInvokable
 	case "commands":

@@ -134,7 +134,14 @@ func (c *cli) offerPatterns(ctx context.Context, line typing) (words []string) {
 	for _, command := range c.offerInvokable(ctx, line) {
 		words = append(words, node+":"+command)
 	}
+	for _, name := range c.offerReadings(ctx, line) {
+		words = append(words, node+":readings."+name)
+	}
 	return words
+}
+
+func (c *cli) offerReadings(ctx context.Context, line typing) []string {
+	return plainOnly(c.readingNames(ctx, api.ReadingsParams{Node: line.node}))
 }
 
 func (c *cli) offerRequests(ctx context.Context, _ typing) (words []string) {

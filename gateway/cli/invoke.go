@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -22,6 +21,7 @@ import (
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/when"
 )
 
 // millis is a flag that takes milliseconds, or a duration such as 10s.
@@ -37,15 +37,9 @@ func (m millis) String() string {
 }
 
 func (m millis) Set(text string) error {
-	if _, err := strconv.ParseUint(text, 10, 32); err == nil {
-		text += "ms"
-	}
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil {
-		text = fmt.Sprint(24*days, "h")
-	}
-	d, err := time.ParseDuration(text)
-	if err != nil || d < 0 {
-		return errors.New("give milliseconds, or a duration such as 10s, 1m or 30d")
+	d, err := when.Duration(text)
+	if err != nil {
+		return err
 	}
 	*m.value = d.Milliseconds()
 	return nil

@@ -34,8 +34,8 @@ func (c *cli) mcpCommand() *cobra.Command {
 		}
 		return nil
 	})
-	cmd.Example = "  nodegate mcp --allow 'kitchen:camera.snap' --allow '*:system.notify'"
-	cmd.Flags().StringArrayVar(&allow, "allow", nil, "a `node:command` pattern that the agent may invoke; may be repeated")
+	cmd.Example = "  nodegate mcp --allow 'kitchen:camera.snap' --allow '*:system.notify' --allow 'porch:readings.*'"
+	cmd.Flags().StringArrayVar(&allow, "allow", nil, "a `node:command` pattern that the agent may invoke, or node:readings.NAME that it may read; may be repeated")
 	return cmd
 }
 

@@ -67,7 +67,7 @@ func newRoot() *cobra.Command {
 	c.remote.addFlags(root.PersistentFlags())
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(c.serveCommand(), c.reloadCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(), c.nodeCommand(),
-		c.emitCommand(),
+		c.emitCommand(), c.readingsCommand(),
 		c.chatCommand(), c.sessionsCommand(), c.devicesCommand(), c.tokenCommand(), c.consoleCommand(),
 		c.rulesCommand(), c.mcpCommand(), c.discoverCommand(), c.dnsCommand(),
 		c.importCommand(), c.doctorCommand(), c.backupCommand(), c.serviceCommand(), c.versionCommand())

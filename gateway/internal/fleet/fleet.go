@@ -33,6 +33,7 @@ type Fleet struct {
 	params   commands.Checker
 	pages    commands.Pages // nil without a canvas host
 	watcher  Watcher        // may be nil
+	builtins Builtins       // nil if there are none
 	// narrowStreams and wideStreams are the memory of streamed invokes.
 	narrowStreams, wideStreams *share.Pool
 

@@ -29,6 +29,21 @@ func (f *Fleet) ToolsFor(speaker access.Principal) Tools { return Tools{fleet: f
 // agent returns the agent's Principal under the present Policy.
 func (t Tools) agent() access.Principal { return t.speaker.Agent(t.fleet.policy.Load().MayCall) }
 
+// Builtins returns the gateway's own tools for an agent. Since rights change during a
+// turn, they get the function that gives its Principal as of now.
+type Builtins func(agent func() access.Principal) []commands.Builtin
+
+// UseBuiltins must be called before any turn.
+func (f *Fleet) UseBuiltins(builtins Builtins) { f.builtins = builtins }
+
+// Builtins returns those of the gateway's own tools that the agent can use now.
+func (t Tools) Builtins() []commands.Builtin {
+	if t.fleet.builtins == nil {
+		return nil
+	}
+	return t.fleet.builtins(t.agent)
+}
+
 // Offers returns what the agent can invoke now, by the command's name.
 func (t Tools) Offers() []commands.Offer {
 	var nodes []*pairing.Node

@@ -31,10 +31,15 @@ type Invoker interface {
 	Invoke(ctx context.Context, session, node, command string, params map[string]any, use func(result io.Reader, size int64)) error
 }
 
+// builtinOfferer is an Invoker that has tools of the gateway's own too.
+type builtinOfferer interface{ Builtins() []commands.Builtin }
+
 type tool struct {
 	commands.Offer
 	name, description string
 	schema            map[string]any
+	// run is set, in place of the Offer, for a tool of the gateway's own.
+	run func(ctx context.Context, arguments []byte) (string, error)
 }
 
 var notInToolName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
@@ -47,6 +52,11 @@ func toolName(command string) string {
 func toolsOf(invoker Invoker) (tools []tool) {
 	if invoker == nil {
 		return nil
+	}
+	if offerer, ok := invoker.(builtinOfferer); ok {
+		for _, builtin := range offerer.Builtins() {
+			tools = append(tools, tool{name: builtin.Name, description: builtin.Description, schema: builtin.Schema, run: builtin.Run})
+		}
 	}
 	offers := invoker.Offers()
 	for _, offer := range offers[:min(len(offers), maxTools)] {
@@ -165,6 +175,10 @@ func (r *request) invoke(ctx context.Context, call Part) (content []Part, err er
 	t, params := r.tools[i], map[string]any{}
 	if err := peerjson.Unmarshal(call.Arguments, &params); err != nil || params[unparsedArguments] != nil {
 		return nil, errors.New("the arguments must be a JSON object")
+	}
+	if t.run != nil {
+		text, err := t.run(ctx, call.Arguments)
+		return []Part{{Type: PartText, Text: text}}, err
 	}
 	node, _ := params["node"].(string)
 	delete(params, "node")

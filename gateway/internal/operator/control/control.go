@@ -125,6 +125,7 @@ func New(options Options) *Control {
 	unary(c, api.Add, admin, c.add)
 	register(c, string(api.Invoke), operation{scope: execute}, c.invoke)
 	register(c, string(api.Each), operation{scope: execute, streams: true}, c.each)
+	unary(c, api.ListCallable, execute, c.listCallable)
 	unary(c, api.Select, execute, c.listReached)
 	register(c, string(api.InvokeStreamed), operation{scope: execute, streams: true}, c.invokeStreamed)
 	unary(c, api.SendInput, execute, refuseInput)

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
@@ -71,6 +73,36 @@ func (c *Control) listNodes(ctx context.Context, caller access.Principal, params
 		}
 	}
 	return api.Nodes{TS: millis(time.Now()), Nodes: append(online, offline...)}, nil
+}
+
+func (c *Control) listCallable(ctx context.Context, caller access.Principal, _ api.None) (api.Nodes, error) {
+	nodes, err := caller.FindNodes(c.Registry, nil, true)
+	if err != nil {
+		return api.Nodes{}, err
+	}
+	if err := c.makeRoom(ctx, caller, len(nodes)); err != nil {
+		return api.Nodes{}, err
+	}
+	list, named := api.Nodes{TS: millis(time.Now())}, caller.Token().Allow.Nodes()
+	for _, node := range nodes {
+		view := api.Node{Alias: node.Alias, Paired: true, Connected: c.Fleet.LinkOf(node) != nil}
+		view.NodeID, view.DisplayName, view.CommandInfo = node.NodeID, node.Alias, map[string]jsontext.Value{}
+		view.Invokable = slices.DeleteFunc(c.Fleet.Invokable(node), func(command string) bool { return caller.MayInvoke(node, command, nil) != nil })
+		for _, command := range view.Invokable {
+			if info, described := node.CommandInfo[command]; described {
+				view.CommandInfo[command] = info
+			}
+		}
+		for _, tag := range node.Tags {
+			if slices.ContainsFunc(named, func(name string) bool { return pairing.IsTag(name) && pairing.TagOf(name) == tag }) {
+				view.Tags = append(view.Tags, tag)
+			}
+		}
+		if len(view.Invokable) > 0 {
+			list.Nodes = append(list.Nodes, view)
+		}
+	}
+	return list, nil
 }
 
 func (c *Control) describe(ctx context.Context, _ access.Principal, params api.NodeParams) (api.Described, error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/readings/lookup"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
+	"github.com/nodegate/nodegate/gateway/internal/state/metrics"
 )
 
 func (c *Control) lookup() lookup.Lookup {
@@ -38,4 +39,26 @@ func (c *Control) showsLive(view access.ReadingView, event audit.Event) bool {
 	}
 	node := c.Registry.Node(event.NodeID)
 	return node != nil && node.Serial == event.Actor && view.Shows(node, event.Name)
+}
+
+// ReadingMetrics returns the caller's part of /metrics, in pieces. They keep a part of
+// its share of memory until ctx ends.
+func (c *Control) ReadingMetrics(ctx context.Context, caller access.Principal) ([][]byte, error) {
+	if err := c.Answers.Hold(ctx, caller.Key(), 3*metrics.ReadingBytes); err != nil {
+		return nil, err
+	}
+	view, err := caller.Readings()
+	if err != nil {
+		return nil, err
+	}
+	var nodes []metrics.Node
+	for _, node := range c.Registry.Nodes() {
+		if view.Mentions(node) {
+			nodes = append(nodes, metrics.Node{
+				Serial: node.Serial, ID: node.NodeID, Label: node.Label(), Online: c.Fleet.LinkOf(node) != nil,
+				Shows: func(name string) bool { return view.Shows(node, name) },
+			})
+		}
+	}
+	return metrics.Readings(ctx, c.Readings, nodes)
 }

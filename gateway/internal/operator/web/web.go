@@ -156,17 +156,6 @@ func vouch(w http.ResponseWriter, r *http.Request, caller access.Principal) (don
 	return done, ok
 }
 
-// serveMetrics wants a token with the scope read, except on loopback.
-func (s *server) serveMetrics(w http.ResponseWriter, r *http.Request) {
-	if origin := originOf(r); !origin.Addr.IsLoopback() {
-		if caller, refusal := s.Control.Authenticate(bearer(r), "", origin); refusal != nil || !caller.Has(pairing.ScopeRead) {
-			control.Fail(w, cmp.Or(refusal, fault.Forbidden("the metrics need the scope read")))
-			return
-		}
-	}
-	s.Metrics.ServeHTTP(w, r)
-}
-
 func (s *server) serveSignIn(w http.ResponseWriter, r *http.Request) {
 	var params struct {
 		Secret   string `json:"secret"`

@@ -1,5 +1,5 @@
-// Package metrics is the gateway's figures for Prometheus. Every label takes its
-// values from a fixed set, so nothing that a peer sends adds a series.
+// Package metrics is the gateway's figures for Prometheus. Apart from [Readings], every
+// label takes its values from a fixed set, so nothing that a peer sends adds a series.
 package metrics
 
 import (
