@@ -94,6 +94,16 @@ func TestState1OpensWhole(t *testing.T) {
 	}
 }
 
+func TestState1TakesReadings(t *testing.T) {
+	g := StartIn(t, UnpackHome(t, "testdata/state-1.tar.gz", "nodegate"))
+	porch := g.Dial().TLS().Enter("porch", Do(g, api.Rotate, api.NodeParams{Node: "porch"}).Token)
+	porch.Call("readings.report", Object{"readings": []Object{{"name": "temperature", "value": 21.5}}})
+	g.Restart()
+	latest, err := api.LatestReadings.Call(t.Context(), remote(g, dashboardJWT), api.ReadingsParams{})
+	Check(t, err)
+	expectJSON(t, "the readings", latest.Readings, `[{"nodeId": "porch", "name": "temperature", "value": 21.5}]`)
+}
+
 func TestState1TakesTagsAndInvites(t *testing.T) {
 	g := StartIn(t, UnpackHome(t, "testdata/state-1.tar.gz", "nodegate"))
 	_, err := Try(g, api.Grant, api.GrantParams{Node: "@home", Scopes: []string{"admin"}})

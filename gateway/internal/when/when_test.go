@@ -1,10 +1,11 @@
-package when
+package when_test
 
 import (
 	"testing"
 	"time"
 
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
+	"github.com/nodegate/nodegate/gateway/internal/when"
 )
 
 func TestMoments(t *testing.T) {
@@ -17,7 +18,7 @@ func TestMoments(t *testing.T) {
 		"": "", "2026": "", "-2h": "", "01/03/2026": "", "2026-02-30": "", "soon": "",
 	} {
 		got := ""
-		if at, err := Moment(text, now); err == nil {
+		if at, err := when.Moment(text, now); err == nil {
 			got = at.UTC().Format("01-02 15:04:05")
 		}
 		Equal(t, text, got, want)
