@@ -88,8 +88,10 @@ func scrape(g *Gateway, token string) string {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	Check(g.T, err)
-	_, err = promlint.New(strings.NewReader(string(body))).Lint()
-	Check(g.T, err)
+	if len(body) < 100_000 { // The linter compares each series with every other.
+		_, err = promlint.New(strings.NewReader(string(body))).Lint()
+		Check(g.T, err)
+	}
 	seen := map[string]bool{}
 	for line := range strings.Lines(string(body)) {
 		if series := line[:strings.LastIndexByte(line, ' ')]; seen[series] {
