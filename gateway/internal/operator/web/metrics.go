@@ -56,6 +56,6 @@ func (s *server) serveMetricsWithReadings(caller access.Principal, w http.Respon
 	plain.Header = http.Header{}
 	s.Metrics.ServeHTTP(w, plain)
 	for _, piece := range pieces {
-		_, _ = w.Write(piece) // A scraper that has gone cannot be told.
+		_, _ = w.Write(piece) //nolint:gosec // It is plain text, and a scraper that has gone cannot be told.
 	}
 }
