@@ -125,7 +125,7 @@ func (r *runner) record(f *firing, outcome *api.RuleOutcome, triedBy string) {
 	}
 	ending := fmt.Sprintf("done in %d ms", outcome.DurationMs)
 	if outcome.Status == api.RuleFailed {
-		ending = outcome.Error
+		ending = "failed: " + outcome.Error
 	}
 	event.Message = fmt.Sprintf("%s %s: %s", r.who, cause, ending)
 	r.engine.options.Trail.Record(event)

@@ -115,6 +115,8 @@ func (s *program) run(ctx context.Context, f *firing) (result, error) {
 		err = context.Cause(ctx)
 	}
 	switch {
+	case errors.Is(err, fs.ErrNotExist): // The program itself has just been found.
+		return result{}, errors.New("the interpreter in the program's first line does not exist, or that line ends in CRLF")
 	case err != nil:
 		said := strings.TrimPrefix(complaints.Explain(err).Error(), err.Error())
 		return result{}, detailed{err.Error(), strings.TrimPrefix(said, ": ")}

@@ -25,6 +25,9 @@ func TestAProgramGetsTheFactsAndNoSecrets(t *testing.T) {
 	r := newRig(t, `[{name: "r", on: "horn:t", do: [{invoke: "self:sound"}, {run: ["./note.sh", "$(x)"]},
 		{invoke: "self:sound", params: {said: "{{result}}"}}]}]`, func() {})
 	Contains(t, r.rule(0).Warnings[0], "was not found")
+	Check(t, os.WriteFile(r.home.Path("note.sh"), []byte("#!/bin/sh\r\n"), 0o700))
+	Contains(t, tryRule(r, "r", "1").Error, "CRLF")
+	r.expect("before the failure", "{}")
 	Check(t, os.WriteFile(r.home.Path("note.sh"), []byte("#!/bin/sh\ncat >notes; env >>notes; echo \"$1\"\n"), 0o700))
 	Equal(t, "the outcome", tryRule(r, "r", `"a\nb"`).Status, api.RuleOK)
 	r.expect("around the program", "{}", `{"said":"$(x)"}`)
