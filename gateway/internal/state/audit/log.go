@@ -62,7 +62,7 @@ type logFields Event
 
 func (e logFields) MarshalLogObject(encoder zapcore.ObjectEncoder) error {
 	for _, field := range [][2]string{
-		{"kind", string(e.Kind)}, {"nodeId", e.NodeID}, {"address", e.Address}, {"reason", e.Reason}, {"via", string(e.Via)}, {"program", e.Program},
+		{"kind", string(e.Kind)}, {"nodeId", e.NodeID}, {"address", e.Address}, {"reason", e.Reason}, {"via", e.Via}, {"program", e.Program},
 	} {
 		if field[1] != "" {
 			encoder.AddString(field[0], field[1])
