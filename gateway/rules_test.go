@@ -241,3 +241,18 @@ func BenchmarkFromAReadingToItsInvoke(b *testing.B) {
 		})
 	}
 }
+
+func TestARulesAgentReadsWhatItsMayCallNames(t *testing.T) {
+	model := StartModel(t, func(r *ModelRequest) {
+		if r.Last().Text("role") == "tool" {
+			r.Say("Noted.")
+			return
+		}
+		r.CallTool("get_readings", Object{})
+	})
+	g := Start(t, model.Use, withRules(`[{"name": "morning", "schedule": "@yearly", "do": [{"agent": "Sum up.", "mayCall": ["*:readings.*"]}]}]`))
+	shed := g.Connect("shed")
+	shed.Call("readings.report", Object{"readings": []Object{{"name": "temperature", "value": 21.75}}})
+	Equal(t, "the failure", Do(g, api.RunRule, api.RunRuleParams{Name: "morning"}).Error, "")
+	Contains(t, model.Requests()[1].Question(), "21.75")
+}
