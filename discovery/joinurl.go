@@ -35,7 +35,7 @@ func IsJoinURL(text string) bool { return strings.Contains(text, "://") }
 
 var (
 	joinURLForm = regexp.MustCompile(`^` + joinScheme + `([^/]+)/([0-9a-f]{64}|` + noPin + `)/([0-9a-f]{32})$`)
-	hostForm    = regexp.MustCompile(`^[\w.:%-]+$`)
+	hostForm    = regexp.MustCompile(`^[\w.:%-]{1,253}$`)
 )
 
 // ParseJoinURL parses a join URL. Its error never repeats the secret.
@@ -48,7 +48,7 @@ func ParseJoinURL(text string) (JoinURL, error) {
 	for _, address := range j.Addresses {
 		host, port, _ := net.SplitHostPort(address) // Both are empty if it fails.
 		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || !hostForm.MatchString(host) {
-			return JoinURL{}, fmt.Errorf("%q in the join URL is not host:port", address)
+			return JoinURL{}, fmt.Errorf("%.300q in the join URL is not host:port", address)
 		}
 	}
 	return j, nil

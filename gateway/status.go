@@ -18,6 +18,7 @@ func (g *gateway) status() api.Status {
 		Name: g.config.Bridge.Name, Version: release.Version(), PID: os.Getpid(), StartedAt: g.started.UnixMilli(),
 		Home: string(g.config.Home), Port: g.network.Bridge.Number(), Bind: g.config.Bridge.Bind,
 		TLS: string(g.config.Bridge.TLS.Mode()), Fingerprint: g.network.Fingerprint, Control: g.network.ConsoleURL(),
+		OpenClaw: g.config.OpenClaw.Enabled,
 	}
 	for _, address := range g.network.Bridge.Addresses() {
 		status.Listening = append(status.Listening, address.String())

@@ -291,6 +291,9 @@ type InviteParams struct {
 	Uses int `json:"uses,omitzero"`
 	// Tags are given to each of them.
 	Tags []string `json:"tags,omitempty"`
+	// OpenClaw asks for a setup code too, and QRFormat for that as an image: "svg" or "png".
+	OpenClaw bool   `json:"openclaw,omitzero"`
+	QRFormat string `json:"qr,omitempty"`
 }
 
 // Invitation holds the only copy of a join URL.
@@ -300,6 +303,9 @@ type Invitation struct {
 	// ID and Uses are those of an invite. A link to the console has neither.
 	ID   string `json:"inviteId,omitempty"`
 	Uses int    `json:"uses,omitzero"`
+	// SetupCode is the same invite for OpenClaw's clients, and QRCode its image as a data: URL.
+	SetupCode string `json:"setupCode,omitempty"`
+	QRCode    string `json:"qrCode,omitempty"`
 }
 
 // Invites lists those that can still pair a node, oldest first.

@@ -101,6 +101,8 @@ type Status struct {
 	Connected   int       `json:"connected"`
 	Pending     int       `json:"pending"`
 	Services    []Service `json:"services"`
+	// OpenClaw is set if the bridge's port also takes OpenClaw's WebSocket protocol.
+	OpenClaw bool `json:"openclaw"`
 }
 
 // Service is a part of the gateway that can fail without stopping the rest.

@@ -12,11 +12,15 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/hint"
+	"github.com/nodegate/nodegate/gateway/internal/media/qrcode"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/pairing"
 )
 
 func (c *Control) invite(_ context.Context, caller access.Principal, params api.InviteParams) (api.Invitation, error) {
+	if err := c.checkSetupCode(params); err != nil {
+		return api.Invitation{}, err
+	}
 	status := c.Status()
 	join := discovery.JoinURL{Addresses: c.Network.BridgeAddresses(), Fingerprint: status.Fingerprint}
 	if params.Address != "" {
@@ -38,7 +42,32 @@ func (c *Control) invite(_ context.Context, caller access.Principal, params api.
 	join.Secret = secret
 	c.record(caller, audit.KindAdded, "", "made an invite, %s, that lasts until %s (uses: %d, scopes: %v, tags: %v)",
 		invite.ID, invite.Expires.Format(time.DateTime), invite.Uses, invite.Scopes, invite.Tags)
-	return api.Invitation{URL: join.String(), ExpiresAt: millis(invite.Expires), ID: invite.ID, Uses: invite.Uses}, nil
+	invitation := api.Invitation{URL: join.String(), ExpiresAt: millis(invite.Expires), ID: invite.ID, Uses: invite.Uses}
+	if params.OpenClaw {
+		invitation.SetupCode = join.SetupCode(invite.Expires)
+	}
+	if params.QRFormat != "" {
+		invitation.QRCode, err = qrcode.DataURL(invitation.SetupCode, params.QRFormat)
+	}
+	return invitation, err
+}
+
+// checkSetupCode refuses to make a setup code, or its image, that would be of no use.
+func (c *Control) checkSetupCode(params api.InviteParams) error {
+	switch {
+	case params.OpenClaw && !c.Status().OpenClaw:
+		return fault.Invalid("no device could use a setup code, since openclaw.enabled is false: remove that from the settings, and restart the gateway")
+	case params.OpenClaw && strings.Contains(params.Address, ","):
+		return fault.Invalid("a setup code takes one address, not a list")
+	case params.QRFormat == "":
+		return nil
+	case !params.OpenClaw:
+		return fault.Invalid("only a setup code has a QR code: set openclaw too")
+	}
+	if err := qrcode.CheckFormat(params.QRFormat); err != nil {
+		return fault.Invalid("%v", err)
+	}
+	return nil
 }
 
 func inviteView(invite pairing.Invite) api.InviteInfo {
