@@ -145,8 +145,8 @@ func TestHTTPIsExplainedAndCannotSmuggleFrames(t *testing.T) {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	Check(t, err)
-	Contains(t, string(body), "not HTTP")
-	g.AwaitLog("HTTP request")
+	Contains(t, string(body), "serves no pages")
+	g.AwaitLog("serves no pages")
 	g.Pending(0)
 }
 

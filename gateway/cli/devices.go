@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
-	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
 	"github.com/nodegate/nodegate/gateway/internal/hint"
 )
 
@@ -50,16 +49,15 @@ func (c *cli) tokenCommand() *cobra.Command {
 	var params api.TokenParams
 	var scopes []string
 	cmd := command("token --device DEVICE", "Print a JWT for the control plane", cobra.NoArgs, func(ctx context.Context, _ []string) error {
-		if scopes == nil {
-			scopes = defaultScopes(params.Allow)
+		if scopes == nil && params.Allow != nil {
+			scopes = []string{"execute"}
+		} else if scopes == nil {
+			scopes = []string{"read", "write"}
 		}
 		params.Scopes = asScopes(scopes)
 		return show(ctx, c, api.IssueToken, params, func(token api.Token) {
 			c.printf("%s", token.Token)
 			c.warn(token.Warnings)
-			if pattern.Rules(params.Allow).Readings() != nil {
-				c.remark("Readings need the scope read, with which this token can also list nodes and events, and read sessions.")
-			}
 			if !token.Trusted {
 				c.remark("It works once its device is trusted: %s", hint.Command("devices trust", token.DeviceID))
 			}
@@ -69,7 +67,7 @@ func (c *cli) tokenCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&params.DeviceID, "device", "", "the `id` of the device that will hold it")
 	_ = cmd.MarkFlagRequired("device") // It exists.
-	flags.StringSliceVar(&scopes, "scope", nil, "its `scopes`: read, write, execute, admin, refresh (default read,write; with --allow, what its patterns need)")
+	flags.StringSliceVar(&scopes, "scope", nil, "its `scopes`: read, write, execute, admin, refresh (default read,write; with --allow, execute)")
 	flags.StringArrayVar(&params.Allow, "allow", nil, "narrow commands and readings to a `node:command` or node:readings.NAME pattern; may be repeated")
 	flags.Var(millis{&params.TTLMs}, "ttl", "how long it lasts (default 1h)")
 	flags.BoolVar(&params.Trust, "trust", false, "trust the device too")
@@ -77,20 +75,6 @@ func (c *cli) tokenCommand() *cobra.Command {
 		return show(ctx, c, api.GetSecret, api.None{}, func(secret api.Secret) { c.printf("%s", secret.Secret) })
 	}))
 	return cmd
-}
-
-func defaultScopes(allow pattern.Rules) (scopes []string) {
-	if allow == nil {
-		return []string{"read", "write"}
-	}
-	aboutReadings := len(allow.Readings())
-	if aboutReadings > 0 {
-		scopes = append(scopes, "read")
-	}
-	if aboutReadings < len(allow) {
-		scopes = append(scopes, "execute")
-	}
-	return scopes
 }
 
 func (c *cli) consoleCommand() *cobra.Command {

@@ -55,10 +55,11 @@ func (c *cli) serveCommand() *cobra.Command {
 }
 
 func (c *cli) reloadCommand() *cobra.Command {
-	return command("reload", "Apply the deny lists, the agent and the limits of config.json, with no restart", cobra.NoArgs,
+	return command("reload", "Apply what can change in config.json with no restart, such as rules, deny lists and the agent", cobra.NoArgs,
 		func(ctx context.Context, _ []string) error {
 			return show(ctx, c, api.Reload, api.None{}, func(keys api.Reloaded) {
 				c.printf("Applied: %s.", cmp.Or(list(keys.Applied...), "nothing"))
+				c.warn(keys.Warnings)
 				if len(keys.NeedRestart) > 0 {
 					c.printf("These need a restart: %s.", list(keys.NeedRestart...))
 				}

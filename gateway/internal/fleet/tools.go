@@ -47,7 +47,7 @@ func (t Tools) Builtins() []commands.Builtin {
 // Offers returns what the agent can invoke now, by the command's name.
 func (t Tools) Offers() []commands.Offer {
 	var nodes []*pairing.Node
-	if len(t.fleet.policy.Load().MayCall) > 0 {
+	if len(t.speaker.AgentMayCall(t.fleet.policy.Load().MayCall)) > 0 {
 		nodes = t.fleet.registry.Nodes()
 	} else if self := t.speaker.Node(); self != nil {
 		nodes = append(nodes, self)

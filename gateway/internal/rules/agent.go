@@ -17,7 +17,6 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/chat"
 	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
 	"github.com/nodegate/nodegate/gateway/internal/chat/transcript"
-	"github.com/nodegate/nodegate/gateway/internal/fleet"
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 )
 
@@ -85,7 +84,7 @@ func (s *ask) run(ctx context.Context, f *firing) (result, error) {
 	}
 	speaker := f.who.RuleAsking(s.mayCall, f.self)
 	turn := chat.Turn{Key: transcript.RuleKey(f.facts.Rule), Speaker: speaker, Standalone: true}
-	turn.Tools = fleet.RuleTools{Tools: options.Fleet.ToolsFor(speaker)}
+	turn.Tools = options.Fleet.ToolsFor(speaker)
 	if err := s.fillQuestion(ctx, f, &turn); err != nil {
 		return result{}, err
 	}

@@ -169,7 +169,8 @@ func (c *Control) issueToken(ctx context.Context, caller access.Principal, param
 	case len(params.Scopes) == 0:
 		return api.Token{}, fault.Invalid("a token needs a scope")
 	case namesReadings > 0 && !scopes.Has(pairing.ScopeRead):
-		return api.Token{}, fault.Invalid("--allow names readings, which need the scope read, and this token would not have that")
+		return api.Token{}, fault.Invalid("--allow names readings, which need the scope read: give --scope read, or --scope read,execute for commands too. " +
+			"With read, a token can also list nodes and events, and read chat sessions")
 	case len(params.Allow) > namesReadings && !scopes.Has(pairing.ScopeExecute):
 		return api.Token{}, fault.Invalid("--allow narrows the scope execute, which this token would not have")
 	case params.Trust:
