@@ -32,12 +32,22 @@ func (p Principal) OpenSession(key string, use Use) (string, error) {
 	case len(key) > transcript.MaxKey:
 		return "", fault.Invalid("a session key may have %d bytes", transcript.MaxKey)
 	case p.NodeID() != "" || !transcript.IsArchive(key): // A node cannot name an archive.
-		key = transcript.Canonical(key)
+		key = p.withWholeID(transcript.Canonical(key))
 	}
 	if err := p.mayUse(key, use); err != nil {
 		return "", err
 	}
 	return key, nil
+}
+
+// withWholeID takes the short key by which Android names its own session. For a node with
+// a key that always means its own, whoever else has an id that is or begins like that.
+func (p Principal) withWholeID(key string) string {
+	owner, private := transcript.Owner(key)
+	if node := p.Node(); private && node != nil && node.HasKey() && owner == transcript.ShortID(node.NodeID) {
+		return transcript.Rekey(key, owner, node.NodeID)
+	}
+	return key
 }
 
 // SeesSession reports whether the Principal may learn that a stored session exists.

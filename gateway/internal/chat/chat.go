@@ -6,6 +6,7 @@
 package chat
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -108,7 +109,7 @@ func New(options Options) (*Chat, error) {
 		return nil, err
 	}
 	for _, left := range open {
-		r := &Run{chat: c, record: left, key: transcript.Canonical(left.Key)}
+		r := &Run{chat: c, record: left, key: cmp.Or(left.StoredKey, transcript.Canonical(left.Key))}
 		end := r.ending(agent.Message{}, agent.Usage{}, errRestarted)
 		c.recent.add(left.NodeID, r.key, left.RunID, end.Err)
 		if left.NodeID != "" {

@@ -56,6 +56,20 @@ type Run struct {
 // ID returns the run's id.
 func (r *Run) ID() string { return r.record.RunID }
 
+// Told returns the reply as far as its Progress events have given it.
+func (r *Run) Told() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.present(r.text.String()[:r.told])
+}
+
+// InFlight returns the runs of a canonical key whose last event is still to come, oldest first.
+func (c *Chat) InFlight(key string) []*Run {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(c.queues[key]), func(r *Run) bool { return r.over })
+}
+
 func (r *Run) run(ctx context.Context, ahead []*Run) {
 	defer r.cancel(nil)
 	r.emit(&Event{Phase: Queued, Text: r.turn.Text})

@@ -31,7 +31,9 @@ const (
 type Turn struct {
 	Key string
 	// RunID makes sending again harmless. If it is empty, one is made up.
-	RunID   string
+	RunID string
+	// Receipt is stored with the message, as its IdempotencyKey.
+	Receipt string
 	Speaker access.Principal
 	// Tools are the agent's on the speaker's behalf, or nil.
 	Tools  agent.Invoker
@@ -68,13 +70,14 @@ func (c *Chat) Submit(turn Turn) (*Run, error) {
 	defer c.submitting.Unlock()
 	r := &Run{
 		chat: c, key: key, turn: turn, submitted: time.Now(), done: make(chan struct{}), changed: make(chan struct{}),
-		record: transcript.OpenRun{RunID: cmp.Or(turn.RunID, uuid.NewString()), Key: turn.Key, NodeID: turn.Speaker.NodeID()},
+		record: transcript.OpenRun{RunID: cmp.Or(turn.RunID, uuid.NewString()), Key: turn.Key, StoredKey: key, NodeID: turn.Speaker.NodeID()},
 	}
 	notes, err := c.check(r)
 	if err != nil {
 		return nil, err
 	}
 	question := agent.NewMessage(agent.RoleUser, turn.Text)
+	question.IdempotencyKey = turn.Receipt
 	question.Content = slices.Concat(notes, question.Content, turn.Images)
 	if len(question.Content) == 0 {
 		return nil, fault.Invalid("the message is empty")

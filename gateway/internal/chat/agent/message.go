@@ -26,6 +26,8 @@ type Message struct {
 	Role      Role   `json:"role"`
 	Content   []Part `json:"content"`
 	Timestamp int64  `json:"timestamp"`
+	// IdempotencyKey is how a phone recognises a message that it has sent.
+	IdempotencyKey string `json:"idempotencyKey,omitempty"`
 
 	ToolCallID string `json:"toolCallId,omitempty"`
 	ToolName   string `json:"toolName,omitempty"`

@@ -38,6 +38,9 @@ func afterAgent(key string) (rest string, ok bool) {
 // PrivateKey returns the key of a node's own session.
 func PrivateKey(nodeID string) string { return privatePrefix + nodeID }
 
+// ShortID returns as much of a node's id as OpenClaw's Android app puts into its private key.
+func ShortID(nodeID string) string { return nodeID[:min(len(nodeID), 12)] }
+
 // RuleKey returns the key of the session in which a rule's turns are kept.
 func RuleKey(rule string) string { return rulePrefix + rule }
 

@@ -68,8 +68,10 @@ type OpenRun struct {
 	Turn      int64  `json:"turn"`
 	RunID     string `json:"runId"`
 	// Key is as its starter spelled it.
-	Key    string `json:"key"`
-	NodeID string `json:"nodeId,omitempty"`
+	Key string `json:"key"`
+	// StoredKey is the session's own. If it is empty, that is the Canonical form of Key.
+	StoredKey string `json:"storedKey,omitempty"`
+	NodeID    string `json:"nodeId,omitempty"`
 }
 
 // Filter selects sessions.

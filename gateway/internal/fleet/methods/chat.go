@@ -72,6 +72,9 @@ type sent struct {
 func (t *Table) send(_ context.Context, link *fleet.Link, p sendParams) (sent, error) {
 	turn := t.turn(link, p.SessionKey, p.Message)
 	turn.RunID, turn.Hold, turn.Voice = p.IdempotencyKey, talkHold, p.Voice
+	if link.IsCompanion { // The apps count a message as delivered once history shows this.
+		turn.Receipt = p.IdempotencyKey + ":user"
+	}
 	var err error
 	if turn.Images, err = t.images(link, p.Attachments); err != nil {
 		return sent{}, err

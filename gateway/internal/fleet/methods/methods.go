@@ -56,6 +56,7 @@ type Table struct {
 	Options
 	methods map[string]method
 	events  map[string]method
+	phones  map[string]method               // of a phone's operator socket
 	denied  atomic.Pointer[map[string]bool] // by name
 
 	wakeWords     wakeWords
@@ -135,16 +136,22 @@ func Scopes() (methods, events map[string]pairing.Scope) {
 // Names returns all that bridge.methods.deny can match.
 func Names() []string {
 	methods, events := Scopes()
-	return slices.AppendSeq(slices.Collect(maps.Keys(methods)), maps.Keys(events))
+	names := slices.AppendSeq(slices.Collect(maps.Keys(methods)), maps.Keys(events))
+	names = slices.AppendSeq(names, maps.Keys(new(Table).phoneRows()))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // New returns the Table.
 func New(options Options) (*Table, error) {
 	t := &Table{Options: options, subscriptions: subscriptions{byLink: map[*fleet.Link]map[string]func(){}}}
 	t.methods, t.events = t.rows()
-	for name, row := range t.methods {
-		row.count = t.Meter.RPCCounter(name)
-		t.methods[name] = row
+	t.phones = t.phoneRows()
+	for _, rows := range []map[string]method{t.methods, t.phones} {
+		for name, row := range rows {
+			row.count = t.Meter.RPCCounter(name)
+			rows[name] = row
+		}
 	}
 	t.Deny(nil)
 	t.Readings.Observe(t.showReading)
@@ -166,13 +173,19 @@ func (t *Table) Deny(globs pattern.Globs) {
 		}
 		denied[name] = true
 	}
+	if denied["config.get"] { // It would give a part of the same.
+		denied["talk.config"] = true
+	}
 	t.denied.Store(&denied)
 }
 
 // Request answers an RPC, if it is in the table and the node may call it.
 func (t *Table) Request(link *fleet.Link, name string, params []byte) (*fleet.Message, Task, error) {
-	row, known := t.methods[name]
-	if known {
+	return t.request(link, name, t.methods[name], params)
+}
+
+func (t *Table) request(link *fleet.Link, name string, row method, params []byte) (*fleet.Message, Task, error) {
+	if row.count != nil {
 		row.count()
 	}
 	err := t.allow(link, name, row)
@@ -221,13 +234,16 @@ func (t *Table) checkedAgain(link *fleet.Link, name string, row method, task Tas
 
 // allow returns why a node may not use a row, which it also records, or nil.
 func (t *Table) allow(link *fleet.Link, name string, row method) error {
-	switch {
-	case row.handle == nil || (*t.denied.Load())[name]:
+	switch denied := row.handle == nil || (*t.denied.Load())[name]; {
+	case !denied && link.Who.Has(row.scope):
+		return nil
+	case link.IsCompanion:
+		return t.forbid(link, name, phoneRefusal(link, row.scope, denied))
+	case denied:
 		return t.forbid(link, name, "Method not allowed")
-	case !link.Who.Has(row.scope):
+	default:
 		return t.forbid(link, name, "Method not allowed: it needs the scope "+row.scope)
 	}
-	return nil
 }
 
 func (m method) start(link *fleet.Link, name string, params []byte) (*fleet.Message, Task, error) {

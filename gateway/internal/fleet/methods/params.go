@@ -26,7 +26,7 @@ func cached(answer func() *fleet.Message) handler {
 // quick adapts a method that never waits.
 func quick[P, R any](run func(*fleet.Link, P) (R, error)) handler {
 	return func(link *fleet.Link, text []byte) (*fleet.Message, Task, error) {
-		params, err := decode[P](text)
+		params, err := decode[P](link, text)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -38,14 +38,18 @@ func quick[P, R any](run func(*fleet.Link, P) (R, error)) handler {
 // slow adapts a method that may wait.
 func slow[P, R any](run func(context.Context, *fleet.Link, P) (R, error)) handler {
 	return func(link *fleet.Link, text []byte) (*fleet.Message, Task, error) {
-		params, err := decode[P](text)
+		params, err := decode[P](link, text)
 		if err != nil {
 			return nil, nil, err
 		}
-		return nil, func(ctx context.Context) (*fleet.Message, error) {
-			result, err := run(ctx, link, params)
-			return fleet.NewAnswer(result), err
-		}, nil
+		return nil, taskOf(link, params, run), nil
+	}
+}
+
+func taskOf[P, R any](link *fleet.Link, params P, run func(context.Context, *fleet.Link, P) (R, error)) Task {
+	return func(ctx context.Context) (*fleet.Message, error) {
+		result, err := run(ctx, link, params)
+		return fleet.NewAnswer(result), err
 	}
 }
 
@@ -70,10 +74,11 @@ type lenient struct{}
 func (lenient) allowsUnknownKeys() {}
 
 // decode parses params, and applies the rules in their fields' check tags:
-// required, and min and max of a number or of a text's length.
-func decode[P any](text []byte) (params P, err error) {
+// required, and min and max of a number or of a text's length. Today's phone apps
+// gain params with every release, so their unknown keys always pass.
+func decode[P any](link *fleet.Link, text []byte) (params P, err error) {
 	if _, allowed := any(params).(interface{ allowsUnknownKeys() }); len(text) > 0 {
-		err = peerjson.Unmarshal(text, &params, json.RejectUnknownMembers(!allowed))
+		err = peerjson.Unmarshal(text, &params, json.RejectUnknownMembers(!allowed && !link.IsCompanion))
 	}
 	if value := reflect.ValueOf(params); err == nil && value.Kind() == reflect.Struct {
 		err = checkFields(value)
@@ -86,6 +91,11 @@ func decode[P any](text []byte) (params P, err error) {
 
 func checkFields(params reflect.Value) error {
 	for field, value := range params.Fields() {
+		if field.Anonymous {
+			if err := checkFields(value); err != nil {
+				return err
+			}
+		}
 		for rule := range strings.SplitSeq(field.Tag.Get("check"), ",") {
 			kind, limit, _ := strings.Cut(rule, "=")
 			bound, _ := strconv.Atoi(limit) // The tags are ours.

@@ -39,11 +39,18 @@ type listParams struct {
 }
 
 func (t *Table) listSessions(ctx context.Context, link *fleet.Link, p listParams) (object, error) {
+	return t.listWanted(ctx, link, p, p.wants)
+}
+
+func (t *Table) listWanted(ctx context.Context, link *fleet.Link, p listParams, wanted func(*transcript.Session) bool) (object, error) {
 	filter := transcript.Filter{Label: strings.TrimSpace(p.Label)}
 	if p.ActiveMinutes != nil {
 		filter.Since = time.Now().Add(-time.Duration(*p.ActiveMinutes) * time.Minute).UnixMilli()
 	}
-	sessions, err := t.Chat.Sessions(ctx, link.Who, filter, *cmp.Or(p.Limit, new(math.MaxInt)), p.wants)
+	sessions, err := t.Chat.Sessions(ctx, link.Who, filter, *cmp.Or(p.Limit, new(math.MaxInt)), wanted)
+	for _, session := range sessions {
+		session.Key = shownKey(link, session.Key)
+	}
 	model := t.Chat.Model()
 	return object{
 		"ts": time.Now().UnixMilli(), "path": storePath, "count": len(sessions), "sessions": sessions,

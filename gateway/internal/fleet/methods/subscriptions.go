@@ -50,6 +50,25 @@ func (t *Table) subscribe(link *fleet.Link, p subscribeParams) (none, error) {
 	return none{}, nil
 }
 
+// follow has a phone hear a session that it has just named, if it may read that. It hears
+// each under the spelling that it used last, since an app takes another for another session.
+// The apps never unsubscribe, but name a session again whenever they show it.
+func (t *Table) follow(link *fleet.Link, spelling string) {
+	spelling = strings.TrimSpace(spelling)
+	key, err := link.Who.OpenSession(spelling, access.Read)
+	if err != nil {
+		return
+	}
+	t.subscriptions.mu.Lock()
+	full := len(t.subscriptions.byLink[link]) >= maxSubscriptions
+	t.subscriptions.mu.Unlock()
+	t.drop(link, func(other string) bool {
+		otherKey, _ := link.Who.OpenSession(other, access.Read) // It is empty if that fails.
+		return other != spelling && (full || otherKey == key)
+	})
+	_, _ = t.subscribe(link, subscribeParams{SessionKey: spelling}) // It is allowed, and there is room.
+}
+
 func (t *Table) unsubscribe(link *fleet.Link, p subscribeParams) (none, error) {
 	t.drop(link, func(spelling string) bool { return spelling == strings.TrimSpace(p.SessionKey) })
 	return none{}, nil
@@ -83,6 +102,9 @@ func (t *Table) Greet(link *fleet.Link) {
 	if node := link.Who.Node(); node != nil && node.Platform == "Android" {
 		link.Emit(t.healthMessage())
 	}
+	if link.Origin.Keyed && !link.IsCompanion { // Its chat is on its other socket.
+		return
+	}
 	for _, missed := range t.Chat.Interrupted(link.NodeID) {
 		t.listener(link, missed.Key).Notify(missed.Event)
 	}
@@ -115,40 +137,57 @@ func (t *Table) Run(ctx context.Context) {
 // Clients drop events that spell it otherwise. It follows the node across
 // reconnects, but not to the next owner of its id.
 type listener struct {
-	fleet    *fleet.Fleet
-	nodeID   string
-	pairing  string // the Key of its Principal
+	fleet   *fleet.Fleet
+	nodeID  string
+	pairing string // the Key of its Principal
+	view
+}
+
+// view is the form in which a listener wants events.
+type view struct {
 	spelling string
+	// companion is set for a phone's operator socket.
+	companion bool
 }
 
 func (t *Table) listener(link *fleet.Link, spelling string) listener {
-	return listener{t.Fleet, link.NodeID, link.Who.Key(), spelling}
+	return listener{t.Fleet, link.NodeID, link.Who.Key(), view{spelling, link.IsCompanion}}
 }
 
 // Notify implements [chat.Subscriber].
 func (l listener) Notify(e *chat.Event) {
-	link := l.fleet.LinkUnder(l.nodeID)
+	find := l.fleet.LinkUnder
+	if l.companion {
+		find = l.fleet.CompanionUnder
+	}
+	link := find(l.nodeID)
 	if link == nil || link.Who.Key() != l.pairing {
 		return
 	}
-	events := chat.Shared(e, l.spelling, func() []*fleet.Message { return runEvents(e, l.spelling) })
+	events := chat.Shared(e, l.view, func() []*fleet.Message { return l.runEvents(e) })
 	if events != nil {
 		link.Emit(events...)
 	}
 }
 
 // runEvents returns the agent event and the chat event of one step.
-func runEvents(e *chat.Event, key string) (events []*fleet.Message) {
+func (v view) runEvents(e *chat.Event) (events []*fleet.Message) {
 	now := e.At.UnixMilli()
 	var stream string
 	var data object
-	state := object{"runId": e.RunID, "sessionKey": key, "seq": e.Seq, "state": e.Phase}
+	state := object{"runId": e.RunID, "sessionKey": v.spelling, "seq": e.Seq, "state": e.Phase}
 	reply := agent.NewMessage(agent.RoleAssistant, e.Text)
 	switch e.Phase {
 	case chat.Started:
 		stream, data, state = "lifecycle", object{"phase": "start", "startedAt": now}, nil
 	case chat.Progress:
 		stream, data, state["message"] = "assistant", object{"text": e.Text, "delta": e.Delta}, reply
+		if v.companion {
+			if e.Text == "" { // A delta with no text makes today's apps reconnect.
+				return nil
+			}
+			state["deltaText"] = e.Delta
+		}
 	case chat.Final:
 		stream, data = "lifecycle", object{"phase": "end", "endedAt": now}
 		if reply.StopReason = e.StopReason; e.Text != "" {
@@ -173,13 +212,21 @@ func runEvents(e *chat.Event, key string) (events []*fleet.Message) {
 	if e.Phase == chat.Progress { // Each repeats the whole reply so far.
 		kind = fleet.Progress
 	}
-	// Phones show live text only from a run whose id is the session's.
+	// The Bridge's phones show live text only from a run whose id is the session's.
+	streamID := e.SessionID
+	if v.companion {
+		streamID = e.RunID
+	}
 	if e.SessionID != "" && e.StopReason != agent.StopInjected {
-		step := object{"runId": e.SessionID, "stream": stream, "data": data, "seq": e.Seq, "ts": now, "sessionKey": key}
+		step := object{"runId": streamID, "stream": stream, "data": data, "seq": e.Seq, "ts": now, "sessionKey": v.spelling}
 		events = append(events, fleet.NewEvent("agent", step).As(kind))
 	}
 	if state != nil {
 		events = append(events, fleet.NewEvent("chat", state).As(kind))
+	}
+	// Today's Android app forgets a run at its agent event's end, and would not show the error.
+	if v.companion && e.Ends() {
+		slices.Reverse(events)
 	}
 	return events
 }

@@ -124,6 +124,11 @@ func operatorToken(node *pairing.Node) string {
 // With operator.admin, iOS would look for OpenClaw's own dashboard.
 var operatorScopes = []string{"operator.read", "operator.talk.secrets", "operator.write"}
 
+// operatorCapabilities promise that a message which was queued offline cannot reach another
+// agent than it was meant for. With one agent that always holds, and without the promise
+// iOS never sends its queue.
+var operatorCapabilities = []string{"chat-send-routing-contract"}
+
 // Refuse implements [admit.Peer].
 func (s *session) Refuse(reason error) {
 	if errors.Is(reason, pairing.ErrRejected) {
@@ -143,7 +148,7 @@ func (s *session) Welcome(node *pairing.Node, newToken string) (send func()) {
 	features := object{"methods": nodeMethods, "events": nodeEvents}
 	if s.isOperator {
 		auth["role"], auth["scopes"] = roleOperator, operatorScopes
-		features = object{"methods": s.transport.Phones.Methods(), "events": operatorEvents}
+		features = object{"methods": s.transport.Phones.Methods(), "events": operatorEvents, "capabilities": operatorCapabilities}
 	} else if newToken != "" {
 		auth["deviceTokens"] = []object{{"role": roleOperator, "deviceToken": operatorToken(node), "scopes": operatorScopes}}
 	}
