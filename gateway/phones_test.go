@@ -2,6 +2,7 @@ package gateway_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -207,4 +208,25 @@ func TestAnAppGetsItsSecondTokenAfterALostWelcomeOrAnApproval(t *testing.T) {
 	code = setupCode(g)
 	loseWelcome(approved, code)
 	approved.SetUp(code).Reconnect()
+}
+
+func TestAnAppHearsOfATurnThatACrashCutShort(t *testing.T) {
+	eachApp(t, echoModel, func(t *testing.T, g *Gateway, phone *Phone) {
+		phone.Send("cut", "stall")
+		phone.Hear("cut", "delta")
+		asKilled := map[string][]byte{g.Config.Home.Database(): nil, g.Config.Home.Database() + "-wal": nil}
+		for path := range asKilled {
+			content, err := os.ReadFile(path)
+			Check(t, err)
+			asKilled[path] = content
+		}
+		g.Stop()
+		for path, content := range asKilled {
+			Check(t, os.WriteFile(path, content, 0o600))
+		}
+		g.Restart()
+		phone.Reconnect()
+		Contains(t, phone.Hear("cut", "error").Text, "the gateway restarted")
+		Contains(t, phone.Refused("chat.send", send(phone.Session, "cut", "stall")), "the gateway restarted")
+	})
 }

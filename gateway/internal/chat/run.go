@@ -211,7 +211,7 @@ func (r *Run) ending(reply agent.Message, usage agent.Usage, err error) *Event {
 		end.Phase, end.Err = Failed, fmt.Errorf("the reply could not be stored: %w", err)
 	}
 	if end.Phase == Failed {
-		r.chat.reportFailure(Turn{Key: r.record.Key, Voice: r.turn.Voice, Speaker: r.turn.Speaker}, r.record.NodeID, end.Err)
+		r.chat.reportFailure(Turn{Key: r.key, Voice: r.turn.Voice, Speaker: r.turn.Speaker}, r.record.NodeID, end.Err)
 	}
 	return end
 }

@@ -75,7 +75,7 @@ func (t *Table) listOwnNode(link *fleet.Link, _ none) (object, error) {
 	var nodes []object
 	if node := link.Who.Node(); node != nil {
 		nodes = append(nodes, object{
-			"nodeId": node.NodeID, "displayName": node.Label(), "platform": node.Platform, "version": node.Version,
+			"nodeId": node.NodeID, "displayName": node.Name(), "platform": node.Platform, "version": node.Version,
 			"deviceFamily": node.DeviceFamily, "caps": node.Caps, "commands": node.Granted,
 			"paired": true, "approvalState": "approved", "connected": t.Fleet.LinkOf(node) != nil,
 		})
