@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
 )
@@ -14,14 +13,15 @@ import (
 // maxSetupCode is what a QR code holds that, with its margin, fits a terminal of 80 columns.
 const maxSetupCode = 425
 
-// setupCode is an invite as OpenClaw's clients read it.
+// setupCode is an invite as OpenClaw's clients read it. It leaves out when the invite expires:
+// from then on a host would refuse to start with it, even one that has long since paired.
 type setupCode struct {
 	URL string `json:"url"`
 	// URLs start with URL, and are left out if there is no other.
-	URLs        []string `json:"urls,omitempty"`
-	Secret      string   `json:"bootstrapToken"`
-	ExpiresAt   int64    `json:"expiresAtMs"`
-	Fingerprint string   `json:"tlsFingerprint,omitempty"`
+	URLs   []string `json:"urls,omitempty"`
+	Secret string   `json:"bootstrapToken"`
+
+	Fingerprint string `json:"tlsFingerprint,omitempty"`
 }
 
 var tailnetRange = netip.MustParsePrefix("100.64.0.0/10")
@@ -29,8 +29,8 @@ var tailnetRange = netip.MustParsePrefix("100.64.0.0/10")
 // SetupCode returns the same invite in the form that OpenClaw's clients take. It has the
 // first address, and as many others as leave its QR code easy to scan. Of those, a
 // tailnet's comes first, since it also works away from home.
-func (j JoinURL) SetupCode(expires time.Time) string {
-	code := setupCode{URL: j.socketURL(j.Addresses[0]), Secret: j.Secret, ExpiresAt: expires.UnixMilli(), Fingerprint: j.Fingerprint}
+func (j JoinURL) SetupCode() string {
+	code := setupCode{URL: j.socketURL(j.Addresses[0]), Secret: j.Secret, Fingerprint: j.Fingerprint}
 	var inTailnet, others []string
 	for _, address := range j.Addresses[1:] {
 		if parsed, err := netip.ParseAddrPort(address); err == nil && tailnetRange.Contains(parsed.Addr()) {

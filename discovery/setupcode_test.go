@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 )
 
 func TestSetupCodes(t *testing.T) {
@@ -23,14 +22,14 @@ func TestSetupCodes(t *testing.T) {
 		{[]string{"[FD00:0::1]:080"}, pin, `"url":"wss://[fd00::1]:80"`},
 		{
 			append(many, "100.64.0.7:18790"), pin,
-			`"url":"wss://192.168.100.100:18790","urls":["wss://192.168.100.100:18790","wss://100.64.0.7:18790","wss://192.168.101.100:18790"]`,
+			`"url":"wss://192.168.100.100:18790","urls":["wss://192.168.100.100:18790","wss://100.64.0.7:18790","wss://192.168.101.100:18790","wss://192.168.102.100:18790"]`,
 		},
 	} {
-		want := "{" + c.want + `,"bootstrapToken":"` + secret + `","expiresAtMs":1800000000000`
+		want := "{" + c.want + `,"bootstrapToken":"` + secret + `"`
 		if c.pin != "" {
 			want += `,"tlsFingerprint":"` + pin + `"`
 		}
-		code := JoinURL{Addresses: c.addresses, Fingerprint: c.pin, Secret: secret}.SetupCode(time.Unix(1800000000, 0))
+		code := JoinURL{Addresses: c.addresses, Fingerprint: c.pin, Secret: secret}.SetupCode()
 		if got, err := base64.RawURLEncoding.DecodeString(code); err != nil || string(got) != want+"}" {
 			t.Errorf("the code is %s (%v), want %s}", got, err, want)
 		}

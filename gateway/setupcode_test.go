@@ -31,7 +31,7 @@ func TestAPhoneJoinsByScanningASetupCode(t *testing.T) {
 	var code Object
 	Check(t, json.Unmarshal(text, &code))
 	Equal(t, "the code", []any{code["url"], code["tlsFingerprint"], code["expiresAtMs"]},
-		[]any{"wss://" + g.Address, Do(g, api.GetStatus, api.None{}).Fingerprint, float64(invitation.ExpiresAt)})
+		[]any{"wss://" + g.Address, Do(g, api.GetStatus, api.None{}).Fingerprint, nil})
 	phone := NewDevice("phone")
 	phone.TLS = true
 	_, welcome := phone.Enter(t, g.Address, "node", Object{"bootstrapToken": code["bootstrapToken"]})

@@ -58,7 +58,7 @@ func (c *cli) printSetupCode(code string) {
 	}
 	c.printf("%s", code)
 	c.remark("In OpenClaw's app, scan the QR code or paste the setup code. On a host, run:")
-	c.remark("  openclaw node run --pair %s", code)
+	c.remark("  openclaw node run --pair-if-needed %s", code)
 }
 
 func (c *cli) printQRCode(text string) {

@@ -44,7 +44,7 @@ func (c *Control) invite(_ context.Context, caller access.Principal, params api.
 		invite.ID, invite.Expires.Format(time.DateTime), invite.Uses, invite.Scopes, invite.Tags)
 	invitation := api.Invitation{URL: join.String(), ExpiresAt: millis(invite.Expires), ID: invite.ID, Uses: invite.Uses}
 	if params.OpenClaw {
-		invitation.SetupCode = join.SetupCode(invite.Expires)
+		invitation.SetupCode = join.SetupCode()
 	}
 	if params.QRFormat != "" {
 		invitation.QRCode, err = qrcode.DataURL(invitation.SetupCode, params.QRFormat)
