@@ -120,6 +120,21 @@ func TestSoakFloods(t *testing.T) {
 		"no descriptors": {prelude: "ulimit -n 400;", run: of(1000, silent).run},
 		"never reading":  {run: neverReading},
 		"ten videos":     {run: tenVideos},
+
+		"OpenClaw silent":         of(10_000, afterUpgrade(silent)),
+		"OpenClaw half a request": of(10_000, repeat("GET / HTTP/1.1\r\nX: ", time.Second)),
+		"OpenClaw dripping":       of(10_000, afterUpgrade(repeat("\x81\xfe", time.Second))), // a long frame, two bytes at a time
+		"OpenClaw pair-requests":  of(3000, askToPair),
+		"OpenClaw bad signatures": {run: badSignatures},
+		"OpenClaw spent codes":    {run: spentCodes},
+		"OpenClaw old nonces":     {run: refusedFor(3000, "DEVICE_AUTH_NONCE_MISMATCH", connectWithOldNonce())},
+		"OpenClaw oversized":      {run: refusedFor(1000, "1009", RawFrame(TextFrame, strings.Repeat("x", 64<<10)))},
+		"OpenClaw pings":          {run: refusedFor(2000, "", framesOf(5000, PingFrame, ""))},
+		"OpenClaw empty messages": {run: refusedFor(2000, "", framesOf(5000, TextFrame, ""))},
+		"OpenClaw nodes flooding": {run: openClawNodes(5, true, "", RequestFrame("node.event", Object{"event": "noise", "payload": Object{"n": 1}}))},
+		"OpenClaw nodes pinging":  {run: openClawNodes(5, true, "", framesOf(500, PingFrame, "")+framesOf(500, TextFrame, ""))},
+		"OpenClaw nodes stalling": {run: openClawNodes(30, true, RawFrame(FirstFragment, `{"type":"req","params":{"payload":"`+strings.Repeat("x", 20<<20)), "")},
+		"OpenClaw nodes deaf":     {run: openClawNodes(20, false, "", RequestFrame(strings.Repeat("x", 1000), nil))},
 	} {
 		t.Run(name, func(t *testing.T) {
 			b := serveBinary(t, TempHome(t), f.prelude+inCgroup())

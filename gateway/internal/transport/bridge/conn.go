@@ -162,6 +162,9 @@ func (c *conn) finish(cause error) {
 	c.waitUntil(func() bool { return c.tasks.idle() && c.outbox.backlog.Load() == 0 || time.Now().After(deadline) })
 	c.Close(why)
 	c.closeOutbox()
+	if c.dialect() != nil {
+		_ = c.stream.(io.Closer).Close() // The socket is closed, so this cannot wait.
+	}
 	c.server.lobby.Leave(c)
 	c.server.untrack(c)
 }

@@ -21,8 +21,9 @@ const TickInterval = 30 * time.Second
 
 // Upgrade takes over a connection that has begun with an HTTP request, which it reads
 // from request and answers on stream. It returns the connection's messages as a stream
-// of lines, and the Dialect that they are in. After an error the connection is closed.
-type Upgrade func(wire Wire, request io.Reader, stream net.Conn) (io.ReadWriter, Dialect, error)
+// of lines, which is closed after the connection, and the Dialect that they are in. After
+// an error the connection is closed.
+type Upgrade func(wire Wire, request io.Reader, stream net.Conn) (io.ReadWriteCloser, Dialect, error)
 
 // Dialect is another protocol on the bridge's port, whose messages are JSON objects too.
 // It only words things. Its connection has the same limits, queues and deadlines as any other.
@@ -48,7 +49,7 @@ type Wire struct{ c *conn }
 func (c *conn) upgrade(line []byte) {
 	sent := bytes.NewReader(slices.Concat(line, []byte("\r\n"), c.reader.Buffered()))
 	request := io.LimitReader(io.MultiReader(sent, c.stream), maxShortLine)
-	lines, dialect, err := c.server.Upgrade(Wire{c}, request, c.stream.(net.Conn))
+	lines, dialect, err := c.server.Upgrade(Wire{c}, request, &paced{Conn: c.stream.(net.Conn), c: c})
 	if err != nil {
 		if c.ending.Load() == nil {
 			c.visitor.Refused("", "http", "%v", err)
@@ -60,6 +61,40 @@ func (c *conn) upgrade(line []byte) {
 	c.reader.Reset(lines)
 	c.visitor.SpeaksOpenClaw(dialect)
 	c.foreign.Store(&dialect)
+}
+
+// paced applies the limits to the bytes below a Dialect's lines, since any number of
+// those may pass without making a line.
+type paced struct {
+	net.Conn
+	c *conn
+	// fromStranger counts the bytes before the node was in.
+	fromStranger int
+}
+
+func (p *paced) Read(buffer []byte) (int, error) {
+	if link := p.c.visitor.Link(); link != nil {
+		if pause := link.Pause(); pause > 0 { // Not keepToRate, since a writer that closes reads too.
+			p.c.sleep(pause)
+		}
+		return p.Conn.Read(buffer)
+	}
+	if p.fromStranger > maxStrangerBytes {
+		p.c.Close(endChatter)
+	}
+	n, err := p.Conn.Read(buffer)
+	p.fromStranger += n
+	return n, err
+}
+
+// Filler charges the peer for something that makes no line, such as a ping of the
+// Dialect's own.
+func (w Wire) Filler() {
+	if link := w.c.visitor.Link(); link != nil {
+		link.Spend(1)
+	} else if s := w.c.stranger.Load(); s != nil && s.fillers.Add(1) > maxStrangerFillers {
+		w.c.Close(endChatter)
+	}
 }
 
 // dialect returns nil for a connection that speaks the Bridge protocol.

@@ -17,6 +17,7 @@ import (
 type stranger struct {
 	opened   int64
 	deadline atomic.Int64 // never while a request is pending
+	fillers  atomic.Int32 // see Wire.Filler
 	held     atomic.Bool  // a refusal is due after holdSilence
 }
 

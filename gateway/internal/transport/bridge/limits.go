@@ -22,6 +22,10 @@ const (
 	strangerTime       = 60 * time.Second
 	holdSilence        = 30 * time.Second
 
+	// These bound all that a stranger sends in a Dialect, which has one message to get in.
+	maxStrangerBytes   = maxShortLine + 8<<10
+	maxStrangerFillers = 32
+
 	// These are steps of a node's unsent bytes.
 	maxQueued       = 64 << 10  // beyond it they are spooled, and progress events skipped
 	pauseBacklog    = 1 << 20   // from here on its requests, and large invokes, wait
@@ -51,6 +55,7 @@ var (
 	endStalled    = fleet.Ending{Reason: "stalled", Text: "it stopped in the middle of a long line"}
 	endSilent     = fleet.Ending{Reason: "silent", Text: "it did not finish the handshake in time"}
 	endEvicted    = fleet.Ending{Reason: "evicted", Text: "too many strangers are connected"}
+	endChatter    = fleet.Ending{Reason: "chatter", Text: "it kept sending pings or empty messages in place of a handshake"}
 	// endExplained is for a stranger whose refusal is on record already.
 	endExplained = fleet.Ending{Reason: "refused", Text: "it was refused"}
 )

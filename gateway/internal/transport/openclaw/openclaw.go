@@ -39,8 +39,8 @@ type Transport struct {
 }
 
 // Upgrade implements [bridge.Upgrade].
-func (t *Transport) Upgrade(wire bridge.Wire, request io.Reader, stream net.Conn) (io.ReadWriter, bridge.Dialect, error) {
-	lines, err := accept(request, stream)
+func (t *Transport) Upgrade(wire bridge.Wire, request io.Reader, stream net.Conn) (io.ReadWriteCloser, bridge.Dialect, error) {
+	lines, err := accept(request, stream, wire.Filler)
 	if err != nil {
 		return nil, nil, err
 	}

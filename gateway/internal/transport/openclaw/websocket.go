@@ -23,9 +23,10 @@ const (
 	writeBuffer = 1 << 10
 )
 
-// accept answers an HTTP request, which must ask for a WebSocket.
-func accept(source io.Reader, stream net.Conn) (*messageLines, error) {
-	response := &hijackable{stream: stream, header: http.Header{}}
+// accept answers an HTTP request, which must ask for a WebSocket. Reading then calls
+// filler for each ping, pong and blank message.
+func accept(source io.Reader, stream net.Conn, filler func()) (*messageLines, error) {
+	response := &hijackable{stream: abruptEnd{stream}, header: http.Header{}}
 	request, err := http.ReadRequest(bufio.NewReader(source))
 	switch {
 	case err != nil:
@@ -36,12 +37,28 @@ func accept(source io.Reader, stream net.Conn) (*messageLines, error) {
 	case isFromWebPage(request):
 		return nil, response.refuse(http.StatusForbidden, fmt.Errorf("web pages cannot be nodes, and this has the origin %.100q", request.Header.Get("Origin")))
 	}
-	socket, err := websocket.Accept(response, request, &websocket.AcceptOptions{InsecureSkipVerify: true})
+	socket, err := websocket.Accept(response, request, &websocket.AcceptOptions{
+		InsecureSkipVerify: true, // The origin is checked above.
+		OnPingReceived:     func(context.Context, []byte) bool { filler(); return true },
+		OnPongReceived:     func(context.Context, []byte) { filler() },
+	})
 	if err != nil {
 		return nil, response.refuse(http.StatusBadRequest, fmt.Errorf("%.200q", err))
 	}
 	socket.SetReadLimit(-1) // The bridge limits lines.
-	return &messageLines{socket: socket}, nil
+	return &messageLines{socket: socket, filler: filler}, nil
+}
+
+// abruptEnd is a connection that never ends with io.EOF. The WebSocket library would
+// take that for the end of a message, and so pass on one that was cut off.
+type abruptEnd struct{ net.Conn }
+
+func (c abruptEnd) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
 }
 
 // isFromWebPage lets through the apps that give this very port as their origin. No page
@@ -95,7 +112,12 @@ func (h *hijackable) send(response *http.Response) error {
 // messages are read alike, since Apple's apps send binary ones, and text is written.
 type messageLines struct {
 	socket *websocket.Conn
+	filler func()
 
+	// failure is that of an earlier Read. The library would read on after some.
+	failure error
+	// hasText is set once the current message has more than white space.
+	hasText bool
 	reading io.Reader // nil between messages
 	// ended is set if the newline of the last message did not fit the last Read.
 	ended   bool
@@ -104,10 +126,11 @@ type messageLines struct {
 
 // Read returns a short message and its newline in one call.
 func (m *messageLines) Read(p []byte) (n int, err error) {
+	if m.failure != nil {
+		return 0, m.failure
+	}
 	if m.reading == nil && !m.ended {
-		if _, m.reading, err = m.socket.Reader(context.Background()); err != nil {
-			return 0, asEnd(err)
-		}
+		_, m.reading, err = m.socket.Reader(context.Background())
 	}
 	for n < len(p) && !m.ended && err == nil {
 		var more int
@@ -124,12 +147,21 @@ func (m *messageLines) Read(p []byte) (n int, err error) {
 		}
 		rest[i], rest = ' ', rest[i:] // In JSON a line feed can only be white space.
 	}
+	m.hasText = m.hasText || len(bytes.TrimSpace(p[:n])) > 0
 	if m.ended && n < len(p) {
-		p[n], m.ended = '\n', false
+		if !m.hasText {
+			m.filler()
+		}
+		p[n], m.ended, m.hasText = '\n', false, false
 		n++
 	}
-	return n, asEnd(err)
+	m.failure = asEnd(err)
+	return n, m.failure
 }
+
+// Close must be called even if the connection is gone. Until then the library's
+// finalizer keeps the socket, and all that it refers to, from being collected.
+func (m *messageLines) Close() error { return m.socket.CloseNow() }
 
 // asEnd takes a close frame for an orderly end.
 func asEnd(err error) error {
