@@ -28,6 +28,7 @@ type bench struct {
 	readings int
 	nodegate string
 	nats     string
+	openClaw string
 	scratch  string
 	report   report
 }
@@ -52,6 +53,7 @@ var suites = []suite{
 	{"reports", (*bench).acknowledgedReadings},
 	{"history", (*bench).history},
 	{"rule", (*bench).rule},
+	{"openclaw", (*bench).openClawNodes},
 	{"years", (*bench).years},
 	{"wide", (*bench).wide},
 	{"import", (*bench).imports},
@@ -78,6 +80,7 @@ func Run() error {
 	flag.IntVar(&b.readings, "readings", 1_000_000, "how many readings to send as plain events")
 	flag.StringVar(&b.nodegate, "nodegate", filepath.Join(filepath.Dir(self), "nodegate"), "the gateway's binary")
 	flag.StringVar(&b.nats, "nats", "", "the binary of nats-server, to compare with")
+	flag.StringVar(&b.openClaw, "openclaw", "", "the `folder` in which \"make openclaw\" has installed OpenClaw, to compare with")
 	only := flag.String("only", strings.Join(names, ","), "the suites to run")
 	var elsewhere remote
 	flag.StringVar(&elsewhere.address, "gateway", "", "load the gateway at this `host:port` instead, which must be your own")

@@ -12,12 +12,13 @@ import (
 
 // The servers that are compared.
 const (
-	ours  = "nodegate"
-	nats  = "nats-server"
-	pssh  = "pssh"
-	scp   = "scp"
-	disk  = "the disk"
-	floor = "echo"
+	ours     = "nodegate"
+	nats     = "nats-server"
+	pssh     = "pssh"
+	scp      = "scp"
+	openClaw = "OpenClaw"
+	disk     = "the disk"
+	floor    = "echo"
 )
 
 // report collects samples, and keeps the rows in the order of their first.

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -44,7 +45,7 @@ func start(ctx context.Context, env []string, program string, args ...string) (*
 	if err := s.cmd.Start(); err != nil {
 		return nil, err
 	}
-	for ; time.Since(began) < 20*time.Second && ctx.Err() == nil; time.Sleep(200 * time.Microsecond) {
+	for ; time.Since(began) < time.Minute && ctx.Err() == nil; time.Sleep(200 * time.Microsecond) {
 		if conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.address); err == nil {
 			s.startup = time.Since(began)
 			return s, conn.Close()
@@ -63,8 +64,24 @@ func (s *server) stop() {
 
 // memory returns a figure of /proc/PID/status in KiB: VmRSS now, or its peak
 // VmHWM. Other systems than Linux give 0.
-func (s *server) memory(field string) float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid))
+func (s *server) memory(field string) float64 { return memoryOf(s.cmd.Process.Pid, field) }
+
+// residentWithChildren adds up the VmRSS of a process and all that descend from it.
+func residentWithChildren(pid int) float64 {
+	sum := memoryOf(pid, "VmRSS")
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid)) // The pattern is valid.
+	for _, list := range lists {
+		children, _ := os.ReadFile(list) // A thread may have ended.
+		for field := range strings.FieldsSeq(string(children)) {
+			child, _ := strconv.Atoi(field) // It is digits.
+			sum += residentWithChildren(child)
+		}
+	}
+	return sum
+}
+
+func memoryOf(pid int, field string) float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	match := regexp.MustCompile(field + `:\s*(\d+)`).FindSubmatch(status)
 	if match == nil {
 		return 0
