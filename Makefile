@@ -4,9 +4,11 @@ RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || echo 0.0.0+$$(git rev-parse --short HEAD))
 NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 PRIVATE_NETWORK := unshare --net sh -c 'ip link set lo up && exec \"\$$0\" \"\$$@\"'
+# Where "make openclaw" installs OpenClaw and its Node.js. It must be an absolute path.
+OPENCLAW_DIR ?= $(CURDIR)/.build/openclaw
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build test test-netns test-interop test-models test-micropython lint lint-js dist bench soak fuzz
+.PHONY: build test test-netns test-interop test-models test-micropython test-openclaw openclaw lint lint-js dist bench soak fuzz
 
 build:
 	CGO_ENABLED=0 go build -o .build/ ./cmd/...
@@ -31,6 +33,20 @@ test-models:
 test-micropython:
 	CGO_ENABLED=0 go test -tags micropython -parallel 6 -run '^TestMicroPython' $(TESTFLAGS) ./gateway
 
+# Needs root, micromamba, over 1 GB in OPENCLAW_DIR and, after the download, six minutes.
+test-openclaw: openclaw
+	CGO_ENABLED=0 NODEGATE_TEST_OPENCLAW=$(OPENCLAW_DIR) go test -tags netns,openclaw -count 1 -parallel 3 -timeout 30m \
+		-run '^TestRealOpenClaw' -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./gateway/cli
+
+openclaw: $(foreach release,2026.9.6 2026.5.7,$(OPENCLAW_DIR)/$(release)/package-lock.json)
+
+$(OPENCLAW_DIR)/%/package-lock.json: | $(OPENCLAW_DIR)/node/bin/node
+	PATH="$(OPENCLAW_DIR)/node/bin:$$PATH" npm install --prefix $(@D) --ignore-scripts --no-audit --no-fund openclaw@$*
+	HOME=$(@D) $(OPENCLAW_DIR)/node/bin/node $(@D)/node_modules/openclaw/openclaw.mjs node --help >/dev/null # Its first run completes it.
+
+$(OPENCLAW_DIR)/node/bin/node:
+	micromamba create --yes --quiet --prefix $(OPENCLAW_DIR)/node --override-channels --channel conda-forge nodejs=24
+
 lint: lint-js
 	CGO_ENABLED=0 $(GOLANGCI_LINT) run
 
@@ -47,7 +63,7 @@ dist:
 # Under root it gets a network namespace. Otherwise its servers listen on loopback.
 bench: build .build/nats-server
 	$(if $(shell unshare --net true 2>/dev/null && echo can),unshare --net sh -c 'ip link set lo up && exec "$$0" "$$@"') \
-		.build/nodegate-bench -nats .build/nats-server $(BENCH)
+		.build/nodegate-bench -nats .build/nats-server -openclaw $(OPENCLAW_DIR) $(BENCH)
 
 .build/nats-server:
 	CGO_ENABLED=0 GOBIN=$(CURDIR)/.build go install github.com/nats-io/nats-server/v2@v2.15.3

@@ -109,7 +109,7 @@ func TestInvokesOverOpenClaw(t *testing.T) {
 	Do(g, api.Grant, api.GrantParams{Node: phone.ID, Commands: []string{"system.run"}})
 	end := g.Invoke(run)
 	invoke := socket.AwaitEvent("node.invoke.request")
-	Equal(t, "the params", invoke.Text("paramsJSON"), `{"command":["id"]}`)
+	Equal(t, "the params", invoke.Text("paramsJSON"), `{"agentId":"main","command":["id"]}`)
 	socket.Answer(invoke, Object{"error": Object{"code": "UNAVAILABLE", "message": "SYSTEM_RUN_DENIED"}})
 	_, err = end()
 	Fails(t, err, "SYSTEM_RUN_DENIED")

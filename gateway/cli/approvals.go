@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 )
 
@@ -28,8 +30,8 @@ func (c *cli) approvalsCommand() *cobra.Command {
 	})
 	var path string
 	var stdin bool
-	set := c.editApprovals("set", cobra.NoArgs, func(c *cli, _ map[string]any, _ []string) (map[string]any, error) {
-		text, err := c.readText(cmp.Or(path, "-"))
+	set := c.editApprovals("set", cobra.NoArgs, func(_ context.Context, t *typed, _ map[string]any, _ []string) (map[string]any, error) {
+		text, err := t.cli.readText(cmp.Or(path, "-"))
 		if err != nil {
 			return nil, err
 		}
@@ -42,15 +44,19 @@ func (c *cli) approvalsCommand() *cobra.Command {
 		group("allowlist", "Change the programs that those rules allow", c.allowlistCommand("add", "Allow a program"), c.allowlistCommand("remove", "Allow a program no longer")))
 }
 
+// approvalsChange returns what a node's rules are to become.
+type approvalsChange func(ctx context.Context, t *typed, file map[string]any, args []string) (map[string]any, error)
+
 // editApprovals builds a command that reads the rules, and writes them back changed.
-func (c *cli) editApprovals(use string, args cobra.PositionalArgs, change func(c *cli, file map[string]any, args []string) (map[string]any, error)) *cobra.Command {
+func (c *cli) editApprovals(use string, args cobra.PositionalArgs, change approvalsChange) *cobra.Command {
 	return c.typed(use, commands.SetApprovals, args, func(ctx context.Context, t *typed, args []string) (err error) {
 		var current approvals
 		reader := typed{cli: t.cli, known: commands.Lookup("system.execApprovals.get"), target: t.target}
 		if _, err := reader.invokeInto(ctx, &current); err != nil {
 			return err
 		}
-		if t.params["file"], err = change(t.cli, child(map[string]any{"file": current.File}, "file"), args); err != nil {
+		t.target.Node = reader.target.Node
+		if t.params["file"], err = change(ctx, t, child(map[string]any{"file": current.File}, "file"), args); err != nil {
 			return err
 		}
 		t.params["baseHash"] = current.Hash
@@ -72,10 +78,20 @@ func child(parent map[string]any, key string) map[string]any {
 	return object
 }
 
+// defaultAgent returns the agent under whose rules a node runs a program, unless it is told another.
+func (t *typed) defaultAgent(ctx context.Context) string {
+	node, _ := call(ctx, t.cli, api.Describe, api.NodeParams{Node: t.target.Node}) // The caller may lack the scope, and has --agent.
+	if strings.HasPrefix(node.Transport, "OpenClaw") {
+		return commands.OpenClawAgent
+	}
+	return "default"
+}
+
 func (c *cli) allowlistCommand(verb, short string) *cobra.Command {
-	var agentID string
+	var chosenAgent string
 	var enable bool
-	cmd := c.editApprovals(verb+" PATTERN", cobra.ExactArgs(1), func(c *cli, file map[string]any, args []string) (map[string]any, error) {
+	cmd := c.editApprovals(verb+" PATTERN", cobra.ExactArgs(1), func(ctx context.Context, t *typed, file map[string]any, args []string) (map[string]any, error) {
+		agentID := cmp.Or(chosenAgent, t.defaultAgent(ctx))
 		rules := child(child(file, "agents"), agentID)
 		before, _ := rules["allowlist"].([]any)
 		after := slices.DeleteFunc(slices.Clone(before), func(entry any) bool {
@@ -91,12 +107,12 @@ func (c *cli) allowlistCommand(verb, short string) *cobra.Command {
 		if off := cmp.Or[any](rules["security"], child(file, "defaults")["security"], "deny") == "deny"; off && enable {
 			rules["security"] = "allowlist"
 		} else if off && verb == "add" {
-			c.remark(`The node still denies every program. Add --enable to set its security to "allowlist".`)
+			t.cli.remark(`The node still denies every program. Add --enable to set its security to "allowlist".`)
 		}
 		return file, nil
 	})
 	cmd.Short = short
-	cmd.Flags().StringVar(&agentID, "agent", "default", "the `agent` whose allowlist it is")
+	cmd.Flags().StringVar(&chosenAgent, "agent", "", "the `agent` whose allowlist it is (default \"default\", or \"main\" on an OpenClaw node)")
 	if verb == "add" {
 		cmd.Flags().BoolVar(&enable, "enable", false, "also switch a node that denies everything to its allowlist")
 	}

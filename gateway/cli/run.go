@@ -152,6 +152,9 @@ func (t *typed) runProgram(ctx context.Context, stdin io.Reader) error {
 	if c.json {
 		err = c.printResult(result)
 	} else {
+		if strings.HasSuffix(ran.Stdout, truncationMark) {
+			ran.Stdout += "\n"
+		}
 		if strings.HasSuffix(ran.Stderr, truncationMark) {
 			ran.Stderr += "\n"
 		}

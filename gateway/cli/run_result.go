@@ -65,6 +65,8 @@ func (r runResult) failure() error {
 		return errors.New("run timed out")
 	case code > 0 && code < 256:
 		return exitStatus(code)
+	case !r.Success && r.ExitCode == nil && r.Error == "":
+		return errors.New("the program has no exit status, so it was probably ended by a signal")
 	case code != 0 || !r.Success && r.ExitCode == nil:
 		return fmt.Errorf("the program failed: %.500q", cmp.Or(r.Error, fmt.Sprint("run exit ", code)))
 	}

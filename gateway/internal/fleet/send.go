@@ -156,6 +156,8 @@ func (s sentCall) cancel(caller access.Principal) (*spool.Buffer, error) {
 	switch {
 	case !s.link.Cancel(s.id):
 		outcome = "cannot stop a command, so that may go on"
+	case s.link.Origin.Keyed: // Its host stops the program, and then sends nothing.
+		outcome = "was asked to stop the command, which OpenClaw's nodes do not confirm"
 	case caller.IsAgent(): // An aborted turn ends at once.
 	default:
 		select {

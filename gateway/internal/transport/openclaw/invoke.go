@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 )
 
 type invokeRequest struct {
@@ -25,7 +26,7 @@ type invokeRequest struct {
 
 // Invoke implements [fleet.Conn].
 func (s *session) Invoke(id, command string, params []byte, timeout time.Duration) error {
-	params, err := withoutApprovals(command, params)
+	params, err := guarded(command, params)
 	if err != nil {
 		return err
 	}
@@ -41,9 +42,10 @@ func (s *session) Invoke(id, command string, params []byte, timeout time.Duratio
 // params for the gateway's word, as it does "approved".
 var runParams = []string{"agentId", "command", "cwd", "env", "needsScreenRecording", "runId", "sessionKey", "timeoutMs"}
 
-// withoutApprovals drops the params by which a gateway says that a person has approved
-// a command. They would lift the node's own guard.
-func withoutApprovals(command string, params []byte) ([]byte, error) {
+// guarded returns params that leave the node's own guard in force. It drops those by which
+// a gateway says that a person has approved a command. It also names the agent of a
+// program, since a host that is told none skips the rules of every agent.
+func guarded(command string, params []byte) ([]byte, error) {
 	if jsontext.Value(params).Kind() != '{' {
 		return params, nil
 	}
@@ -55,14 +57,23 @@ func withoutApprovals(command string, params []byte) ([]byte, error) {
 	maps.DeleteFunc(members, func(name string, _ jsontext.Value) bool {
 		return runs && !slices.Contains(runParams, name) || strings.HasPrefix(strings.ToLower(name), "approv")
 	})
-	if len(members) == given {
+	if !runs && len(members) == given {
 		return params, nil
+	}
+	var agent string
+	_ = peerjson.Unmarshal(members["agentId"], &agent) // A host too takes anything but a string for none.
+	if runs && strings.TrimSpace(agent) == "" {
+		members["agentId"] = peerjson.MustMarshal(commands.OpenClawAgent)
 	}
 	return json.Marshal(members, peerjson.Lenient, json.Deterministic(true))
 }
 
-// Cancel implements [fleet.Conn]. Nothing says whether a client knows the event.
+// Cancel implements [fleet.Conn]. The event is newer than protocol 3. Nothing else says
+// whether a client knows it.
 func (s *session) Cancel(id string) bool {
+	if s.protocol < 4 {
+		return false
+	}
 	s.Send(eventLine("node.invoke.cancel", object{"invokeId": id, "nodeId": s.nodeID}))
 	return true
 }
