@@ -8,7 +8,7 @@ PRIVATE_NETWORK := unshare --net sh -c 'ip link set lo up && exec \"\$$0\" \"\$$
 OPENCLAW_DIR ?= $(CURDIR)/.build/openclaw
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build test test-netns test-interop test-models test-micropython test-openclaw openclaw lint lint-js dist bench soak fuzz
+.PHONY: build test test-netns test-interop test-models test-micropython test-mqtt bench-mqtt test-openclaw openclaw lint lint-js dist bench soak fuzz
 
 build:
 	CGO_ENABLED=0 go build -o .build/ ./cmd/...
@@ -46,6 +46,13 @@ $(OPENCLAW_DIR)/%/package-lock.json: | $(OPENCLAW_DIR)/node/bin/node
 
 $(OPENCLAW_DIR)/node/bin/node:
 	micromamba create --yes --quiet --prefix $(OPENCLAW_DIR)/node --override-channels --channel conda-forge nodejs=24
+
+# Both need root, mosquitto and mosquitto-clients.
+test-mqtt:
+	CGO_ENABLED=0 go test -tags mosquitto -parallel 6 -run '^TestMosquitto' -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./gateway/internal/operator/mqtt
+
+bench-mqtt:
+	CGO_ENABLED=0 go test -tags mosquitto -run none -bench Mosquitto -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./gateway/internal/operator/mqtt
 
 lint: lint-js
 	CGO_ENABLED=0 $(GOLANGCI_LINT) run

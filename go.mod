@@ -12,6 +12,7 @@ require (
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0
 	github.com/coder/websocket v1.8.15
+	github.com/eclipse/paho.golang v0.24.0
 	github.com/expr-lang/expr v1.18.2
 	github.com/fsnotify/fsnotify v1.9.0
 	github.com/go-json-experiment/json v0.0.0-20260214004413-d219187c3433
@@ -47,6 +48,8 @@ require (
 	pgregory.net/rapid v1.3.0
 	tailscale.com v1.102.5
 )
+
+require github.com/gorilla/websocket v1.5.4-0.20250319132907-e064f32e3674 // indirect
 
 require (
 	filippo.io/edwards25519 v1.2.0 // indirect

@@ -32,6 +32,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/network/certs"
 	"github.com/nodegate/nodegate/gateway/internal/network/httpserve"
 	"github.com/nodegate/nodegate/gateway/internal/operator/control"
+	"github.com/nodegate/nodegate/gateway/internal/operator/mqtt"
 	"github.com/nodegate/nodegate/gateway/internal/operator/web"
 	"github.com/nodegate/nodegate/gateway/internal/readings"
 	"github.com/nodegate/nodegate/gateway/internal/readings/lookup"
@@ -70,6 +71,7 @@ type gateway struct {
 	chat     *chat.Chat
 	rules    *rules.Engine
 	methods  *methods.Table
+	mqtt     *mqtt.Link
 
 	network    network.Network
 	advertiser *discovery.Advertiser
@@ -108,7 +110,7 @@ func Run(ctx context.Context, settings config.Config, log *zap.Logger, with ...O
 		}
 	}()
 	starts := []func() error{
-		g.openState, g.openReadings, g.openChat, openRules, g.startTailnets, g.openBridge, g.startCanvas, g.startBridge,
+		g.openState, g.openReadings, g.openMQTT, g.openChat, openRules, g.startTailnets, g.openBridge, g.startCanvas, g.startBridge,
 		g.startDiscovery, g.startControl, g.startChat,
 	}
 	for _, start := range starts {
@@ -198,6 +200,12 @@ func (g *gateway) openReadings() (err error) {
 	return nil
 }
 
+func (g *gateway) openMQTT() error {
+	g.mqtt = mqtt.New(mqtt.Options{Registry: g.registry, Fleet: g.fleet, Readings: g.readings, Store: g.store, Log: g.log})
+	g.readings.Observe(g.mqtt.Reading)
+	return nil
+}
+
 func (g *gateway) openChat() (err error) {
 	g.chat, err = chat.New(chat.Options{Store: g.store, Agent: agent.New(g.config.Agent), Trail: g.trail, Disk: g.disk, Answers: g.answers})
 	if err != nil {
@@ -217,7 +225,7 @@ func (g *gateway) openChat() (err error) {
 func (g *gateway) openRules(ruleList []*rules.Rule) error {
 	g.rules = rules.Open(rules.Options{Home: g.config.Home, Registry: g.registry, Fleet: g.fleet, Chat: g.chat, Trail: g.trail}, ruleList)
 	g.readings.Observe(g.rules.Reading)
-	g.fleet.Watch(g.rules)
+	g.fleet.Watch(watchers{g.rules, g.mqtt})
 	g.spawn(g.rules.Run)
 	g.warnOfRules()
 	return nil
@@ -240,6 +248,7 @@ func (g *gateway) openBridge() error {
 	g.network.Fingerprint = fingerprint
 	desk := admit.New(g.registry, g.fleet, g.trail, g.methods)
 	desk.OnRequest = g.rules.Pending
+	g.registry.Observe(observers{desk, g.mqtt})
 	var upgrade bridge.Upgrade
 	if g.config.OpenClaw.Enabled {
 		upgrade = (&openclaw.Transport{Name: settings.Name, Started: g.started, Events: g.methods, Phones: methods.Phones{Table: g.methods}}).Upgrade
@@ -304,6 +313,7 @@ func (g *gateway) startControl() (err error) {
 		Home: g.config.Home, Database: g.store, Secret: secret, Fingerprint: g.network.Fingerprint,
 		Status: g.status, Network: &g.network, Rules: g.rules,
 	})
+	g.spawn(func(ctx context.Context) { g.mqtt.Run(ctx, operations) })
 	g.serveHTTP("control", g.network.Control, tlsConfig, web.Handler(web.Options{
 		Control: operations, AllowedOrigins: settings.AllowedOrigins, AllowedHosts: settings.AllowedHosts, OwnNames: g.network.OwnNames,
 		Metrics: g.metrics.Handler(),

@@ -23,12 +23,12 @@ import (
 
 // reloadable are the settings that apply without a restart. withReloadable and
 // apply must agree with it.
-var reloadable = pattern.Globs{"bridge.commands.deny", "bridge.methods.deny", "agent.*", "limits.*", "readings.*", "rules"}
+var reloadable = pattern.Globs{"bridge.commands.deny", "bridge.methods.deny", "agent.*", "limits.*", "readings.*", "mqtt.*", "rules"}
 
 func withReloadable(running, file config.Config) config.Config {
 	running.Bridge.Commands, running.Bridge.Methods = file.Bridge.Commands, file.Bridge.Methods
 	running.Agent, running.Limits, running.Readings = file.Agent, file.Limits, file.Readings
-	running.Rules = file.Rules
+	running.Rules, running.MQTT = file.Rules, file.MQTT
 	return running
 }
 
@@ -76,6 +76,9 @@ func (g *gateway) apply(settings config.Config) {
 	g.disk.SetReserve(settings.Limits.ReserveMiB.MiB())
 	for _, warning := range access.Unmatched(g.registry, pattern.Rules(settings.Agent.MayCall)) {
 		g.log.Warn("agent.mayCall: " + warning)
+	}
+	for _, warning := range g.mqtt.Set(settings) {
+		g.log.Warn(warning)
 	}
 }
 

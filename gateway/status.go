@@ -46,6 +46,7 @@ func (g *gateway) status() api.Status {
 	report("disk", g.disk)
 	report("readings", g.readings)
 	report("rules", g.rules)
+	report("mqtt", g.mqtt)
 	report("pairing", g.registry)
 	report("config", &g.running)
 	return status

@@ -46,7 +46,7 @@ func (c *Config) check() error {
 	if within, err := filepath.Rel(string(c.CanvasHost.Root), string(c.Home)); c.CanvasHost.Enabled && (c.CanvasHost.Root == "" || err == nil && filepath.IsLocal(within)) {
 		return errors.New("canvasHost.root must be a folder that does not hold the state folder, or nodes could read its keys")
 	}
-	return errors.Join(c.Bridge.TLS.pair("bridge.tls"), c.Control.check(), c.Agent.check(), c.checkSecrets())
+	return errors.Join(c.Bridge.TLS.pair("bridge.tls"), c.Control.check(), c.Agent.check(), c.MQTT.check(), c.checkSecrets())
 }
 
 var variableUse = regexp.MustCompile(`^\s*\$\{\w+\}\s*$`)
@@ -56,6 +56,7 @@ func (c *Config) checkSecrets() error {
 	for _, secret := range []struct{ key, value string }{
 		{"agent.apiKey", c.Agent.APIKey},
 		{"control.jwtSecret", c.Control.JWTSecret},
+		{"mqtt.password", c.MQTT.Password},
 		{"tailnet.authKey", c.Tailnet.AuthKey},
 		{"talk.apiKey", c.Talk.APIKey},
 	} {

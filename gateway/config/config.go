@@ -28,6 +28,7 @@ type Config struct {
 	Skills     Skills     `json:"skills"`
 	Limits     Limits     `json:"limits"`
 	Readings   Readings   `json:"readings"`
+	MQTT       MQTT       `json:"mqtt"`
 	// Rules are checked when the gateway starts or reloads.
 	Rules JSON `json:"rules"`
 
@@ -265,6 +266,7 @@ func Default(home Home) Config {
 		Tailnet:    Tailnet{Hostname: "nodegate"},
 		Limits:     Limits{NodeRate: 1000, StoredMiB: 4096, ReserveMiB: 256},
 		Readings:   Readings{KeepDays: 400, MaxMiB: 1024},
+		MQTT:       MQTT{Prefix: "nodegate", HomeAssistant: true},
 	}
 }
 

@@ -22,6 +22,7 @@ var serviceFixes = map[string]string{
 	"canvas":           "make the folder if it is missing, and else raise the system's limit on watched files",
 	"pairing":          "free some space on the disk; the gateway then stores it by itself",
 	"config":           `correct config.json if need be, and run "nodegate reload" or restart the gateway`,
+	"mqtt":             `start the broker, or correct the mqtt settings and run "nodegate reload"`,
 	"disk":             "free some space",
 	"rules":            "free some space, or make the state folder writable",
 	"agent":            `mend that, and try a turn with "nodegate chat"`,

@@ -11,4 +11,5 @@ const (
 	ViaMCP       Via = "mcp"
 	ViaAgent     Via = "agent"
 	ViaRule      Via = "rule"
+	ViaMQTT      Via = "mqtt"
 )
