@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 )
@@ -28,7 +29,7 @@ const (
 
 // RawFrame returns a client's frame, masked with zeros.
 func RawFrame(kind byte, payload string) string {
-	header := []byte{kind, 0x80 | byte(min(len(payload), 127))} //nolint:gosec // It is at most 127.
+	header := []byte{kind, 0x80 | byte(min(len(payload), 127))}
 	if len(payload) >= 126 {
 		header = binary.BigEndian.AppendUint64([]byte{kind, 0xff}, uint64(len(payload)))
 	}
@@ -78,7 +79,7 @@ func (s *RawSocket) Next() (message Object, _ error) {
 		switch header[0] {
 		case PongFrame:
 		case CloseFrame:
-			return Object{"close": fmt.Sprint(binary.BigEndian.Uint16(append(payload, 0, 0)))}, nil
+			return Object{"close": fmt.Sprint(binary.BigEndian.Uint16(slices.Concat(payload, []byte{0, 0})))}, nil
 		default:
 			return message, json.Unmarshal(payload, &message)
 		}

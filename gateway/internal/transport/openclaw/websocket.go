@@ -30,7 +30,7 @@ func accept(source io.Reader, stream net.Conn, filler func()) (*messageLines, er
 	request, err := http.ReadRequest(bufio.NewReader(source))
 	switch {
 	case err != nil:
-		return nil, response.refuse(http.StatusBadRequest, fmt.Errorf("its HTTP request cannot be read: %.200q", err))
+		return nil, response.refuse(http.StatusBadRequest, fmt.Errorf("its HTTP request cannot be read: %.200q", err.Error()))
 	case !strings.EqualFold(request.Header.Get("Upgrade"), "websocket"):
 		return nil, response.refuse(http.StatusBadRequest, errors.New(
 			"this port is for nodes, which speak the Bridge protocol (JSON lines) or OpenClaw's WebSocket protocol, and serves no pages"))
@@ -43,7 +43,7 @@ func accept(source io.Reader, stream net.Conn, filler func()) (*messageLines, er
 		OnPongReceived:     func(context.Context, []byte) { filler() },
 	})
 	if err != nil {
-		return nil, response.refuse(http.StatusBadRequest, fmt.Errorf("%.200q", err))
+		return nil, response.refuse(http.StatusBadRequest, fmt.Errorf("%.200q", err.Error()))
 	}
 	socket.SetReadLimit(-1) // The bridge limits lines.
 	return &messageLines{socket: socket, filler: filler}, nil
