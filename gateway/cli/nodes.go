@@ -192,6 +192,7 @@ func (c *cli) renameCommand() *cobra.Command {
 			} else {
 				c.printf("%q is now called %q.", node.NodeID, node.Alias)
 			}
+			c.warn(node.Warnings)
 		})
 	})
 	cmd.Flags().StringVar(&name, "name", "", "the new `name`")

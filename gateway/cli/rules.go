@@ -14,7 +14,13 @@ import (
 )
 
 func (c *cli) rulesCommand() *cobra.Command {
-	cmd := command("rules", "Show the rules, with their warnings and last outcomes", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+	cmd := c.listRulesCommand("rules")
+	cmd.AddCommand(c.listRulesCommand("list"), c.runRuleCommand())
+	return cmd
+}
+
+func (c *cli) listRulesCommand(use string) *cobra.Command {
+	return command(use, "Show the rules, with their warnings and last outcomes", cobra.NoArgs, func(ctx context.Context, _ []string) error {
 		return show(ctx, c, api.ListRules, api.None{}, func(listed api.Rules) {
 			if len(listed.Rules) == 0 {
 				c.remark(`There are no rules. Write some under "rules" in config.json, and run "nodegate reload".`)
@@ -27,8 +33,6 @@ func (c *cli) rulesCommand() *cobra.Command {
 			}
 		})
 	})
-	cmd.AddCommand(c.runRuleCommand())
-	return cmd
 }
 
 func (c *cli) printRule(rule api.Rule) {
@@ -130,7 +134,7 @@ func (c *cli) runRuleCommand() *cobra.Command {
 		}
 		return err
 	})
-	cmd.Flags().StringVar(&node, "node", "", "the `node` that triggers it, if the rule covers several")
+	cmd.Flags().Var(oneNode{&node}, "node", "the `node` that triggers it, if the rule covers several")
 	cmd.Flags().StringVar(&value, "value", "", "the reading's value as `JSON`; without one, the condition is not asked")
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, word string) ([]string, cobra.ShellCompDirective) {
 		if len(args) > 0 {

@@ -70,6 +70,7 @@ func compile(text string, more ...expr.Option) (*expression, error) {
 	for _, name := range functions {
 		options = append(options, expr.EnableBuiltin(name))
 	}
+	options = append(options, strictMembers()...)
 	text = strings.TrimSpace(text)
 	program, err := expr.Compile(text, append(options, more...)...)
 	if err != nil {

@@ -218,6 +218,7 @@ func (s *invoke) warnings(r *runner) []string {
 	if s.params.isFixed() {
 		params, _ = s.params.render(facts{})
 	}
+	pairing.SortByLabel(nodes) // The same state must give the same warning.
 	var first error
 	refused := 0
 	for _, node := range nodes {

@@ -38,6 +38,8 @@ type mark struct {
 	// Held is the trigger that waits until "for" is over.
 	Held    *trigger  `json:"held,omitzero"`
 	FiredAt time.Time `json:"firedAt,omitzero"`
+	// Unfired is set while the condition holds and the cooldown has kept its edge from firing.
+	Unfired bool `json:"unfired,omitzero"`
 	// NodeID is set under presenceKey.
 	NodeID string `json:"nodeId,omitzero"`
 }

@@ -60,8 +60,17 @@ func (r *runner) warnings() (warnings []string) {
 			warnings = append(warnings, "on: "+err.Error())
 		}
 	}
-	if r.onGlob && strings.HasPrefix(r.onName, "node.") {
+	r.mu.Lock()
+	triggered, slowedAt, slowedNodeID := r.triggered, r.slowedAt, r.slowedNodeID
+	r.mu.Unlock()
+	switch likeAnEvent := r.source == fromReading && strings.HasPrefix(strings.ToLower(r.onName), "node."); {
+	case likeAnEvent && r.onGlob:
 		warnings = append(warnings, "on: a wildcard covers only readings, so give node.online and node.offline a rule each")
+	case likeAnEvent && !triggered:
+		warnings = append(warnings, fmt.Sprintf("on: %.80q is not node.online, node.offline or node.pending, and no such reading has come", r.onName))
+	}
+	if time.Since(slowedAt) < 2*rateWindow { // A rule that stays at its limit is slowed anew in each window.
+		warnings = append(warnings, slowedWarning(slowedNodeID))
 	}
 	for i, s := range r.steps {
 		for _, warning := range s.warnings(r) {

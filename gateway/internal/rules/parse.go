@@ -156,6 +156,7 @@ func (r *Rule) parseTrigger(on, schedule string) (err error) {
 		return nil
 	}
 	r.onNode, r.onName = splitTarget(on)
+	r.onName = strings.TrimPrefix(r.onName, "readings.") // That is how a token's allow spells a reading.
 	if r.onNode == "" || r.onNode == "@" || r.onNode == pattern.Self || r.onName == "" {
 		return fmt.Errorf("on must have the form node:reading, such as porch:doorbell, @garden:temperature or *:node.offline, not %.80q", on)
 	}

@@ -83,7 +83,7 @@ func TestWhatAPlaceholderInsertsStaysAValue(t *testing.T) {
 		{`{v: ["{{ value.id }}", "#{{value.id}}"]}`, `{"id":18446744073709551617}`, `{"v":[18446744073709551617,"#18446744073709551617"]}`},
 		{`{v: "{{value + 2}}", odd: "{{value % 2 == 1}}"}`, `9007`, `{"v":9009,"odd":true}`},
 		{`{v: "<{{value}}>"}`, `"\",\"admin\":true {{nodeId}}\n"`, `{"v":"<\",\"admin\":true {{nodeId}}\n>"}`},
-		{`{v: "{{value.missing}}", b: '{{"{{"}}x}}'}`, `{}`, `{"v":null,"b":"{{x}}"}`},
+		{`{v: "{{value?.missing}}", b: '{{"{{"}}x}}'}`, `{}`, `{"v":null,"b":"{{x}}"}`},
 		{`{v: "{{value.x}} {{value.x + 0}}"}`, `{"x":1,"x":2}`, `{"v":"1 1"}`},
 		{`{v: "{{result.Big}} {{result.small * 2}} {{rule}} {{name}}"}`, `1`, `{"v":"18446744073709551617 4 r t"}`},
 	} {

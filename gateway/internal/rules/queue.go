@@ -21,14 +21,27 @@ const (
 // offer makes a trigger the one that waits in its lane. The caller holds mu.
 func (r *runner) offer(l *lane, t *trigger) {
 	if r.isCooling(l) {
-		r.counts.InCooldown++
+		r.dropInCooldown(l)
 		return
+	}
+	if l.mark.Unfired {
+		l.mark.Unfired = false
+		r.save(l)
 	}
 	if l.waiting != nil {
 		r.counts.Superseded++
 	}
 	l.waiting = t
 	r.advance(l)
+}
+
+// dropInCooldown counts a trigger that came too soon. An edge is kept for the next reading.
+func (r *runner) dropInCooldown(l *lane) {
+	r.counts.InCooldown++
+	if r.edge && !l.mark.Since.IsZero() && !l.mark.Unfired {
+		l.mark.Unfired = true
+		r.save(l)
+	}
 }
 
 // advance sends a lane's waiting trigger on its way, if nothing is before it. The caller holds mu.
@@ -55,15 +68,25 @@ func (l *lane) forgetOldStarts() {
 
 // pause keeps a lane that is past its rate until it may fire again.
 func (r *runner) pause(l *lane) {
+	r.slowedAt, r.slowedNodeID = time.Now(), l.waiting.NodeID
 	if !l.slowed {
 		l.slowed = true
-		r.engine.options.Trail.Record(audit.Event{
-			Kind: audit.KindWarning, Actor: r.who.Key(), NodeID: l.waiting.NodeID, Reason: "rule-rate", Via: audit.ViaRule,
-			Message: fmt.Sprintf("%s has fired %d times in a minute for %.80q, and is slowed: see that it does not trigger itself, or give it a cooldown",
-				r.who, maxRate, l.waiting.NodeID),
-		})
+		r.warn(l.waiting.NodeID, "rule-rate", slowedWarning(l.waiting.NodeID))
 	}
 	time.AfterFunc(rateWindow-time.Since(l.starts[0]), func() { r.finish(l, nil) })
+}
+
+func slowedWarning(nodeID string) string {
+	return fmt.Sprintf("it has fired %d times in a minute for %.80q, and is slowed: see that it does not trigger itself, or give it a cooldown",
+		maxRate, nodeID)
+}
+
+// warn puts a warning about the rule in the trail and the log.
+func (r *runner) warn(nodeID, reason, message string) {
+	r.engine.options.Trail.Record(audit.Event{
+		Kind: audit.KindWarning, Actor: r.who.Key(), NodeID: nodeID, Reason: reason, Via: audit.ViaRule,
+		Message: fmt.Sprintf("%s: %s", r.who, message),
+	})
 }
 
 func (r *runner) work() {
@@ -89,7 +112,7 @@ func (r *runner) start() (*lane, *trigger) {
 		t := l.waiting
 		r.ready, l.waiting = r.ready[1:], nil
 		if r.isCooling(l) {
-			r.counts.InCooldown++
+			r.dropInCooldown(l)
 			l.busy = false
 			continue
 		}

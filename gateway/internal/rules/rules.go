@@ -125,6 +125,8 @@ func (e *Engine) Run(ctx context.Context) {
 	clock, sweeps := time.NewTicker(time.Second), time.NewTicker(time.Minute)
 	defer clock.Stop()
 	defer sweeps.Stop()
+	staleness := time.NewTicker(staleInterval)
+	defer staleness.Stop()
 	graceOver := time.After(returnGrace)
 	for {
 		select {
@@ -132,6 +134,10 @@ func (e *Engine) Run(ctx context.Context) {
 			e.tick(time.Now())
 		case <-graceOver:
 			e.giveUpOnAbsent()
+		case <-staleness.C:
+			for _, r := range e.active.Load().all {
+				r.recordStale()
+			}
 		case <-sweeps.C:
 			e.sweep()
 		case <-ctx.Done():

@@ -31,6 +31,13 @@ type runner struct {
 	workers              int
 	counts               api.RuleCounts
 	last, conditionError *api.RuleOutcome
+	// triggered is set once anything has matched "on".
+	triggered bool
+	// slowedAt is when a lane, that of slowedNodeID, was last past its rate.
+	slowedAt     time.Time
+	slowedNodeID string
+	// stale has, by node id, the readings that were too old and that the trail has not heard of.
+	stale map[string]staleReadings
 }
 
 // lane is what a rule keeps for one node. It is guarded by the runner's mu.
@@ -55,7 +62,7 @@ func newRunner(e *Engine, rule *Rule) *runner {
 	now := time.Now()
 	r := &runner{
 		Rule: rule, engine: e, onGlob: pattern.IsPattern(rule.onName), width: maxWidth,
-		checkedUntil: now.Round(0), lanes: map[string]*lane{},
+		checkedUntil: now.Round(0), lanes: map[string]*lane{}, stale: map[string]staleReadings{},
 	}
 	r.who = access.Rule(rule.name, &r.retired)
 	for _, s := range rule.steps {
@@ -86,6 +93,7 @@ func (r *runner) restore(l *lane, stored mark, now time.Time) {
 }
 
 func (r *runner) retire() {
+	defer r.recordStale()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.retired.Store(true)
@@ -117,7 +125,7 @@ func (r *runner) confirm(l *lane, t *trigger) {
 		l.mark.Since = time.Now()
 		r.save(l)
 		r.offer(l, t)
-	case !r.edge:
+	case !r.edge || l.mark.Unfired:
 		r.offer(l, t)
 	}
 }
@@ -129,7 +137,7 @@ func (r *runner) release(serial string) {
 		return
 	}
 	l.stopHolding()
-	l.mark.Since, l.mark.Held = time.Time{}, nil
+	l.mark = mark{FiredAt: l.mark.FiredAt}
 	r.save(l)
 }
 

@@ -104,6 +104,7 @@ func (r *runner) take(t trigger, label string, fresh bool) {
 	if r.retired.Load() {
 		return
 	}
+	r.triggered = true
 	if !fresh {
 		r.counts.Stale++
 	}
@@ -115,5 +116,7 @@ func (r *runner) take(t trigger, label string, fresh bool) {
 		r.release(t.Serial)
 	case fresh:
 		r.confirm(r.laneOf(t.Serial), &t)
+	default:
+		r.noteStale(t, label)
 	}
 }

@@ -60,8 +60,11 @@ func (c *Control) ungrant(_ context.Context, caller access.Principal, params api
 		granted := whom.commands(func(node *pairing.Node) []string { return node.Granted })
 		return api.Changed{}, fault.Invalid("%s has no command %.80q; it is granted %.80q", whom, unknown[0], first(granted))
 	}
+	ruleWarnings := c.watchRules()
 	changed, err := c.Registry.UngrantEach(whom.nodes, grant)
-	return c.conclude(caller, whom, changed, fmt.Sprintf("took from %s %s", whom, describeGrant(grant)), err)
+	result, err := c.conclude(caller, whom, changed, fmt.Sprintf("took from %s %s", whom, describeGrant(grant)), err)
+	result.Warnings = append(result.Warnings, ruleWarnings()...)
+	return result, err
 }
 
 // commands returns the sorted set of the commands that of gives for any of the nodes.

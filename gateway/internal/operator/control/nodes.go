@@ -151,6 +151,7 @@ func (c *Control) change(caller access.Principal, query string, kind audit.Kind,
 	if err != nil {
 		return api.Node{}, err
 	}
+	ruleWarnings := c.watchRules()
 	changed, did, err := apply(node)
 	warnings, err := asWarning(err)
 	if err != nil {
@@ -158,7 +159,7 @@ func (c *Control) change(caller access.Principal, query string, kind audit.Kind,
 	}
 	c.record(caller, kind, node.NodeID, "%s", did)
 	view := c.nodeView(changed)
-	view.Warnings = warnings
+	view.Warnings = slices.Concat(warnings, ruleWarnings())
 	return view, nil
 }
 

@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"slices"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/access"
@@ -10,7 +11,18 @@ import (
 // Rules are the rules in effect.
 type Rules interface {
 	List(access.Principal) []api.Rule
+	// Warnings say which rules would not fire, or would fail, as things are.
+	Warnings() []string
 	Try(context.Context, access.Principal, api.RunRuleParams) (api.RuleOutcome, error)
+}
+
+// watchRules is called before a change to nodes. After it, the function that it returns
+// gives the warnings that the rules have gained.
+func (c *Control) watchRules() (gained func() []string) {
+	before := c.Rules.Warnings()
+	return func() []string {
+		return slices.DeleteFunc(c.Rules.Warnings(), func(warning string) bool { return slices.Contains(before, warning) })
+	}
 }
 
 func (c *Control) listRules(_ context.Context, caller access.Principal, _ api.None) (api.Rules, error) {

@@ -17,6 +17,8 @@ var logLimits = limits{each: 50, all: 200}
 type logBudget struct {
 	since  time.Time
 	topics map[Topic]*shares
+	// ruleWarnings is extra room, since such a warning explains the firings that fill its topic.
+	ruleWarnings shares
 }
 
 func (b *logBudget) write(log *zap.Logger, events []Event) {
@@ -25,7 +27,9 @@ func (b *logBudget) write(log *zap.Logger, events []Event) {
 	}
 	for _, e := range events {
 		// The lines of strangers are bounded already.
-		fits := e.byStranger() || b.topics[e.Topic()].take(e, logLimits)
+		fits := e.byStranger() ||
+			e.byRule() && e.Kind == KindWarning && b.ruleWarnings.take(e, logLimits) ||
+			b.topics[e.Topic()].take(e, logLimits)
 		if !fits {
 			continue
 		}
@@ -51,7 +55,7 @@ func (b *logBudget) renew(log *zap.Logger) {
 			log.Info(fmt.Sprintf(`%d more events (%s) are in "nodegate events"`, lines.denied, topic))
 		}
 	}
-	b.since, b.topics = time.Now(), map[Topic]*shares{}
+	b.since, b.topics, b.ruleWarnings = time.Now(), map[Topic]*shares{}, shares{}
 	for _, topic := range Topics() {
 		b.topics[topic] = &shares{}
 	}

@@ -2,7 +2,11 @@ package audit
 
 import (
 	"fmt"
+	"slices"
 	"testing"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 )
 
 func TestRulesTakeNoShareOfOthers(t *testing.T) {
@@ -22,5 +26,14 @@ func TestRulesTakeNoShareOfOthers(t *testing.T) {
 		if topic := (Event{Kind: kind, Actor: "rule:r"}).Topic(); topic != topicRules {
 			t.Errorf("a rule's %s event is stored under %s", kind, topic)
 		}
+	}
+}
+
+func TestARulesFiringsDoNotKeepItsWarningFromTheLog(t *testing.T) {
+	core, logs := observer.New(zap.WarnLevel)
+	events := slices.Repeat([]Event{{Kind: KindFired, Actor: "rule:r", Reason: "ok"}}, 500)
+	new(logBudget).write(zap.New(core), append(events, Event{Kind: KindWarning, Actor: "rule:r"}))
+	if logs.Len() != 1 {
+		t.Errorf("the log has %d warnings, want 1", logs.Len())
 	}
 }
