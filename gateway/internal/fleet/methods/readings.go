@@ -34,6 +34,19 @@ func (t *Table) takeReading(link *fleet.Link, name string, payload []byte) Task 
 
 var plainReceipt = fleet.NewAnswer(report.Receipt{})
 
+// readingsPerUnit is how many readings of a batch are about as much work as one request.
+const readingsPerUnit = 50
+
+// batchCost returns what a batch of that many bytes costs beyond its request. Each name
+// is a row to rewrite, while a further reading under the same name is only appended.
+func batchCost(batch report.Batch, size int) int {
+	names := map[string]struct{}{}
+	for _, reading := range batch.Readings {
+		names[reading.Name] = struct{}{}
+	}
+	return max(len(names)-1, 0) + len(batch.Readings)/readingsPerUnit + size>>10
+}
+
 // takeReport queues a batch at once and only waits in its Task, so that all the batches
 // that a node has in flight share one write to the disk.
 func (t *Table) takeReport(link *fleet.Link, params []byte) (*fleet.Message, Task, error) {
@@ -45,7 +58,7 @@ func (t *Table) takeReport(link *fleet.Link, params []byte) (*fleet.Message, Tas
 	if node == nil {
 		return nil, nil, link.Who.Trusted()
 	}
-	if more := len(batch.Readings) - 1 + len(params)>>10; more > 0 { // It costs what as many events would.
+	if more := batchCost(batch, len(params)); more > 0 {
 		link.Spend(more)
 	}
 	receipt, commit, err := t.Readings.Report(node, link.LastContact, batch)
