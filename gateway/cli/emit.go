@@ -34,6 +34,9 @@ machine's disk, and "nodegate node" sends it as soon as it can.`,
 			if len(args) < 1 || len(args) > 2 {
 				return errors.New("give a name and at most one value, in quotes if it has spaces\nUsage: " + cmd.UseLine())
 			}
+			if len(args) == 2 && strings.TrimSpace(args[1]) == "" {
+				return errors.New("the value is empty, so nothing was stored\nFor a reading without a value, give only the name")
+			}
 			if c.homeFlag == "" {
 				c.homeFlag = os.Getenv(nodehost.HomeVariable)
 			}
@@ -60,6 +63,10 @@ func (c *cli) emit(ctx context.Context, name, value string) error {
 	if err != nil {
 		return err
 	}
+	// Stdin is never read unasked: it may be a loop's, and a host's script has its params there.
+	if value == "" && os.Getenv(nodehost.HomeVariable) == "" && hasPipedInput(os.Stdin) {
+		c.remark(`The value is stored as null, and stdin was not read. Put - after the name to read it, or null to mean no value.`)
+	}
 	return c.print(map[string]int{"stored": stored}, func() {})
 }
 
@@ -75,7 +82,11 @@ func parseAroundNumbers(cmd *cobra.Command, given []string) ([]string, error) {
 	}
 	flags := cmd.Flags()
 	if err := flags.Parse(shielded); err != nil {
-		return nil, errors.New(err.Error() + "\nPut -- before a value that starts with a dash")
+		advice := "Usage: " + cmd.UseLine()
+		if lacksValue := flags.NArg() == 1; lacksValue && strings.HasPrefix(shielded[len(shielded)-1], "-") {
+			advice = "Put -- before a value that starts with a dash"
+		}
+		return nil, errors.New(err.Error() + "\n" + advice)
 	}
 	if flags.Changed("help") {
 		return nil, pflag.ErrHelp

@@ -1,6 +1,8 @@
 package nodehost
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +30,8 @@ type Emitter struct {
 	name  string
 	spool *unsent.Spool
 	warn  func(format string, args ...any)
+	// warnedOfText keeps a long pipe from repeating that warning.
+	warnedOfText bool
 }
 
 // NewEmitter returns an Emitter that calls warn for what its user should know. In
@@ -53,26 +57,34 @@ func NewEmitter(home config.Home, name string, warn func(format string, args ...
 
 // Emit returns nil once a reading is on the disk. Its text is JSON, plain text or empty.
 func (e *Emitter) Emit(ctx context.Context, text string) error {
-	value, err := valueOf([]byte(text))
+	value, err := e.valueOf([]byte(text))
 	if err != nil {
 		return err
 	}
 	return e.store(ctx, [][]byte{value})
 }
 
-// looseDecimal matches the numbers that JSON does not allow but tools print, such as
-// the .5 of bc and the +21.5 of sensors.
-var looseDecimal = regexp.MustCompile(`^\s*(?:\+(0|[1-9]\d*)|\+?|(-))(\.\d+)\s*$`)
+var (
+	// looseDecimal matches the numbers with a point that tools print, such as the .5 of bc,
+	// the +21.5 of sensors and the 08.5 of printf. Its groups are the parts that JSON allows.
+	looseDecimal = regexp.MustCompile(`^(?:\+|(-))?(?:0*(\d+)(?:(\.\d+)|\.)|(\.\d+))([eE][-+]?\d+)?$`)
+	// nearlyJSON matches text that was probably meant as a number or an object. Yet 007 may
+	// be a code, +4930 a telephone number, and the comma of 1,500 may mean two things.
+	nearlyJSON = regexp.MustCompile(`^(?:[-+]?(?:\d+|[\d.]*,[\d.,]*\d)$|\{)`)
+)
 
-func valueOf(text []byte) ([]byte, error) {
-	if parts := looseDecimal.FindSubmatch(text); parts != nil {
-		whole, minus, fraction := parts[1], parts[2], parts[3]
-		if len(whole) == 0 {
-			whole = []byte("0")
-		}
-		text = fmt.Appendf(nil, "%s%s%s", minus, whole, fraction)
+func (e *Emitter) valueOf(text []byte) ([]byte, error) {
+	text = bytes.TrimSpace(text)
+	if parts := looseDecimal.FindStringSubmatch(string(text)); parts != nil {
+		minus, whole, fraction, exponent := parts[1], cmp.Or(parts[2], "0"), parts[3]+parts[4], parts[5]
+		text = []byte(minus + whole + fraction + exponent)
 	}
-	return report.Value(text)
+	value, err := report.Value(text)
+	if value.Kind() == '"' && !e.warnedOfText && nearlyJSON.Match(text) {
+		e.warnedOfText = true
+		e.warn(`%.40q is stored as text: write a number like 21.5 or 7, an object like {"a": 1}, or text within double quotes`, text)
+	}
+	return value, err
 }
 
 func (e *Emitter) store(ctx context.Context, values [][]byte) error {

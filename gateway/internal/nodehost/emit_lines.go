@@ -7,9 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/nodegate/nodegate/frames/peerjson"
 )
 
 const (
@@ -19,7 +23,10 @@ const (
 	burstLines = 4096
 )
 
-var errLongLine = errors.New("a reading's value may have 16 KiB as JSON, and this has over 256 KiB")
+var (
+	errLongLine   = errors.New("a reading's value may have 16 KiB as JSON, and this has over 256 KiB")
+	errUnfinished = errors.New(`it is only the start of a JSON object or list: put each on one line, as "jq -c ." does`)
+)
 
 // EmitLines stores each line that is not blank as a reading, as soon as it has come, and
 // returns how many. A line that cannot be a reading is skipped with a warning, so that
@@ -28,8 +35,21 @@ func (e *Emitter) EmitLines(ctx context.Context, input io.Reader) (stored int, _
 	lines := bufio.NewReaderSize(asUTF8(input), maxInputLine)
 	var burst [][]byte
 	var burstStart, skipped int
+	var inUnfinished bool
 	for number := 1; ; number++ {
-		value, readErr, valueErr := nextValue(lines)
+		var value []byte
+		line, readErr, valueErr := nextLine(lines)
+		switch text := bytes.TrimSpace(line); {
+		case len(text) == 0:
+		case inUnfinished && strings.IndexByte(" \t\"}]", line[0]) >= 0: // These begin the further lines of indented JSON.
+			skipped++
+			inUnfinished = line[0] != '}' && line[0] != ']'
+		case isUnfinishedJSON(text):
+			inUnfinished, valueErr = true, errUnfinished
+		default:
+			inUnfinished = false
+			value, valueErr = e.valueOf(text)
+		}
 		if valueErr != nil {
 			skipped++
 			e.warn("line %d is skipped: %v", number, valueErr)
@@ -59,18 +79,25 @@ func (e *Emitter) EmitLines(ctx context.Context, input io.Reader) (stored int, _
 	}
 }
 
-// nextValue returns a nil value for a line that is blank, unfit or broken off by a failure.
-func nextValue(lines *bufio.Reader) (value []byte, readErr, valueErr error) {
-	line, readErr := lines.ReadSlice('\n')
+// nextLine returns nil for a line that is too long or broken off by a failure.
+func nextLine(lines *bufio.Reader) (line []byte, readErr, valueErr error) {
+	line, readErr = lines.ReadSlice('\n')
 	for errors.Is(readErr, bufio.ErrBufferFull) {
 		line, valueErr = nil, errLongLine
 		_, readErr = lines.ReadSlice('\n')
 	}
-	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF")))
-	if len(line) > 0 && (readErr == nil || errors.Is(readErr, io.EOF)) {
-		value, valueErr = valueOf(line)
+	if valueErr != nil || readErr != nil && !errors.Is(readErr, io.EOF) {
+		return nil, readErr, valueErr
 	}
-	return value, readErr, valueErr
+	return bytes.TrimPrefix(line, []byte("\uFEFF")), readErr, nil
+}
+
+func isUnfinishedJSON(text []byte) bool {
+	if text[0] != '{' && text[0] != '[' {
+		return false
+	}
+	_, err := jsontext.NewDecoder(bytes.NewBuffer(text), peerjson.Lenient).ReadValue()
+	return errors.Is(err, io.ErrUnexpectedEOF)
 }
 
 // hasWholeLine reports whether another line can be read without waiting.

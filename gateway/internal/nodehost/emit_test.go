@@ -83,6 +83,7 @@ func TestEveryValueThatEmitTakesArrives(t *testing.T) {
 	var want []string
 	for _, row := range [][2]string{
 		{"", "null"}, {"-3.5", "-3.5"}, {".5", "0.5"}, {"-.5", "-0.5"}, {"+21.5", "21.5"}, {"+4930", `"+4930"`}, {"007", `"007"`},
+		{"08.5", "8.5"}, {"-00.50", "-0.50"}, {"5.", "5"}, {"100.", "100"}, {"+2.15E+01", "2.15E+01"}, {".", `"."`}, {"21,5", `"21,5"`},
 		{"{\"a\":\n\t1}", `{"a":1}`}, {"two\nlines\t\xff", `"two\nlines\t` + "\uFFFD\""}, {deep, `"` + deep + `"`}, {wide, wide},
 	} {
 		n.emit("v", row[0])
@@ -116,6 +117,17 @@ func TestLinesAreStoredAsTheyCome(t *testing.T) {
 	_, err := n.emitter("utf16").EmitLines(t.Context(), strings.NewReader("\xff\xfe1\x00\r\x00\n\x00\xe9\x00"))
 	Check(t, err)
 	n.expect("utf16", "1", `"é"`)
+}
+
+func TestIndentedJSONIsSkippedWholeAndNearNumbersWarnOnce(t *testing.T) {
+	n := newReportingNode(t)
+	n.host()
+	const input = "{\n  \"a\": [\n    1\n  ]\n}\n  2\n{\"torn\":\n{\"a\":3}\n[info] up\n21,5\n007\n"
+	_, err := n.emitter("v").EmitLines(t.Context(), strings.NewReader(input))
+	Fails(t, err, "6 lines were skipped")
+	n.expect("v", "2", `{"a":3}`, `"[info] up"`, `"21,5"`, `"007"`)
+	Equal(t, "the warnings", len(n.warnings), 3)
+	Contains(t, strings.Join(n.warnings, "\n"), "line 1 is skipped", "jq -c", "line 7 is skipped", `"21,5" is stored as text`)
 }
 
 func TestReadingThatIsADayLateKeepsItsTime(t *testing.T) {
