@@ -20,9 +20,15 @@ import (
 func (c *cli) readingsCommand() *cobra.Command {
 	var params api.ReadingHistoryParams
 	var asCSV bool
+	var since, until string
 	var cmd *cobra.Command
 	cmd = command("readings", "Show what nodes have reported", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+		if err := setPeriod(&params, since, until); err != nil {
+			return err
+		}
 		switch {
+		case cmd.Flags().Changed("since") && params.SinceMs == 0, cmd.Flags().Changed("until") && params.UntilMs == 0:
+			return errors.New("--since and --until need a time, such as 2h or 18:30")
 		case asCSV && c.json:
 			return errors.New("give either --csv or --json")
 		case cmd.Flags().Changed("every") && params.EveryMs < 1000:
@@ -40,13 +46,27 @@ func (c *cli) readingsCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.Var(oneNode{&params.Node}, "node", "only the readings of this `node` or @TAG")
 	flags.StringVar(&params.Name, "name", "", "only the readings of this `name`")
-	flags.Var(moment{&params.SinceMs}, "since", "show the history since a `time`: 2h, 7d, 2026-03-01 or '2026-03-01 18:30'")
-	flags.Var(moment{&params.UntilMs}, "until", "end the history before a `time`")
+	flags.StringVar(&since, "since", "", "show the history since a `time`: 2h, 7d, 2026-03-01 or '2026-03-01 18:30'")
+	flags.StringVar(&until, "until", "", "end the history before a `time`")
 	flags.Var(millis{&params.EveryMs}, "every", "give the minimum, mean and maximum of each number, in intervals such as 1h or 1d")
 	flags.BoolVar(&asCSV, "csv", false, "print CSV, with a row for each field of a reading")
 	flags.BoolVar(&params.Revoked, "revoked", false, "show those of revoked nodes instead")
 	cmd.AddCommand(c.eraseReadingsCommand())
 	return cmd
+}
+
+func setPeriod(params *api.ReadingHistoryParams, sinceText, untilText string) error {
+	since, until, err := when.Period(strings.TrimSpace(sinceText), strings.TrimSpace(untilText), time.Now())
+	if err != nil {
+		return fmt.Errorf("--%w", err)
+	}
+	if !since.IsZero() {
+		params.SinceMs = max(since.UnixMilli(), 1) // Zero would mean that none was given.
+	}
+	if !until.IsZero() {
+		params.UntilMs = max(until.UnixMilli(), 1)
+	}
+	return nil
 }
 
 func isHistory(params api.ReadingHistoryParams) bool {
@@ -91,13 +111,19 @@ func (c *cli) explainNoReadings(ctx context.Context, params api.ReadingsParams) 
 	switch {
 	case names == nil && params.Revoked:
 		return "No revoked node has readings."
+	case names == nil && c.readingNames(ctx, api.ReadingsParams{Node: params.Node, Revoked: true}) != nil:
+		return `Only revoked nodes have readings. "nodegate readings --revoked" shows them.`
 	case names == nil:
 		return `There are no readings yet. On a node, "nodegate emit temperature 21.5" reports one.`
 	case params.Name == "" || slices.Contains(names, params.Name):
 		return `There are no readings in that time. "nodegate readings" shows how old the latest are.`
 	}
 	distance := func(name string) int {
-		return levenshtein.ComputeDistance(strings.ToLower(params.Name), strings.ToLower(name))
+		wanted, name := strings.ToLower(params.Name), strings.ToLower(name)
+		if strings.Contains(name, wanted) {
+			return 0
+		}
+		return levenshtein.ComputeDistance(wanted, name)
 	}
 	slices.SortStableFunc(names, func(a, b string) int { return distance(a) - distance(b) })
 	return fmt.Sprintf("No reading is named %q. The nearest names are %q.", params.Name, names[:min(len(names), 5)])

@@ -37,7 +37,8 @@ func eachLeaf(path string, value jsontext.Value, each func(path string, value js
 	eachMember(path, value, func(path, _ string, member jsontext.Value) { eachLeaf(path, member, each) })
 }
 
-// spread is the figures of one number in an interval, by the names min, mean and max.
+// spread is the figures of one number in an interval, by the names min, mean and max,
+// and count if not every reading had the number.
 type spread map[string]float64
 
 // eachSpread calls each for the numbers of an interval, or once with nil if it has none.
@@ -66,6 +67,9 @@ func eachSpreadAt(path string, object jsontext.Value, each func(path string, s s
 func (s spread) cells(count int64, digits int) []string {
 	if s == nil {
 		return []string{strconv.FormatInt(count, 10), "", "", ""}
+	}
+	if own, differs := s["count"]; differs {
+		count = int64(own)
 	}
 	return []string{strconv.FormatInt(count, 10), figure(s["min"], digits), figure(s["mean"], digits), figure(s["max"], digits)}
 }

@@ -43,6 +43,28 @@ func TestReadingsAreShownAndErased(t *testing.T) {
 	Equal(t, "the rest", strings.Count(run("readings --node porch --since 9d"), "porch"), 2)
 }
 
+func TestReadingsExplainThemselves(t *testing.T) {
+	g := Start(t)
+	run := func(line string) string {
+		output, err := begin(g, line)()
+		return fmt.Sprint(output, err)
+	}
+	var sent []Object
+	for _, value := range []any{1, "21,5", 3} {
+		sent = append(sent, Object{"name": "temperature", "value": value})
+	}
+	for _, name := range []string{"a", "b", "c", "d", "e"} {
+		sent = append(sent, Object{"name": name})
+	}
+	g.Connect("porch").Call(report.Method, Object{"readings": sent})
+	Contains(t, run("readings --name temp"), `The nearest names are ["temperature"`)
+	Contains(t, run("readings --node porch --every 1h --csv"), ",temperature,,2,1,2,3\n")
+	Contains(t, run("readings --node porch --since soon"), "--since: give a duration")
+	Lacks(t, run("readings --node porch --since 22:00 --until 06:00"), "before its start")
+	Do(g, api.Revoke, api.NodeParams{Node: "porch"})
+	Contains(t, run("readings"), "--revoked")
+}
+
 func TestASparklineStaysNarrow(t *testing.T) {
 	var lines sparklines
 	for i := range 48 << 6 {

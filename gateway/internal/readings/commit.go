@@ -107,21 +107,24 @@ func (k *Keeper) write(commit *Commit) (fresh []Reading, err error) {
 	if room < 0 {
 		return nil, errNoRoom
 	}
-	var erasedSeries bool
+	var evicted eviction
 	err = k.store.ChangeReadings(func(tx Tx) (err error) {
 		for _, s := range commit.senders {
 			if fresh, err = k.writeFrom(tx, s, fresh); err != nil {
 				return err
 			}
 		}
-		erasedSeries, err = k.budget.enforce(tx, k.policy.Load().MaxBytes, room)
+		evicted, err = k.budget.enforce(tx, k.policy.Load().MaxBytes, room)
 		return err
 	})
 	if err != nil {
 		k.budget.forget()
 		return nil, err
 	}
-	if erasedSeries {
+	if evicted.from.Serial != "" {
+		k.noteEviction(evicted, commit)
+	}
+	if evicted.erasedSeries {
 		_ = k.recount() // If this fails, some names stay taken until the next time.
 	}
 	return fresh, nil

@@ -3,6 +3,7 @@ package readings
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -35,11 +36,19 @@ func (b *budget) limit(maxBytes, room int64) int64 {
 	return min(maxBytes, max(b.counted, (b.counted+room)/5*4))
 }
 
-// enforce takes the oldest readings from whichever node holds most, until all fit. It
-// reports whether a whole series has gone.
-func (b *budget) enforce(tx Tx, maxBytes, room int64) (erasedSeries bool, _ error) {
+// eviction is what was deleted for lack of room. Its zero value is nothing.
+type eviction struct {
+	// from is the owner that lost readings last.
+	from Owner
+	// byDisk says that the disk set the limit, and not the Policy.
+	byDisk       bool
+	erasedSeries bool
+}
+
+// enforce takes the oldest readings from whichever node holds most, until all fit.
+func (b *budget) enforce(tx Tx, maxBytes, room int64) (evicted eviction, _ error) {
 	if b.known && b.counted+b.added <= b.limit(maxBytes, room) {
-		return false, nil
+		return evicted, nil
 	}
 	largest, total, err := tx.Largest()
 	if !b.known {
@@ -54,13 +63,28 @@ func (b *budget) enforce(tx Tx, maxBytes, room int64) (erasedSeries bool, _ erro
 		}
 		var erased bool
 		if erased, err = dropOldest(tx, largest[0].Serial, int(min(excess>>12+1, dropStep))); err != nil {
-			return false, err
+			return eviction{}, err
 		}
-		erasedSeries = erasedSeries || erased
+		evicted = eviction{from: largest[0], byDisk: limit < maxBytes, erasedSeries: evicted.erasedSeries || erased}
 		largest, total, err = tx.Largest()
 	}
 	*b = budget{counted: total, known: true}
-	return erasedSeries, err
+	return evicted, err
+}
+
+// noteEviction keeps for Status why readings were deleted in a Commit, and whose.
+func (k *Keeper) noteEviction(evicted eviction, commit *Commit) {
+	label := evicted.from.NodeID
+	if s := commit.senders[evicted.from.Serial]; s != nil {
+		label = s.node.Label()
+	}
+	cause := fmt.Sprintf("readings.maxMiB (%d) is reached", k.policy.Load().MaxBytes>>20)
+	if evicted.byDisk {
+		cause = "the disk is too full for readings.maxMiB"
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.shortage = fmt.Sprintf("%s, so the node that holds most, lately %.80q, loses its oldest readings", cause, label)
 }
 
 // dropOldest deletes an owner's oldest blocks or, if it has none, its stalest series.

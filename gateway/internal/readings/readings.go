@@ -11,7 +11,10 @@ package readings
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -64,6 +67,8 @@ type Keeper struct {
 	names   map[string]map[string]struct{} // by owner, those that are stored or waiting
 	failure error                          // of the last commit
 	lost    int64                          // readings that could not be stored, and were not refused
+	// shortage says why readings were last deleted for room, if any were under this MaxBytes.
+	shortage string
 }
 
 // Open returns the Keeper of a store on that disk.
@@ -74,7 +79,19 @@ func Open(store Store, disk *share.Disk, policy Policy) (*Keeper, error) {
 }
 
 // SetPolicy applies a Policy from now on.
-func (k *Keeper) SetPolicy(policy Policy) { k.policy.Store(&policy) }
+func (k *Keeper) SetPolicy(policy Policy) {
+	policy.Ignore = inBothSpellings(policy.Ignore)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if old := k.policy.Swap(&policy); old != nil && old.MaxBytes != policy.MaxBytes {
+		k.shortage = ""
+	}
+}
+
+// inBothSpellings lets porch:readings.door, as a token's allow has it, stand for porch:door.
+func inBothSpellings(patterns pattern.Rules) pattern.Rules {
+	return slices.Concat(patterns, patterns.Readings())
+}
 
 // Observe has each called once for every new reading, stored or ignored. It must be
 // called before the first arrives, and each must not wait.
@@ -168,12 +185,12 @@ const (
 )
 
 // Run stores readings until ctx ends, and then the rest. It tells warn when that
-// begins to fail.
+// begins to fail, and when old readings begin to be deleted for room.
 func (k *Keeper) Run(ctx context.Context, warn func(error)) {
 	commits, expiries := time.NewTicker(commitInterval), time.NewTicker(expiryInterval)
 	defer commits.Stop()
 	defer expiries.Stop()
-	clock, failing := newClockWatch(), false
+	clock, failing, short := newClockWatch(), false, false
 	for stopping := false; !stopping; {
 		select {
 		case <-k.hurry:
@@ -191,18 +208,29 @@ func (k *Keeper) Run(ctx context.Context, warn func(error)) {
 			warn(err)
 		}
 		failing = err != nil
+		k.mu.Lock()
+		shortage := k.shortage
+		k.mu.Unlock()
+		if shortage != "" && !short {
+			warn(errors.New(shortage))
+		}
+		short = shortage != ""
 	}
 }
 
-// Status fails while readings cannot be stored, and else says how many were lost, if any.
+// Status fails while readings cannot be stored, and else says which were lost, if any.
 func (k *Keeper) Status() (string, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	switch {
-	case k.failure != nil:
+	if k.failure != nil {
 		return "", fmt.Errorf("readings are not being stored (%w); node hosts keep theirs, and %d others are lost", k.failure, k.lost)
-	case k.lost > 0:
-		return fmt.Sprintf("%d readings could not be stored since the start", k.lost), nil
 	}
-	return "", nil
+	var losses []string
+	if k.lost > 0 {
+		losses = append(losses, fmt.Sprintf("%d readings could not be stored since the start", k.lost))
+	}
+	if k.shortage != "" {
+		losses = append(losses, k.shortage)
+	}
+	return strings.Join(losses, "; "), nil
 }

@@ -173,12 +173,12 @@ func TestNamesAndValuesHaveLimits(t *testing.T) {
 
 func TestIgnoredReadingsAreShownAndNotStored(t *testing.T) {
 	r := newRig(t)
-	r.policy.Ignore = []string{"*:n"}
+	r.policy.Ignore = []string{"*:n", "pi:readings.m"}
 	r.SetPolicy(r.policy)
 	_, err := r.Take(node("pi"), "n", nil)
 	Check(t, err)
-	r.report("pi", time.Time{}, report.Batch{Readings: numbered(1, 1)})
-	Equal(t, "shown and stored", []int{len(r.shown), len(r.history("pi"))}, []int{2, 0})
+	r.report("pi", time.Time{}, report.Batch{Readings: []report.Reading{{Name: "n"}, {Name: "m"}}})
+	Equal(t, "shown and stored", []int{len(r.shown), len(r.history("pi"))}, []int{3, 0})
 }
 
 // TestQueriesAgreeWithAPlainList compares every page and summary with one that is
@@ -268,6 +268,11 @@ func TestAFloodStaysWithinTheLimitAndSparesAQuietNode(t *testing.T) {
 			}
 		}
 		Equal(t, "the quiet node's readings", len(r.history("quiet")), 1000)
+		status, err := r.Status()
+		Check(t, err)
+		if size > 1 { // The smallest readings all fit.
+			Contains(t, status, "readings.maxMiB (2)", `"flood"`)
+		}
 		used, err := r.store.SnapshotSize(t.Context())
 		Check(t, err)
 		r.reopen()

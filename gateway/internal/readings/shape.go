@@ -11,7 +11,8 @@ import (
 )
 
 // Value returns the Summary in the shape of its readings, with {min, mean, max} in
-// place of each number and without all else. It is null if they had no number.
+// place of each number and without all else. A number that only some of the readings
+// had also has its own count. It is null if they had no number.
 func (s *Summary) Value() jsontext.Value {
 	if len(s.Numbers) == 0 {
 		return jsontext.Value("null")
@@ -24,7 +25,7 @@ func (s *Summary) Value() jsontext.Value {
 		}
 		at.spread = &s.Numbers[i]
 	}
-	return root.appendJSON(nil)
+	return root.appendJSON(nil, s.Count)
 }
 
 // shape is one place in a value. It has both a spread and members if a device has
@@ -44,17 +45,20 @@ func (s *shape) member(name string) *shape {
 	return added
 }
 
-func (s *shape) appendJSON(text []byte) []byte {
+func (s *shape) appendJSON(text []byte, readings int64) []byte {
 	text = append(text, '{')
 	if s.spread != nil {
 		text = appendFigure(text, "min", s.spread.Min)
 		text = appendFigure(text, "mean", s.spread.roundedMean())
 		text = appendFigure(text, "max", s.spread.Max)
+		if s.spread.Count != readings {
+			text = appendFigure(text, "count", float64(s.spread.Count))
+		}
 	}
 	for _, member := range s.members {
-		if s.spread == nil || !slices.Contains([]string{"min", "mean", "max"}, member.name) {
+		if s.spread == nil || !slices.Contains([]string{"min", "mean", "max", "count"}, member.name) {
 			text = append(peerjson.AppendQuoted(text, []byte(member.name)), ':')
-			text = append(member.appendJSON(text), ',')
+			text = append(member.appendJSON(text, readings), ',')
 		}
 	}
 	text[len(text)-1] = '}' // In place of the last comma.

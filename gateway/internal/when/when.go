@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -46,6 +47,32 @@ func Moment(text string, now time.Time) (time.Time, error) {
 		}
 	}
 	return time.Time{}, errors.New("give a duration such as 2h or 7d, or a time such as 18:30, 2026-03-01 or '2026-03-01 18:30'")
+}
+
+var timeOfDay = regexp.MustCompile(`^\d?\d:\d\d`)
+
+// Period reads two Moments, of which an empty one gives the zero time. A since that is
+// only a time of day means yesterday's if today's is yet to come or is past until, so
+// 22:00 until 06:00 is last night. An error begins with "since" or "until".
+func Period(sinceText, untilText string, now time.Time) (since, until time.Time, err error) {
+	if sinceText != "" {
+		if since, err = Moment(sinceText, now); err != nil {
+			return since, until, fmt.Errorf("since: %w", err)
+		}
+	}
+	if untilText != "" {
+		if until, err = Moment(untilText, now); err != nil {
+			return since, until, fmt.Errorf("until: %w", err)
+		}
+	}
+	endsFirst := untilText != "" && !until.After(since)
+	if !timeOfDay.MatchString(sinceText) || !since.After(now) && !endsFirst {
+		return since, until, nil
+	}
+	if timeOfDay.MatchString(untilText) && !endsFirst {
+		until = until.AddDate(0, 0, -1)
+	}
+	return since.AddDate(0, 0, -1), until, nil
 }
 
 // LocalZone returns this machine's time zone for another to use: its name if that can

@@ -24,3 +24,16 @@ func TestMoments(t *testing.T) {
 		Equal(t, text, got, want)
 	}
 }
+
+func TestATimeOfDayBeginsTheLatestSuchPeriod(t *testing.T) {
+	now := time.Date(2026, 3, 8, 15, 0, 0, 0, time.UTC)
+	for _, row := range [][3]string{
+		{"22:00", "06:00", "07 22:00 to 08 06:00"}, {"14:00", "6:00", "07 14:00 to 08 06:00"}, {"22:00", "23:00", "07 22:00 to 07 23:00"},
+		{"9:00", "17:00", "08 09:00 to 08 17:00"}, {"22:00", "now", "07 22:00 to 08 15:00"}, {"22:00", "", "07 22:00 to 01 00:00"},
+		{"today 22:00", "06:00", "08 22:00 to 08 06:00"},
+	} {
+		since, until, err := when.Period(row[0], row[1], now)
+		Check(t, err)
+		Equal(t, row[0]+" until "+row[1], since.Format("02 15:04 to ")+until.Format("02 15:04"), row[2])
+	}
+}

@@ -3,6 +3,7 @@
 package brief
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -129,6 +130,9 @@ func (a *answer) history(ctx context.Context, latest api.Reading, room int) erro
 	hasNumbers := whole.Value.Kind() != 'n'
 	if hasNumbers {
 		a.say("Over the whole period: %s", cut(whole.Value, room/2))
+		if bytes.Contains(whole.Value, []byte(`"count":`)) {
+			a.say("A count beside a mean says that only that many of the readings had the number.")
+		}
 	}
 	rows, err := fetch(0, maxRows)
 	if err != nil || len(rows.Readings) == 0 {

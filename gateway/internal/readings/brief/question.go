@@ -57,14 +57,11 @@ func readQuestion(text []byte, now time.Time) (q question, err error) {
 	if in.Since == "" && in.Until == "" && in.Every == "" {
 		return q, nil
 	}
-	if q.until, err = when.Moment(plainly(cmp.Or(in.Until, "now")), now); err != nil {
-		return q, fmt.Errorf("until: %w", err)
+	if q.since, q.until, err = when.Period(plainly(in.Since), plainly(cmp.Or(in.Until, "now")), now); err != nil {
+		return q, err
 	}
-	q.since = q.until.Add(-day)
-	if in.Since != "" {
-		if q.since, err = when.Moment(plainly(in.Since), now); err != nil {
-			return q, fmt.Errorf("since: %w", err)
-		}
+	if q.since.IsZero() {
+		q.since = q.until.Add(-day)
 	}
 	if !q.since.Before(q.until) {
 		return q, fmt.Errorf("since (%s) must be before until (%s)", q.since.Format(time.DateTime), q.until.Format(time.DateTime))

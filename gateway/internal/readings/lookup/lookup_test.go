@@ -94,7 +94,7 @@ func TestAnIntervalHasTheShapeOfItsReadingsAndTheCallersMidnight(t *testing.T) {
 	for zone, offset := range map[string]time.Duration{"Asia/Tokyo": 9 * time.Hour, "-03:30": -210 * time.Minute} {
 		params := api.ReadingHistoryParams{ReadingsParams: api.ReadingsParams{Node: "air"}, EveryMs: 86400_000, TimeZone: zone}
 		rows := Do(g, api.ReadingHistory, params).Readings
-		Equal(t, "the day", text(rows), `air dust {"pm2.5":{"min":1,"mean":1.5,"max":2},"pm2":{"5":{"min":7,"mean":7,"max":7}}}`)
+		Equal(t, "the day", text(rows), `air dust {"pm2.5":{"min":1,"mean":1.5,"max":2,"count":2},"pm2":{"5":{"min":7,"mean":7,"max":7,"count":1}}}`)
 		Equal(t, "its count", rows[0].Count, 4)
 		Equal(t, "its start", time.UnixMilli(rows[0].AtMs).UTC().Add(offset).Format(time.TimeOnly), "00:00:00")
 	}
