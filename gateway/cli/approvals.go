@@ -26,7 +26,7 @@ func (c *cli) approvalsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return t.cli.printJSON(result.Payload, true)
+		return t.cli.PrintJSON(result.Payload, true)
 	})
 	var path string
 	var stdin bool
@@ -64,7 +64,7 @@ func (c *cli) editApprovals(use string, args cobra.PositionalArgs, change approv
 		if err != nil {
 			return err
 		}
-		return t.cli.printJSON(result.Payload, true)
+		return t.cli.PrintJSON(result.Payload, true)
 	}).Command
 }
 

@@ -50,10 +50,10 @@ func (c *cli) evalCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if t.cli.json {
+		if t.cli.JSON {
 			return t.cli.printResult(result)
 		}
-		fmt.Fprintln(passingOn(t.cli.stdout), value.Result)
+		fmt.Fprintln(passingOn(t.cli.Stdout), value.Result)
 		return nil
 	}).flag("js", "javaScript", "").Command
 }

@@ -3,114 +3,39 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
-	"github.com/nodegate/nodegate/gateway/internal/nodehost"
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
+	"github.com/nodegate/nodegate/gateway/internal/nodecli"
 )
-
-func (c *cli) chatCommand() *cobra.Command {
-	var turn api.SendParams
-	cmd := command("chat [MESSAGE]...", "Talk to the agent: one message, from stdin, or in a conversation", cobra.ArbitraryArgs, func(ctx context.Context, args []string) error {
-		switch {
-		case len(args) > 0:
-			return c.say(ctx, turn, strings.Join(args, " "))
-		case c.interactive:
-			return c.converse(ctx, turn)
-		}
-		text, err := c.readText("-")
-		if err != nil {
-			return fmt.Errorf("stdin: %w", err)
-		}
-		return c.say(ctx, turn, strings.TrimSpace(string(text)))
-	})
-	cmd.Long = cmd.Short + ".\nOn a machine that runs only a node host, it talks as that node."
-	cmd.Flags().StringVarP(&turn.Key, "session", "s", "main", "the session's `key`")
-	cmd.Flags().BoolVar(&turn.Voice, "voice", false, "ask for a reply to be spoken: short, and in plain sentences")
-	return cmd
-}
-
-func (c *cli) converse(ctx context.Context, turn api.SendParams) error {
-	c.remark("This is the session %q. Ctrl-D ends the conversation.", turn.Key)
-	for {
-		message, err := c.ask(ctx, "> ")
-		if errors.Is(err, io.EOF) || ctx.Err() != nil {
-			c.remark("")
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if message == "" {
-			continue
-		}
-		if err := c.say(ctx, turn, message); errors.Is(err, api.ErrNoGateway) || errors.Is(err, nodehost.ErrNotRunning) {
-			return err
-		} else if err != nil {
-			c.remark("%v", err)
-		}
-	}
-}
-
-// say prints the reply as it comes. An interrupt aborts the run.
-func (c *cli) say(ctx context.Context, turn api.SendParams, message string) error {
-	turn.Message = message
-	var last api.RunEvent
-	midLine := false
-	err := c.sendTurn(ctx, turn, func(event api.RunEvent) error {
-		if last = event; c.json {
-			return c.printJSON(event, false)
-		}
-		if event.Delta != "" {
-			fmt.Fprint(c.stdout, safeLines(strings.ReplaceAll(event.Delta, "\r", "")))
-			midLine = !strings.HasSuffix(event.Delta, "\n")
-		}
-		return nil
-	})
-	if midLine {
-		fmt.Fprintln(c.stdout)
-	}
-	switch {
-	case ctx.Err() != nil && last.RunID != "":
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-		defer cancel()
-		err = c.abortTurn(ctx, api.AbortParams{SessionParams: turn.SessionParams, RunID: last.RunID})
-		return cmp.Or(err, errors.New("aborted"))
-	case err != nil || last.State == "final":
-		return err
-	default:
-		return errors.New(cmp.Or(last.Error, "the run was aborted"))
-	}
-}
 
 // isOnlyANode reports whether the state folder has a node, and no gateway is known.
 func (c *cli) isOnlyANode() bool {
 	return c.remote.url == "" && c.localSocket() != systemSocket && !pathExists(c.home.Database()) && pathExists(c.home.Path("node.json"))
 }
 
-func (c *cli) sendTurn(ctx context.Context, turn api.SendParams, each func(api.RunEvent) error) error {
-	if !c.isOnlyANode() {
-		return follow(ctx, c, api.Send, turn, each)
+func (c *cli) chooseAgent() nodecli.Agent {
+	if c.isOnlyANode() {
+		return c.nodeSide.HostAgent()
 	}
-	err := nodehost.Ask(ctx, c.home, nodehost.ChatSend, turn, each)
-	if errors.Is(err, nodehost.ErrNotRunning) {
-		return fmt.Errorf("%w\nThis machine talks through its node host: start \"nodegate node\" as this user, and let it find its gateway", err)
-	}
-	return err
+	return gatewayAgent{c}
 }
 
-func (c *cli) abortTurn(ctx context.Context, params api.AbortParams) error {
-	if c.isOnlyANode() {
-		return nodehost.Ask(ctx, c.home, nodehost.ChatAbort, params, func(api.None) error { return nil })
-	}
-	_, err := call(ctx, c, api.Abort, params)
+// gatewayAgent is the agent as the control plane reaches it.
+type gatewayAgent struct{ cli *cli }
+
+func (a gatewayAgent) Send(ctx context.Context, turn api.SendParams, each func(api.RunEvent) error) error {
+	return follow(ctx, a.cli, api.Send, turn, each)
+}
+
+func (a gatewayAgent) Abort(ctx context.Context, params api.AbortParams) error {
+	_, err := call(ctx, a.cli, api.Abort, params)
 	return err
 }
 
@@ -181,7 +106,7 @@ func (c *cli) printMessage(message agent.Message) {
 	if message.StopReason == agent.StopError || message.StopReason == agent.StopAborted {
 		texts = append(texts, fmt.Sprintf("[%s%s]", message.StopReason, labelled(": ", message.ErrorMessage)))
 	}
-	fmt.Fprintf(c.stdout, "  %s\n", strings.ReplaceAll(safeLines(strings.Join(texts, "\n")), "\n", "\n  "))
+	fmt.Fprintf(c.Stdout, "  %s\n", strings.ReplaceAll(cmdline.SafeLines(strings.Join(texts, "\n")), "\n", "\n  "))
 }
 
 func (c *cli) sessionsDeleteCommand() *cobra.Command {

@@ -3,6 +3,8 @@ package cli
 import (
 	"io"
 	"os"
+
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 )
 
 // colour is the escape sequence that shows a state. All have one length, so a
@@ -19,7 +21,7 @@ const (
 
 // showsColour reports whether a stream is a terminal whose user wants colour.
 func showsColour(stream io.Writer) bool {
-	return isTerminal(stream) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	return cmdline.IsTerminal(stream) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 }
 
 // paint returns text as one safe line, in colour if the stream shows that. Write

@@ -16,6 +16,7 @@ import (
 
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 	"github.com/nodegate/nodegate/gateway/internal/filecopy"
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 )
@@ -146,7 +147,7 @@ func (c *cli) transfer(ctx context.Context, target api.InvokeParams, pipes api.P
 	if err := c.chooseNode(ctx, &target); err != nil {
 		return copied, err
 	}
-	if isTerminal(c.stderr) {
+	if cmdline.IsTerminal(c.Stderr) {
 		var showing sync.WaitGroup
 		defer showing.Wait()
 		copying, stop := context.WithCancel(ctx)

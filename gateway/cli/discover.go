@@ -104,7 +104,7 @@ func (c *cli) dnsCommand() *cobra.Command {
 		}
 		return c.print(area, func() {
 			if zone {
-				fmt.Fprint(c.stdout, area.Zone) // Zone files are ASCII.
+				fmt.Fprint(c.Stdout, area.Zone) // Zone files are ASCII.
 			} else {
 				c.printDNSSteps(area)
 			}

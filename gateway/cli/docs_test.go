@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 )
 
@@ -73,7 +74,7 @@ func TestExamplesInTheManualAreValid(t *testing.T) {
 		text := read(t, strings.TrimPrefix(page, "../../"))
 		for _, use := range regexp.MustCompile(`(?m)^nodegate( [^\n#>]*)`).FindAllStringSubmatch(text, -1) {
 			cmd, rest, err := newRoot().Find(strings.Fields(use[1]))
-			if lines++; !strings.HasSuffix(page, "cli.md") && (err != nil || cmd.ParseFlags(rest) != nil || cmd.HasSubCommands() && !takesArguments(cmd)) {
+			if lines++; !strings.HasSuffix(page, "cli.md") && (err != nil || cmd.ParseFlags(rest) != nil || cmd.HasSubCommands() && !cmdline.TakesArguments(cmd)) {
 				t.Errorf("%s: %q is no command line", page, use[0])
 			}
 		}

@@ -56,7 +56,7 @@ func (c *cli) emit(ctx context.Context, name, value string) error {
 	}
 	stored := 1
 	if value == "-" {
-		stored, err = emitter.EmitLines(ctx, c.stdin)
+		stored, err = emitter.EmitLines(ctx, c.Stdin)
 	} else {
 		err = emitter.Emit(ctx, value)
 	}

@@ -47,8 +47,8 @@ func (c *cli) eventsCommand() *cobra.Command {
 }
 
 func (c *cli) printEvent(event api.Event) error {
-	if c.json {
-		return c.printJSON(event, false)
+	if c.JSON {
+		return c.PrintJSON(event, false)
 	}
 	if event.Via != "" {
 		event.Message += " (via " + event.Via + ")"
@@ -56,7 +56,7 @@ func (c *cli) printEvent(event api.Event) error {
 	if len(event.Payload) > 0 {
 		event.Message += " " + shorten(string(event.Payload), 2000)
 	}
-	if at := time.UnixMilli(event.TS); c.terminal {
+	if at := time.UnixMilli(event.TS); c.Terminal {
 		c.printf("%s  %-12s  %s", at.Format(time.DateTime), event.Kind, event.Message)
 	} else {
 		c.table(nil, [][]string{{at.Format(time.RFC3339), event.Kind, event.Message}})

@@ -53,7 +53,7 @@ func (c *cli) inviteCommand() *cobra.Command {
 }
 
 func (c *cli) printSetupCode(code string) {
-	if c.terminal {
+	if c.Terminal {
 		c.printQRCode(code)
 	}
 	c.printf("%s", code)
@@ -67,13 +67,13 @@ func (c *cli) printQRCode(text string) {
 		c.remark("Warning: the QR code cannot be drawn: %v", err)
 		return
 	}
-	if file, ok := c.stdout.(*os.File); ok {
+	if file, ok := c.Stdout.(*os.File); ok {
 		if width, _, err := term.GetSize(int(file.Fd())); err == nil && 0 < width && width < columns {
 			c.remark("The QR code needs %d columns, and this window has %d: widen it, and make another invite.", columns, width)
 			return
 		}
 	}
-	fmt.Fprint(c.stdout, lines)
+	fmt.Fprint(c.Stdout, lines)
 }
 
 func (c *cli) invitesCommand() *cobra.Command {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -19,8 +18,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodegate/nodegate/frames/peerjson"
-	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 	"github.com/nodegate/nodegate/gateway/internal/when"
 )
 
@@ -71,7 +70,7 @@ func (c *cli) invoke(ctx context.Context, params *api.InvokeParams) (api.InvokeR
 	if err := c.chooseNode(ctx, params); err != nil {
 		return api.InvokeResult{}, err
 	}
-	if isTerminal(c.stderr) {
+	if cmdline.IsTerminal(c.Stderr) {
 		var showing sync.WaitGroup
 		defer showing.Wait()
 		waiting, stop := context.WithCancel(ctx)
@@ -151,27 +150,10 @@ func (c *cli) readParams(source string) (text []byte, err error) {
 
 // readText reads a text file that the user names, or stdin for "-".
 func (c *cli) readText(path string) ([]byte, error) {
-	const limit = 32 << 20
 	if path == "-" && c.member != nil {
 		return c.member.readStdin()
 	}
-	var source io.Reader = c.stdin
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		source = file
-	}
-	text, err := io.ReadAll(io.LimitReader(source, limit+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > limit {
-		return nil, errors.New("it is longer than 32 MiB")
-	}
-	return config.DecodeText(text)
+	return c.ReadText(path)
 }
 
 // printResult prints the legacy shape, which has the payload twice: as a value
@@ -179,18 +161,18 @@ func (c *cli) readText(path string) ([]byte, error) {
 // many prints only its payload.
 func (c *cli) printResult(result api.InvokeResult) error {
 	if c.member != nil {
-		_, err := c.stdout.Write(append(appendSafeJSON(nil, result.Payload), '\n'))
+		_, err := c.Stdout.Write(append(cmdline.AppendSafeJSON(nil, result.Payload), '\n'))
 		return err
 	}
-	if c.terminal && !c.json {
-		return c.printJSON(slices.Concat[jsontext.Value](result.Head(), result.Payload, []byte("}")), true)
+	if c.Terminal && !c.JSON {
+		return c.PrintJSON(slices.Concat[jsontext.Value](result.Head(), result.Payload, []byte("}")), true)
 	}
 	var err error
 	var buffer, quoted []byte
 	write := func(text []byte) {
 		if err == nil {
-			buffer = appendSafeJSON(buffer[:0], text)
-			_, err = c.stdout.Write(buffer)
+			buffer = cmdline.AppendSafeJSON(buffer[:0], text)
+			_, err = c.Stdout.Write(buffer)
 		}
 	}
 	write(result.Head())

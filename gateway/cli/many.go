@@ -16,6 +16,7 @@ import (
 
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 )
 
 // selection is the nodes that a command is for. Its zero value is the only node
@@ -137,12 +138,12 @@ func (c *cli) workAs(ctx context.Context, node *member, merged *merged, target a
 		result.Error = &api.Error{Code: api.CodeAborted, Message: "cancelled before it was started", Details: map[string]any{"reason": "not-started"}}
 		return result
 	}
-	stdout, stderr := merged.linesOf(node.Name, c.stdout), merged.linesOf(node.Name, c.stderr)
+	stdout, stderr := merged.linesOf(node.Name, c.Stdout), merged.linesOf(node.Name, c.Stderr)
 	var payload bytes.Buffer
 	own := *c
-	own.output = output{stdin: c.stdin, stdout: stdout, stderr: stderr, json: c.json, member: node}
-	if c.json {
-		own.stdout = &payload
+	own.output = output{Output: cmdline.Output{Stdin: c.Stdin, Stdout: stdout, Stderr: stderr, JSON: c.JSON}, member: node}
+	if c.JSON {
+		own.Stdout = &payload
 	}
 	err := work(ctx, &own, target)
 	stdout.flush()
@@ -176,7 +177,7 @@ func (c *cli) invokeMany(ctx context.Context, s selection, target api.InvokePara
 		Params: target.Params, TimeoutMs: target.TimeoutMs, WaitMs: target.WaitMs,
 	}
 	var selected api.Selection
-	if isTerminal(c.stderr) { // Only the progress needs their number.
+	if cmdline.IsTerminal(c.Stderr) { // Only the progress needs their number.
 		selected, _ = call(ctx, c, api.Select, params.SelectParams) // The fan-out says what is wrong.
 	}
 	ctx, stop := context.WithCancel(ctx)

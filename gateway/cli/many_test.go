@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 )
 
@@ -135,7 +136,7 @@ func TestALineWithoutEndIsBrokenBetweenCharacters(t *testing.T) {
 
 func TestTheSummaryGivesExitStatuses(t *testing.T) {
 	var out bytes.Buffer
-	merged := (&cli{output: output{stdout: &out, stderr: &out}}).merge(2, func() {})
+	merged := (&cli{output: output{Output: cmdline.Output{Stdout: &out, Stderr: &out}}}).merge(2, func() {})
 	for _, name := range []string{"b", "a"} {
 		merged.ended(api.EachResult{Selected: api.Selected{Name: name}, Error: asWireError(exitStatus(3))})
 	}

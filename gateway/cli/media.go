@@ -44,7 +44,7 @@ func (t *typed) capture(ctx context.Context, out string, fields ...string) (save
 	if t.cli.member != nil { // Save adds what makes the name unique.
 		name += "-" + forFileName(t.cli.member.Name)
 	}
-	if file["path"], err = media.Save(out, name); err == nil && !t.cli.json {
+	if file["path"], err = media.Save(out, name); err == nil && !t.cli.JSON {
 		t.cli.printf("MEDIA:%s", file["path"])
 	}
 	return file, err

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 )
 
 // maxOpenLine is how much of a line without an end is kept before it is broken.
@@ -34,7 +35,7 @@ type merged struct {
 }
 
 func (c *cli) merge(total int, stop func()) *merged {
-	m := &merged{total: total, showProgress: isTerminal(c.stderr), stop: stop, out: c.output, failures: map[string][]string{}}
+	m := &merged{total: total, showProgress: cmdline.IsTerminal(c.Stderr), stop: stop, out: c.output, failures: map[string][]string{}}
 	m.drawProgress()
 	return m
 }
@@ -69,7 +70,7 @@ func (m *merged) drawProgress() {
 // ended prints a node's result, and keeps its failure for the summary.
 func (m *merged) ended(result api.EachResult) {
 	if line := m.lineOf(result); line != nil {
-		_ = m.write(m.out.stdout, line) // finish reports it.
+		_ = m.write(m.out.Stdout, line) // finish reports it.
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -87,18 +88,18 @@ func (m *merged) ended(result api.EachResult) {
 
 // lineOf returns what stdout shows of a result, if anything.
 func (m *merged) lineOf(result api.EachResult) []byte {
-	payload := replaceByte(result.Payload, '\n', " ") // In JSON that can only be white space.
-	if !m.out.json {
+	payload := cmdline.ReplaceByte(result.Payload, '\n', " ") // In JSON that can only be white space.
+	if !m.out.JSON {
 		if len(payload) == 0 {
 			return nil
 		}
-		return append(appendSafeJSON([]byte(prefixOf(result.Name, m.out.stdout)), payload), '\n')
+		return append(cmdline.AppendSafeJSON([]byte(prefixOf(result.Name, m.out.Stdout)), payload), '\n')
 	}
 	result.Payload = nil // It can be a whole video, and is not parsed again.
-	line := appendSafeJSON(nil, peerjson.MustMarshal(result))
+	line := cmdline.AppendSafeJSON(nil, peerjson.MustMarshal(result))
 	if len(payload) > 0 {
 		line = append(line[:len(line)-1], `,"payload":`...)
-		line = append(appendSafeJSON(line, payload), '}')
+		line = append(cmdline.AppendSafeJSON(line, payload), '}')
 	}
 	return append(line, '\n')
 }
@@ -107,7 +108,7 @@ func (m *merged) lineOf(result api.EachResult) []byte {
 // every node succeeded.
 func (m *merged) finish() error {
 	m.out.progress("")
-	stderr := m.out.stderr
+	stderr := m.out.Stderr
 	switch {
 	case m.writeErr != nil:
 		return fmt.Errorf("stopped, because the output cannot be written: %w", m.writeErr)
@@ -174,7 +175,7 @@ func (w *nodeLines) print(n int) error {
 	var lines []byte
 	for line := range strings.Lines(string(w.open[:n])) {
 		line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
-		lines = append(append(lines, w.prefix...), safeLines(line)...)
+		lines = append(append(lines, w.prefix...), cmdline.SafeLines(line)...)
 		lines = append(lines, '\n')
 	}
 	w.open = slices.Delete(w.open, 0, n)

@@ -89,7 +89,7 @@ func (c *cli) printNodes(nodes []api.Node) {
 	var rows [][]string
 	for _, node := range nodes {
 		state, seen := "offline", cmp.Or(c.when(node.LastSeen), "never")
-		if node.Connected && c.terminal {
+		if node.Connected && c.Terminal {
 			seen = "now"
 		}
 		if node.Connected {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 )
 
@@ -177,10 +178,10 @@ func (h *realHost) setGuard(security string) {
 func (h *realHost) runsOnlyOnceGranted() {
 	Contains(h.t, h.sh("nodegate nodes which --node "+h.id+" sh"), "/bin/sh")
 	h.sh("nodegate nodes grant " + h.id + " '*'") // That leaves out what needs its name.
-	h.expectRun("-- /bin/touch ~/ran", statusOfOurs, `"system.run" is not granted`)
+	h.expectRun("-- /bin/touch ~/ran", cmdline.StatusOfOurs, `"system.run" is not granted`)
 	h.sh("test ! -e ~/ran && nodegate nodes grant " + h.id + " system.run system.execApprovals.set")
 	if h.release == oldRelease {
-		h.expectRun("-- /bin/touch ~/ran", statusOfOurs, "SYSTEM_RUN_D", "the node's own guard")
+		h.expectRun("-- /bin/touch ~/ran", cmdline.StatusOfOurs, "SYSTEM_RUN_D", "the node's own guard")
 		h.setGuard("full")
 	}
 	h.expectRun("-- /bin/touch ~/ran", 0)
@@ -191,14 +192,14 @@ func (h *realHost) reportsHowProgramsEnd() {
 	h.expectRun(`--cwd /usr -- /bin/sh -c 'pwd; echo "é 😀" >&2; exit 3'`, 3, "/usr\n", "é 😀\n")
 	h.await("nodegate events", "code 3)")
 	h.expectRun("--env COLOUR=red -- /usr/bin/printenv COLOUR", 0, "red\n")
-	h.expectRun("-- /no/such/program", statusOfOurs, "ENOENT")
-	h.expectRun(`-- /bin/sh -c 'kill -9 $$'`, statusOfOurs, "ended by a signal")
-	h.expectRun("--command-timeout 1s -- /bin/sleep 60", statusOfOurs, "run timed out")
-	h.expectRun("--invoke-timeout 1s -- /bin/sleep 5", statusOfOurs, "did not answer within 1s")
+	h.expectRun("-- /no/such/program", cmdline.StatusOfOurs, "ENOENT")
+	h.expectRun(`-- /bin/sh -c 'kill -9 $$'`, cmdline.StatusOfOurs, "ended by a signal")
+	h.expectRun("--command-timeout 1s -- /bin/sleep 60", cmdline.StatusOfOurs, "run timed out")
+	h.expectRun("--invoke-timeout 1s -- /bin/sleep 5", cmdline.StatusOfOurs, "did not answer within 1s")
 	h.expectRun("-- /usr/bin/seq 30000", 0, "\n30000\n")
-	h.expectRun("-- /usr/bin/seq 100000", statusOfOurs, "the output is incomplete")
-	h.expectRun(`-- /usr/bin/printf 'a\377'`, statusOfOurs, "the output is damaged")
-	h.expectRun("--stdin -- /bin/cat </dev/null", statusOfOurs, "stream")
+	h.expectRun("-- /usr/bin/seq 100000", cmdline.StatusOfOurs, "the output is incomplete")
+	h.expectRun(`-- /usr/bin/printf 'a\377'`, cmdline.StatusOfOurs, "the output is damaged")
+	h.expectRun("--stdin -- /bin/cat </dev/null", cmdline.StatusOfOurs, "stream")
 	h.expectRun("-- /bin/sleep 35", 0) // That outlasts the protocol's default timeout.
 }
 
@@ -218,16 +219,16 @@ func (h *realHost) cancels() {
 
 func (h *realHost) keepsItsOwnGuard() {
 	h.setGuard("deny")
-	h.expectRun("-- /bin/echo hello", statusOfOurs, "SYSTEM_RUN_D", "nodes approvals allowlist add --enable")
+	h.expectRun("-- /bin/echo hello", cmdline.StatusOfOurs, "SYSTEM_RUN_D", "nodes approvals allowlist add --enable")
 	h.await("nodegate events", "Exec denied")
 	h.sh("nodegate nodes approvals allowlist add --enable --node " + h.id + ` "$(realpath /bin/echo)"`)
 	h.expectRun(`-- "$(realpath /bin/echo)" hello`, 0, "hello\n")
-	h.expectRun("-- /usr/bin/id", statusOfOurs, "SYSTEM_RUN_DENIED")
+	h.expectRun("-- /usr/bin/id", cmdline.StatusOfOurs, "SYSTEM_RUN_DENIED")
 	_, err := h.operator.Invoke(api.InvokeParams{
 		Node: h.id, Command: "system.run", Params: []byte(`{"command":["/usr/bin/id"],"approved":true,"approvalDecision":"allow-always"}`),
 	})()
 	Fails(h.t, err, "SYSTEM_RUN_DENIED")
 	h.sh("nodegate nodes approvals allowlist remove --node " + h.id + ` "$(realpath /bin/echo)"`)
-	h.expectRun(`-- "$(realpath /bin/echo)" hello`, statusOfOurs, "SYSTEM_RUN_DENIED")
+	h.expectRun(`-- "$(realpath /bin/echo)" hello`, cmdline.StatusOfOurs, "SYSTEM_RUN_DENIED")
 	h.setGuard("full")
 }

@@ -3,73 +3,23 @@ package cli
 import (
 	"bufio"
 	"cmp"
-	"context"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	"github.com/spf13/cobra"
-	"golang.org/x/term"
-
-	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 )
 
-// output prints data to stdout and remarks to stderr. A terminal gets aligned
-// tables and relative times, a pipe gets tabs and absolute ones. Whatever goes
-// through it is made safe for a terminal.
+// output adds tables, times and progress to what every command line prints. A terminal
+// gets aligned tables and relative times, a pipe gets tabs and absolute ones.
 type output struct {
-	stdin          *bufio.Reader
-	stdout, stderr io.Writer
-	json           bool
-	terminal       bool // stdout is one
-	interactive    bool // stdin and stderr are
-	progressShown  bool
+	cmdline.Output
+	progressShown bool
 	// member is set if this is the output of one node among many.
 	member *member
-}
-
-func (o *output) attach(cmd *cobra.Command) {
-	o.stdin, o.stdout, o.stderr = bufio.NewReader(cmd.InOrStdin()), cmd.OutOrStdout(), cmd.ErrOrStderr()
-	o.terminal, o.interactive = isTerminal(o.stdout), isTerminal(cmd.InOrStdin()) && isTerminal(o.stderr)
-}
-
-func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
-}
-
-// print prints value if JSON was asked for, and else calls text.
-func (o *output) print(value any, text func()) error {
-	if o.json {
-		return o.printJSON(value, o.terminal)
-	}
-	text()
-	return nil
-}
-
-func (o *output) printJSON(value any, indent bool) error {
-	text, err := json.Marshal(value, peerjson.Lenient, json.Deterministic(true), jsontext.Multiline(indent), jsontext.SpaceAfterColon(indent))
-	if err != nil {
-		return err
-	}
-	_, err = safeJSONWriter{o.stdout}.Write(append(text, '\n'))
-	return err
-}
-
-// printf prints one line of data.
-func (o *output) printf(format string, args ...any) {
-	fmt.Fprintln(o.stdout, safe(fmt.Sprintf(format, args...)))
-}
-
-// remark prints one line that is for a person, not for a pipe.
-func (o *output) remark(format string, args ...any) {
-	fmt.Fprintln(o.stderr, safe(fmt.Sprintf(format, args...)))
 }
 
 func (o *output) warn(warnings []string) {
@@ -80,17 +30,10 @@ func (o *output) warn(warnings []string) {
 
 // progress rewrites a terminal's last line, and with no text clears it.
 func (o *output) progress(format string, args ...any) {
-	if isTerminal(o.stderr) && (format != "" || o.progressShown) {
+	if cmdline.IsTerminal(o.Stderr) && (format != "" || o.progressShown) {
 		o.progressShown = format != ""
-		fmt.Fprint(o.stderr, "\r\x1b[K", safe(fmt.Sprintf(format, args...)))
+		fmt.Fprint(o.Stderr, "\r\x1b[K", safe(fmt.Sprintf(format, args...)))
 	}
-}
-
-// ask returns a person's answer.
-func (o *output) ask(ctx context.Context, question string) (string, error) {
-	fmt.Fprint(o.stderr, safe(question))
-	line, err := interruptible(ctx, func() (string, error) { return o.stdin.ReadString('\n') })
-	return strings.TrimSpace(line), err
 }
 
 // table prints rows, on a terminal under a header.
@@ -99,10 +42,10 @@ func (o *output) table(header []string, rows [][]string) { o.paintedTable(header
 // paintedTable is table with one column of states, each in the colour that
 // colourOf gives for the index of its row.
 func (o *output) paintedTable(header []string, rows [][]string, column int, colourOf func(row int) colour) {
-	buffered := bufio.NewWriter(o.stdout)
+	buffered := bufio.NewWriter(o.Stdout)
 	defer buffered.Flush()
 	var out io.Writer = buffered
-	if o.terminal {
+	if o.Terminal {
 		aligned := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
 		defer aligned.Flush()
 		out = aligned
@@ -111,16 +54,16 @@ func (o *output) paintedTable(header []string, rows [][]string, column int, colo
 		cells := make([]string, len(row))
 		for i, cell := range row {
 			cells[i] = safe(cmp.Or(cell, "-"))
-			if o.terminal && i < len(row)-1 {
+			if o.Terminal && i < len(row)-1 {
 				cells[i] = shorten(cells[i], 48)
 			}
 			if i == column {
-				cells[i] = paint(o.stdout, state, cells[i])
+				cells[i] = paint(o.Stdout, state, cells[i])
 			}
 		}
 		fmt.Fprintln(out, strings.Join(cells, "\t"))
 	}
-	if o.terminal && header != nil {
+	if o.Terminal && header != nil {
 		printRow(header, plain)
 	}
 	for i, row := range rows {
@@ -146,7 +89,7 @@ func (o *output) when(millis int64) string {
 	switch at := time.UnixMilli(millis); {
 	case millis == 0:
 		return ""
-	case !o.terminal:
+	case !o.Terminal:
 		return at.Format(time.RFC3339)
 	case time.Until(at) > time.Second:
 		return "in " + roughly(time.Until(at))

@@ -71,7 +71,7 @@ func (c *cli) printRequests(requests []api.Request) {
 		if request.Contested {
 			contested = "another request names the same node id"
 		}
-		if !c.terminal {
+		if !c.Terminal {
 			c.table(nil, [][]string{{request.ID, request.Kind, request.Name(), request.NodeID, describePeer(request.Peer),
 				c.when(request.TS), list(commands...), list(labelled("REPLACES ", replaces), labelled("CONTESTED: ", contested), notes)}})
 			continue
@@ -159,13 +159,13 @@ func (c *cli) chooseRequest(ctx context.Context) (id string, err error) {
 	case len(pending.Requests) == 0:
 		c.remarkOnKnocks(pending.Knocking)
 		return "", errors.New("nothing is waiting: connect the device first")
-	case !c.interactive || !c.terminal:
+	case !c.Interactive || !c.Terminal:
 		return "", errors.New(`name the request to approve: "nodegate nodes pending" lists their ids`)
 	}
 	c.printPending(pending)
 	if len(pending.Requests) > 1 {
-		id, err = c.ask(ctx, "Id of the request to approve (Enter for none): ")
-	} else if id, err = c.ask(ctx, "Approve it? [y/N] "); slices.Contains([]string{"y", "yes"}, strings.ToLower(id)) {
+		id, err = c.Ask(ctx, "Id of the request to approve (Enter for none): ")
+	} else if id, err = c.Ask(ctx, "Approve it? [y/N] "); slices.Contains([]string{"y", "yes"}, strings.ToLower(id)) {
 		id = pending.Requests[0].ID
 	} else {
 		id = ""

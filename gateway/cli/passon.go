@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/nodegate/nodegate/frames/peerjson"
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 )
 
 // passedOn takes a program's output, cut anywhere. A pipe gets it as it is, and a
@@ -17,7 +18,7 @@ type passedOn struct {
 	held []byte
 }
 
-func passingOn(to io.Writer) *passedOn { return &passedOn{to: to, terminal: isTerminal(to)} }
+func passingOn(to io.Writer) *passedOn { return &passedOn{to: to, terminal: cmdline.IsTerminal(to)} }
 
 func (p *passedOn) Write(output []byte) (int, error) {
 	if !p.terminal {
@@ -34,7 +35,7 @@ func (p *passedOn) show(n int) error {
 	if n == 0 {
 		return nil
 	}
-	_, err := io.WriteString(p.to, safeLines(strings.ReplaceAll(string(p.held[:n]), "\r\n", "\n")))
+	_, err := io.WriteString(p.to, cmdline.SafeLines(strings.ReplaceAll(string(p.held[:n]), "\r\n", "\n")))
 	p.held = append(p.held[:0], p.held[n:]...)
 	return err
 }

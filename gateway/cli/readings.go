@@ -29,7 +29,7 @@ func (c *cli) readingsCommand() *cobra.Command {
 		switch {
 		case cmd.Flags().Changed("since") && params.SinceMs == 0, cmd.Flags().Changed("until") && params.UntilMs == 0:
 			return errors.New("--since and --until need a time, such as 2h or 18:30")
-		case asCSV && c.json:
+		case asCSV && c.JSON:
 			return errors.New("give either --csv or --json")
 		case cmd.Flags().Changed("every") && params.EveryMs < 1000:
 			return errors.New("--every needs at least a second, with its unit: 10m, 1h or 1d")
@@ -141,7 +141,7 @@ func (c *cli) eraseReadingsCommand() *cobra.Command {
 			params.BeforeMs = &before
 		}
 		chosen := api.ReadingsParams{Node: params.Node, Name: params.Name, Revoked: params.Revoked}
-		if c.interactive && !yes {
+		if c.Interactive && !yes {
 			if err := c.confirmErasing(ctx, chosen, before); err != nil {
 				return err
 			}
@@ -182,7 +182,7 @@ func (c *cli) confirmErasing(ctx context.Context, chosen api.ReadingsParams, bef
 	if before != 0 {
 		question += " from before " + time.UnixMilli(before).Format(time.DateTime)
 	}
-	answer, err := c.ask(ctx, question+"? This cannot be undone. [y/N] ")
+	answer, err := c.Ask(ctx, question+"? This cannot be undone. [y/N] ")
 	if err != nil || !slices.Contains([]string{"y", "yes"}, strings.ToLower(answer)) {
 		return errors.New("nothing was erased")
 	}

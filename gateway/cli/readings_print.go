@@ -17,6 +17,7 @@ import (
 
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 )
 
 // readingPrinter prints readings a page at a time, and keeps none.
@@ -27,10 +28,10 @@ type readingPrinter interface {
 
 func (c *cli) readingPrinter(params api.ReadingHistoryParams, asCSV bool) readingPrinter {
 	switch {
-	case c.json:
-		return &jsonReadings{out: bufio.NewWriter(c.stdout)}
+	case c.JSON:
+		return &jsonReadings{out: bufio.NewWriter(c.Stdout)}
 	case asCSV:
-		return csvReadings{out: csv.NewWriter(c.stdout), summed: params.EveryMs > 0}
+		return csvReadings{out: csv.NewWriter(c.Stdout), summed: params.EveryMs > 0}
 	default:
 		return &tableReadings{output: &c.output, history: isHistory(params), summed: params.EveryMs > 0}
 	}
@@ -53,7 +54,7 @@ func (p *jsonReadings) page(readings []api.Reading, _ bool) error {
 			separator = ",\n"
 		}
 		p.begun = true
-		_, _ = p.out.Write(appendSafeJSON([]byte(separator), text)) // Flush has the error too.
+		_, _ = p.out.Write(cmdline.AppendSafeJSON([]byte(separator), text)) // Flush has the error too.
 	}
 	return p.out.Flush()
 }
@@ -130,7 +131,7 @@ func (p *tableReadings) page(readings []api.Reading, first bool) error {
 	var rows [][]string
 	for _, reading := range readings {
 		rows = append(rows, p.rowsOf(reading)...)
-		if p.terminal && p.history {
+		if p.Terminal && p.history {
 			p.sparklines.add(reading)
 		}
 	}
@@ -150,7 +151,7 @@ func (p *tableReadings) page(readings []api.Reading, first bool) error {
 
 func (p *tableReadings) rowsOf(reading api.Reading) (rows [][]string) {
 	at, value, digits := time.UnixMilli(reading.AtMs).Format(exactTime), string(reading.Value), -1
-	if p.terminal {
+	if p.Terminal {
 		at, value, digits = time.UnixMilli(reading.AtMs).Format(time.DateTime), shorten(value, 200), terminalDigits
 	}
 	switch {
@@ -168,7 +169,7 @@ func (p *tableReadings) rowsOf(reading api.Reading) (rows [][]string) {
 
 func (p *tableReadings) end() error {
 	if rows := p.sparklines.rows(); rows != nil {
-		fmt.Fprintln(p.stdout)
+		fmt.Fprintln(p.Stdout)
 		p.table(nil, rows)
 	}
 	return nil

@@ -125,7 +125,7 @@ func (c *cli) runRuleCommand() *cobra.Command {
 			return err
 		}
 		failed := outcome.Status == api.RuleFailed
-		if failed && !c.json {
+		if failed && !c.JSON {
 			return fmt.Errorf("%q %s", params.Name, describeOutcome(outcome))
 		}
 		err = c.print(outcome, func() { c.printf("%s: %s", params.Name, describeOutcome(outcome)) })

@@ -19,22 +19,16 @@ import (
 
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 	"github.com/nodegate/nodegate/gateway/internal/unlinked"
-)
-
-// A command with the annotation passesOnStatus exits as a node's program has. Its own
-// failures then have statusOfOurs, as those of ssh do.
-const (
-	passesOnStatus = "passesOnStatus"
-	statusOfOurs   = 255
 )
 
 func (c *cli) runCommand() *cobra.Command {
 	var variables []string
 	var session string
 	var stdin bool
-	shared := sync.OnceValues(func() (*io.SectionReader, error) { return keepStdin(c.stdin) })
+	shared := sync.OnceValues(func() (*io.SectionReader, error) { return keepStdin(c.Stdin) })
 	t := c.typed("run [flags] -- PROGRAM [ARGUMENT]...", commands.Run, cobra.MinimumNArgs(1), func(ctx context.Context, t *typed, argv []string) error {
 		env := map[string]string{}
 		for _, pair := range variables {
@@ -55,9 +49,9 @@ func (c *cli) runCommand() *cobra.Command {
 		case !stdin:
 			return t.runProgram(ctx, nil)
 		case t.cli.member == nil:
-			return t.runProgram(ctx, c.stdin)
+			return t.runProgram(ctx, c.Stdin)
 		}
-		kept, err := interruptible(ctx, shared)
+		kept, err := cmdline.Interruptible(ctx, shared)
 		if err != nil {
 			return fmt.Errorf("cannot keep stdin for many nodes: %w", err)
 		}
@@ -72,16 +66,16 @@ func (c *cli) runCommand() *cobra.Command {
 	t.Flags().BoolVar(&stdin, "stdin", false, "feed this command's stdin to the program")
 	t.flag("cwd", "cwd", "").flag("command-timeout", "timeoutMs", "").flag("needs-screen-recording", "needsScreenRecording", "")
 
-	t.Annotations = map[string]string{passesOnStatus: "true"}
+	t.Annotations = map[string]string{cmdline.PassesOnStatus: "true"}
 	run := t.RunE
 	t.RunE = func(cmd *cobra.Command, argv []string) error {
-		if !stdin && isTerminal(c.stderr) && isPipe(cmd.InOrStdin()) {
+		if !stdin && cmdline.IsTerminal(c.Stderr) && isPipe(cmd.InOrStdin()) {
 			c.remark("The program gets no input. To pass on what is piped in, add --stdin.")
 		}
 		signal.Ignore(syscall.SIGPIPE) // A closed pipe must stop the program before it ends us.
 		err := run(cmd, argv)
 		if errors.Is(err, syscall.EPIPE) {
-			return exitStatus(statusOfOurs)
+			return exitStatus(cmdline.StatusOfOurs)
 		}
 		return err
 	}
@@ -108,27 +102,10 @@ func keepStdin(stdin io.Reader) (*io.SectionReader, error) {
 	return io.NewSectionReader(file, 0, size), err
 }
 
-// interruptible waits for a read, which cannot be stopped and ends with the program.
-func interruptible[T any](ctx context.Context, read func() (T, error)) (none T, _ error) {
-	var value T
-	failure := make(chan error, 1)
-	go func() {
-		var err error
-		value, err = read()
-		failure <- err
-	}()
-	select {
-	case err := <-failure:
-		return value, err
-	case <-ctx.Done():
-		return none, context.Cause(ctx)
-	}
-}
-
 // runProgram streams the output of a node that can, and prints that of others at the end.
 func (t *typed) runProgram(ctx context.Context, stdin io.Reader) error {
 	c := t.cli
-	if c.json {
+	if c.JSON {
 		t.params["capture"] = true
 	}
 	if err := t.prepare(); err != nil {
@@ -137,7 +114,7 @@ func (t *typed) runProgram(ctx context.Context, stdin io.Reader) error {
 	if err := c.chooseNode(ctx, &t.target); err != nil {
 		return err
 	}
-	stdout, stderr := passingOn(c.stdout), passingOn(c.stderr)
+	stdout, stderr := passingOn(c.Stdout), passingOn(c.Stderr)
 	defer stdout.Close()
 	defer stderr.Close()
 	result, err := api.InvokeStream(ctx, c.client(), t.target, api.Pipes{Stdin: stdin, Stdout: stdout, Stderr: stderr})
@@ -149,7 +126,7 @@ func (t *typed) runProgram(ctx context.Context, stdin io.Reader) error {
 		return fmt.Errorf("the node's answer to %s is not what that command gives: %w", commands.Run, err)
 	}
 	failure, damage := ran.failure(), ran.damage()
-	if c.json {
+	if c.JSON {
 		err = c.printResult(result)
 	} else {
 		if strings.HasSuffix(ran.Stdout, truncationMark) {

@@ -31,7 +31,7 @@ func (c *cli) serveCommand() *cobra.Command {
 		cmd.Flags().String(flag.name, "", flag.usage)
 		flags[flag.key] = cmd.Flags().Lookup(flag.name)
 	}
-	newLogger := c.logFlags(cmd)
+	newLogger := c.LogFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		log, err := newLogger()
 		if err != nil {

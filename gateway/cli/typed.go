@@ -148,7 +148,7 @@ func (t *typed) confirm(ctx context.Context, done string) error {
 		return err
 	case verdict.OK != nil && !*verdict.OK:
 		return fmt.Errorf("the node refused: %.500q", verdict.Error)
-	case t.cli.json:
+	case t.cli.JSON:
 		return t.cli.printResult(result)
 	}
 	t.cli.printf("%s", done)

@@ -7,9 +7,10 @@ import (
 	"math"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/nodegate/nodegate/gateway/internal/statedir"
 )
 
 // Config is all settings. A field's key is the path of its JSON names.
@@ -272,13 +273,6 @@ func Default(home Home) Config {
 
 // Resolve makes a path absolute, as from the folder base.
 func (p Path) Resolve(base string) (Path, error) {
-	path := string(p)
-	if rest, ok := strings.CutPrefix(path, "~"); ok && (rest == "" || os.IsPathSeparator(rest[0])) {
-		home, err := os.UserHomeDir()
-		return Path(filepath.Join(home, rest)), err
-	}
-	if path != "" && !filepath.IsAbs(path) {
-		return Path(filepath.Join(base, path)), nil
-	}
-	return p, nil
+	path, err := statedir.Resolve(string(p), base)
+	return Path(path), err
 }

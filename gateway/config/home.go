@@ -1,66 +1,13 @@
 package config
 
 import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
-	"time"
-
-	"github.com/gofrs/flock"
+	"github.com/nodegate/nodegate/gateway/internal/statedir"
 )
 
-// Home is the state folder.
-type Home string
+// Home is the state folder. Its methods Path, ConfigFile, Database, Socket and
+// Certificate return paths in it, and Lock holds it for one role.
+type Home = statedir.Home
 
 // FindHome returns the folder that dir names, or else $NODEGATE_HOME, or else
 // ~/.nodegate.
-func FindHome(dir string) (Home, error) {
-	path, err := Path(cmp.Or(dir, os.Getenv("NODEGATE_HOME"), "~/.nodegate")).Resolve(".")
-	if err != nil {
-		return "", fmt.Errorf("set NODEGATE_HOME to the state folder: %w", err)
-	}
-	absolute, err := filepath.Abs(string(path))
-	return Home(absolute), err
-}
-
-// Path returns the path of something in the folder.
-func (h Home) Path(names ...string) string { return filepath.Join(string(h), filepath.Join(names...)) }
-
-// ConfigFile returns the path of the optional settings file.
-func (h Home) ConfigFile() string { return h.Path("config.json") }
-
-// Database returns the path of the database.
-func (h Home) Database() string { return h.Path("nodegate.db") }
-
-// Socket returns the path of the control socket.
-func (h Home) Socket() string { return h.Path("control.sock") }
-
-// Certificate returns the path of a port's generated certificate and key.
-func (h Home) Certificate(port string) string { return h.Path("tls", port+".pem") }
-
-// Lock creates the folder, closes it to other users, and holds it for one
-// role ("gateway" or "node") until unlock is called or the process ends.
-func (h Home) Lock(role string) (unlock func(), err error) {
-	if err := os.MkdirAll(string(h), 0o700); err != nil {
-		return nil, fmt.Errorf("cannot create the state folder: %w", err)
-	}
-	if info, err := os.Stat(string(h)); err == nil && info.Mode().Perm() != 0o700 {
-		if err := os.Chmod(string(h), 0o700); err != nil { //nolint:gosec // It is a folder.
-			return nil, fmt.Errorf("cannot close the state folder to other users: %w", err)
-		}
-	}
-	lock := flock.New(h.Path(role + ".lock"))
-	// A child that a killed holder was just starting keeps the lock for a moment.
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
-	defer cancel()
-	switch _, err := lock.TryLockContext(ctx, 10*time.Millisecond); {
-	case errors.Is(err, context.DeadlineExceeded):
-		return nil, fmt.Errorf("another %s is already using %s: stop it, or set NODEGATE_HOME to another folder", role, h)
-	case err != nil:
-		return nil, fmt.Errorf("cannot lock the state folder: %w", err)
-	}
-	return func() { _ = lock.Close() }, nil
-}
+func FindHome(dir string) (Home, error) { return statedir.Find(dir) }

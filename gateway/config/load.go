@@ -15,12 +15,14 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/spf13/viper"
 	"github.com/tidwall/gjson"
+
+	"github.com/nodegate/nodegate/gateway/internal/textfile"
 )
 
 // Load reads the settings of the gateway in home. Flags maps keys to the flags
 // that set them. An error names the key and where its value came from.
 func Load(home Home, flags map[string]*pflag.Flag) (Config, error) {
-	file, err := readFile(home.ConfigFile(), parseSettings)
+	file, err := textfile.Read(home.ConfigFile(), parseSettings)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return Config{}, err
 	}
@@ -32,11 +34,11 @@ func Load(home Home, flags map[string]*pflag.Flag) (Config, error) {
 // parseSettings is parseObject, but keeps the rules as JSON, since parsed numbers lose digits.
 func parseSettings(text []byte) (map[string]any, error) {
 	const key = "rules"
-	settings, err := parseObject(text)
+	settings, err := textfile.ParseObject(text)
 	if err != nil || settings[key] == nil {
 		return settings, err
 	}
-	exact, err := toJSON(text)
+	exact, err := textfile.ToJSON(text)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/titanous/json5"
+
+	"github.com/nodegate/nodegate/gateway/internal/textfile"
 )
 
 // assign sets a field from a file's value or from the text of a variable or
@@ -67,8 +69,8 @@ func (j *JSON) assign(layered any) (err error) {
 			text, err = json.Marshal(layered.value, json.Deterministic(true))
 		}
 	case string:
-		if _, err = parseValue([]byte(layered)); err == nil {
-			text, err = toJSON([]byte(layered))
+		if _, err = textfile.ParseValue([]byte(layered)); err == nil {
+			text, err = textfile.ToJSON([]byte(layered))
 		}
 	}
 	if err != nil {

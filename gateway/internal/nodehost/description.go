@@ -7,13 +7,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/nodegate/nodegate/frames/peerjson"
-	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+	"github.com/nodegate/nodegate/gateway/internal/textfile"
 )
 
 // readInfo reads a script's NAME.json.
 func readInfo(path string) (commands.Info, error) {
-	text, err := config.ReadAsJSON(path)
+	text, err := textfile.ReadAsJSON(path)
 	if err != nil {
 		return commands.Info{}, err
 	}

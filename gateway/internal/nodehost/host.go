@@ -24,11 +24,11 @@ import (
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/client"
-	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/internal/filecopy"
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 	"github.com/nodegate/nodegate/gateway/internal/nodehost/unsent"
 	"github.com/nodegate/nodegate/gateway/internal/release"
+	"github.com/nodegate/nodegate/gateway/internal/statedir"
 )
 
 // TokenVariable can hold Options.Token, which a command line would show to
@@ -43,7 +43,9 @@ const (
 
 // Options change what the node remembers. What is left empty stays.
 type Options struct {
-	Home config.Home
+	Home statedir.Home
+	// Program is the name by which messages call this program. The default is "nodegate".
+	Program string
 	// Address is the gateway's host, with or without a port, or a join URL.
 	Address     string
 	NodeID      string
@@ -74,7 +76,8 @@ type builtInCommand func(context.Context, client.Invocation) ([]byte, error)
 type host struct {
 	log        *zap.Logger
 	started    time.Time
-	home       config.Home
+	home       statedir.Home
+	program    string
 	dir        string
 	allowRun   []string
 	envPolicy  envPolicy
@@ -125,6 +128,7 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 		log:        log,
 		started:    time.Now(),
 		home:       options.Home,
+		program:    cmp.Or(options.Program, "nodegate"),
 		rescans:    make(chan chan struct{}),
 		dir:        options.Home.Path("commands"),
 		allowRun:   options.AllowRun,

@@ -19,7 +19,7 @@ import (
 	"github.com/nodegate/nodegate/discovery"
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/gateway/client"
-	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/internal/textfile"
 )
 
 // identity is what the node keeps in node.json. It is a stored format.
@@ -73,10 +73,10 @@ func readIdentityFile(path string, into any) error {
 		return err
 	}
 	// A power cut can leave a file of zeros.
-	if text, err := config.DecodeText(file); err == nil && strings.TrimSpace(strings.Trim(string(text), "\x00")) == "" {
+	if text, err := textfile.DecodeText(file); err == nil && strings.TrimSpace(strings.Trim(string(text), "\x00")) == "" {
 		return fmt.Errorf("%s is empty, so the node's id and token are lost", path)
 	}
-	return config.ReadJSON5Into(path, into)
+	return textfile.ReadJSON5Into(path, into)
 }
 
 // readLegacy reads the identity of the Node.js host or of clawgo.

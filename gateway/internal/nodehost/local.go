@@ -16,7 +16,7 @@ import (
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/frames/peerjson"
-	"github.com/nodegate/nodegate/gateway/config"
+	"github.com/nodegate/nodegate/gateway/internal/statedir"
 )
 
 // The local socket lets other commands on this machine use the running host's
@@ -45,7 +45,7 @@ type localAnswer struct {
 type localOperation func(ctx context.Context, params []byte, reply func(any) error) error
 
 // Ask runs an operation in the host of a state folder, and calls each for every result.
-func Ask[R any](ctx context.Context, home config.Home, operation string, params any, each func(R) error) error {
+func Ask[R any](ctx context.Context, home statedir.Home, operation string, params any, each func(R) error) error {
 	text, err := json.Marshal(params, peerjson.Lenient)
 	if err != nil {
 		return err
@@ -99,11 +99,11 @@ func readLocal(lines *frames.Reader, value any) error {
 
 // serveLocally opens the local socket until stop is called. It must be called before
 // the node runs, with the folder's lock held. A host that cannot open it is still a node.
-func (h *host) serveLocally(ctx context.Context, home config.Home) (stop func()) {
+func (h *host) serveLocally(ctx context.Context, home statedir.Home) (stop func()) {
 	listener, err := listenLocally(ctx, home.Path(localSocket))
 	if err != nil {
-		h.log.Warn(fmt.Sprintf(`"nodegate chat" cannot use this node, and readings leave up to 2 s late `+
-			`(a socket's path may have about 100 bytes): %v`, err))
+		h.log.Warn(fmt.Sprintf(`"%s chat" cannot use this node, and readings leave up to 2 s late `+
+			`(a socket's path may have about 100 bytes): %v`, h.program, err))
 		return func() {}
 	}
 	chats := newChats(h.node, h.identity.NodeID)

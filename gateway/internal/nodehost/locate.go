@@ -47,7 +47,7 @@ func (h *host) discover(ctx context.Context, choose func([]Found) (Found, error)
 		}
 		switch {
 		case found == nil && pause == time.Second:
-			h.log.Warn(`no gateway found yet; still looking. If it is on another network, give its address: "nodegate node ADDRESS"`)
+			h.log.Warn(fmt.Sprintf(`no gateway found yet; still looking. If it is on another network, give its address: "%s node ADDRESS"`, h.program))
 		case found == nil:
 		case !found[0].TLS && !h.identity.Plaintext:
 			return "", fmt.Errorf("the gateway %q at %s has no TLS; to use it all the same, add --plaintext", found[0].Name, found[0].Address)

@@ -2,12 +2,13 @@ package nodehost
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 
-	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/internal/nodehost/unsent"
+	"github.com/nodegate/nodegate/gateway/internal/statedir"
 )
 
 // HomeVariable tells the programs that a host runs where its state folder is, for
@@ -20,7 +21,7 @@ const (
 	readingsRecount = "readings.recount"
 )
 
-func readingSpool(home config.Home) (*unsent.Spool, error) {
+func readingSpool(home statedir.Home) (*unsent.Spool, error) {
 	clock, err := unsent.SystemClock()
 	return &unsent.Spool{Dir: home.Path("spool"), Clock: clock, Limit: unsent.DefaultLimit}, err
 }
@@ -29,7 +30,7 @@ func readingSpool(home config.Home) (*unsent.Spool, error) {
 func (h *host) newSender() *unsent.Sender {
 	spool, err := readingSpool(h.home)
 	if err != nil {
-		h.log.Warn(`"nodegate emit" cannot use this node: ` + err.Error())
+		h.log.Warn(fmt.Sprintf(`"%s emit" cannot use this node: %v`, h.program, err))
 		return nil
 	}
 	return unsent.NewSender(spool, h.node, h.log.Sugar())

@@ -1,9 +1,10 @@
-package cli
+package nodecli
 
 import (
 	"context"
 	"fmt"
 	"os/exec"
+	"strconv"
 	"strings"
 	"time"
 
@@ -107,7 +108,7 @@ func watchService(ctx context.Context, managed service.Service) (string, error) 
 
 // serviceCause returns how a service last ended and what it printed, or else
 // how to find that out.
-func serviceCause(ctx context.Context, managed service.Service) string {
+func (c *Commands) serviceCause(ctx context.Context, managed service.Service) string {
 	if usesSystemd(managed) {
 		// Its exit status is not 0 for a unit that is not running.
 		output, _ := systemctl(ctx, managed, "status", "--no-pager", "--full", "--lines=15").Output()
@@ -115,5 +116,9 @@ func serviceCause(ctx context.Context, managed service.Service) string {
 			return strings.TrimSpace(string(output))
 		}
 	}
-	return `To see why, run "nodegate serve" or "nodegate node" in a terminal, with the service's arguments.`
+	run := strconv.Quote(c.Program + " node")
+	if c.HasGateway {
+		run = strconv.Quote(c.Program+" serve") + " or " + run
+	}
+	return "To see why, run " + run + " in a terminal, with the service's arguments."
 }

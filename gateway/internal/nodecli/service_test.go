@@ -1,6 +1,6 @@
 //go:build unix
 
-package cli
+package nodecli
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/kardianos/service"
 
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 )
 
@@ -37,7 +38,7 @@ func TestAFailingServiceGivesItsCause(t *testing.T) {
 			Check(t, os.WriteFile(filepath.Join(dir, "systemctl"), []byte(script), 0o700))
 			t.Setenv("PATH", dir)
 			var printed bytes.Buffer
-			line := &cli{output: output{stdout: &printed, stderr: &printed}}
+			line := &Commands{Output: &cmdline.Output{Stdout: &printed, Stderr: &printed}}
 
 			err := line.showService(t.Context(), standInUnit{})
 			Equal(t, "the status", printed.String(), c.word+"\n")
@@ -64,7 +65,7 @@ func (unstartableUnit) Start() error { return errors.New("it was started") }
 
 func TestAServiceForAnImageIsNotStarted(t *testing.T) {
 	var printed bytes.Buffer
-	line := &cli{output: output{stdout: &printed, stderr: &printed}}
+	line := &Commands{Output: &cmdline.Output{Stdout: &printed, Stderr: &printed}}
 	Check(t, line.installForNextBoot(unstartableUnit{}))
 	Contains(t, printed.String(), "starts at the next boot")
 }

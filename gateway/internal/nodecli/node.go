@@ -1,9 +1,9 @@
-package cli
+package nodecli
 
 import (
 	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"strconv"
@@ -14,7 +14,8 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/nodehost"
 )
 
-func (c *cli) nodeCommand() *cobra.Command {
+// Node builds "node".
+func (c *Commands) Node() *cobra.Command {
 	var options nodehost.Options
 	cmd := &cobra.Command{
 		Use: "node [ADDRESS | JOIN-URL]", Short: "Make this machine a node", Args: cobra.MaximumNArgs(1),
@@ -37,7 +38,7 @@ stdin, and its stdout is the result.`,
 	flags.StringVar(&options.TakeOver, "take-over", "", "continue as the node of this node.json or clawgo.json `file`")
 	flags.BoolVar(&options.Plaintext, "plaintext", false, "connect without TLS")
 	flags.BoolVar(&options.Forget, "forget", false, "drop the remembered gateway, token and pin, and pair anew")
-	newLogger := c.logFlags(cmd)
+	newLogger := c.LogFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		log, err := newLogger()
 		if err != nil {
@@ -45,7 +46,7 @@ stdin, and its stdout is the result.`,
 		}
 		ctx, release := holdStopSignals(cmd.Context())
 		defer release()
-		options.Home = c.home
+		options.Home, options.Program = *c.Home, c.Program
 		options.Address = cmp.Or(args...)
 		options.Token = cmp.Or(options.Token, os.Getenv(nodehost.TokenVariable))
 		options.Choose = func(found []nodehost.Found) (nodehost.Found, error) { return c.chooseGateway(ctx, found) }
@@ -71,15 +72,15 @@ func holdStopSignals(parent context.Context) (ctx context.Context, release func(
 	}
 }
 
-func (c *cli) chooseGateway(ctx context.Context, found []nodehost.Found) (nodehost.Found, error) {
+func (c *Commands) chooseGateway(ctx context.Context, found []nodehost.Found) (nodehost.Found, error) {
 	for i, gateway := range found {
-		c.remark("%d. %.80q at %s", i+1, gateway.Name, gateway.Address)
+		c.Remark("%d. %.80q at %s", i+1, gateway.Name, gateway.Address)
 	}
-	if c.interactive {
-		answer, _ := c.ask(ctx, "Which gateway? ") // No answer is no number.
+	if c.Interactive {
+		answer, _ := c.Ask(ctx, "Which gateway? ") // No answer is no number.
 		if i, err := strconv.Atoi(answer); err == nil && i >= 1 && i <= len(found) {
 			return found[i-1], nil
 		}
 	}
-	return nodehost.Found{}, errors.New(`there are several gateways: name one with "nodegate node ADDRESS"`)
+	return nodehost.Found{}, fmt.Errorf(`there are several gateways: name one with "%s node ADDRESS"`, c.Program)
 }

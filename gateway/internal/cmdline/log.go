@@ -1,4 +1,4 @@
-package cli
+package cmdline
 
 import (
 	"fmt"
@@ -10,9 +10,9 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// logFlags adds the flags of a command that keeps running, and returns the
+// LogFlags adds the flags of a command that keeps running, and returns the
 // function that makes its logger.
-func (c *cli) logFlags(cmd *cobra.Command) func() (*zap.Logger, error) {
+func (o *Output) LogFlags(cmd *cobra.Command) func() (*zap.Logger, error) {
 	format := cmd.Flags().String("log-format", "text", "text or json")
 	level := cmd.Flags().String("log-level", "info", "debug, info, warn or error")
 	return func() (*zap.Logger, error) {
@@ -23,7 +23,7 @@ func (c *cli) logFlags(cmd *cobra.Command) func() (*zap.Logger, error) {
 		settings := zap.NewProductionEncoderConfig()
 		var encoder zapcore.Encoder
 		switch {
-		case *format == "json" || c.json:
+		case *format == "json" || o.JSON:
 			settings.EncodeTime = zapcore.RFC3339NanoTimeEncoder
 			encoder = zapcore.NewJSONEncoder(settings)
 		case *format == "text":
@@ -32,7 +32,7 @@ func (c *cli) logFlags(cmd *cobra.Command) func() (*zap.Logger, error) {
 		default:
 			return nil, fmt.Errorf("--log-format must be text or json, not %q", *format)
 		}
-		log := zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(safeJSONWriter{c.stderr})), threshold))
+		log := zap.New(zapcore.NewCore(encoder, zapcore.Lock(zapcore.AddSync(safeJSONWriter{o.Stderr})), threshold))
 		_, err = zap.RedirectStdLogAt(log, zapcore.DebugLevel) // The chatter of libraries.
 		return log, err
 	}
@@ -50,6 +50,6 @@ func (s sentences) EncodeEntry(entry zapcore.Entry, fields []zapcore.Field) (*bu
 			entry.Message += fmt.Sprint(": ", field.Interface)
 		}
 	}
-	entry.Message = safe(entry.Message)
+	entry.Message = Safe(entry.Message)
 	return s.Encoder.EncodeEntry(entry, nil)
 }

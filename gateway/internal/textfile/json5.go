@@ -1,4 +1,4 @@
-package config
+package textfile
 
 import (
 	"bytes"
@@ -89,9 +89,9 @@ func RepeatedKeys(text []byte) (repeated []RepeatedKey) {
 // maxRepeatedKeys bounds the work on a peer's text, since each repeat counts lines.
 const maxRepeatedKeys = 20
 
-// toJSON writes valid JSON5 text as JSON, with its keys in order and every digit
+// ToJSON writes valid JSON5 text as JSON, with its keys in order and every digit
 // of its numbers.
-func toJSON(text []byte) ([]byte, error) {
+func ToJSON(text []byte) ([]byte, error) {
 	var out []byte
 	for _, next := range tokenize(text) {
 		switch {

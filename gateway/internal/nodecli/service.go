@@ -1,4 +1,4 @@
-package cli
+package nodecli
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodegate/nodegate/discovery"
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 )
 
 // unit replaces the library's, which restarts only after two minutes and is
@@ -31,20 +32,22 @@ RestartSec=3
 WantedBy=%s
 `
 
-func (c *cli) serviceCommand() *cobra.Command {
+// Service builds "service".
+func (c *Commands) Service() *cobra.Command {
 	var node, noStart bool
 	act := func(use, short string, args cobra.PositionalArgs, run func(context.Context, service.Service) error) *cobra.Command {
-		cmd := command(use, short, args, func(ctx context.Context, args []string) error {
-			managed, err := service.New(nil, c.serviceConfig(node, args))
+		cmd := cmdline.Command(use, short, args, func(ctx context.Context, args []string) error {
+			managed, err := service.New(nil, c.serviceConfig(node || !c.HasGateway, args))
 			if err == nil {
 				err = run(ctx, managed)
 			}
 			if errors.Is(err, service.ErrNotInstalled) {
-				return errors.New(`the service is not installed: "nodegate service install" does that`)
+				return fmt.Errorf(`the service is not installed: "%s service install" does that`, c.Program)
 			}
 			return err
 		})
 		cmd.Flags().BoolVar(&node, "node", false, `the node host ("nodegate node"), not the gateway`)
+		cmd.Flags().Lookup("node").Hidden = !c.HasGateway
 		return cmd
 	}
 	install := act("install [--node] [-- ARGUMENT...]", "Start it now, and after every boot, with those arguments",
@@ -57,13 +60,19 @@ func (c *cli) serviceCommand() *cobra.Command {
 	install.Flags().BoolVar(&noStart, "no-start", false, "leave it stopped until the next boot, as for an image whose copies must each pair")
 	install.PostRun = func(_ *cobra.Command, args []string) {
 		if !noStart && slices.ContainsFunc(args, discovery.IsJoinURL) {
-			c.remark("This machine pairs now. Before you copy its disk, stop the service and remove %s, or all copies will be one node.",
-				c.home.Path("node.json"))
+			c.Remark("This machine pairs now. Before you copy its disk, stop the service and remove %s, or all copies will be one node.",
+				c.Home.Path("node.json"))
 		}
 	}
 	install.Example = "  nodegate service install\n  nodegate service install --node -- --allow-run uname\n" +
 		"  nodegate service install --node --no-start -- JOIN-URL"
-	return group("service", "Keep the gateway or the node host running", install,
+	short := "Keep the gateway or the node host running"
+	if !c.HasGateway {
+		short = "Keep the node host running"
+		install.Use = "install [-- ARGUMENT...]"
+		install.Example = fmt.Sprintf("  %[1]s service install -- --allow-run uname\n  %[1]s service install --no-start -- JOIN-URL", c.Program)
+	}
+	return cmdline.Group("service", short, install,
 		act("uninstall", "Stop it, and remove the service; its state stays", cobra.NoArgs, uninstallService),
 		act("status", "Say whether it is running", cobra.NoArgs, c.showService))
 }
@@ -75,36 +84,36 @@ func registerService(managed service.Service) error {
 	return nil
 }
 
-func (c *cli) installForNextBoot(managed service.Service) error {
+func (c *Commands) installForNextBoot(managed service.Service) error {
 	if err := registerService(managed); err != nil {
 		return err
 	}
-	c.printf("%s is installed, and starts at the next boot (%s).", managed, managed.Platform())
+	c.Printf("%s is installed, and starts at the next boot (%s).", managed, managed.Platform())
 	c.remarkOnLinger()
 	return nil
 }
 
-func (c *cli) remarkOnLinger() {
+func (c *Commands) remarkOnLinger() {
 	if forThisUser() && runtime.GOOS == "linux" {
-		c.remark(`So that it runs while you are not logged in, run once: loginctl enable-linger`)
+		c.Remark(`So that it runs while you are not logged in, run once: loginctl enable-linger`)
 	}
 }
 
-func (c *cli) installService(ctx context.Context, managed service.Service) error {
+func (c *Commands) installService(ctx context.Context, managed service.Service) error {
 	if err := registerService(managed); err != nil {
 		return err
 	}
 	if err := managed.Start(); err != nil {
-		return fmt.Errorf("the service is installed, but does not start: %w\n%s", err, serviceCause(ctx, managed))
+		return fmt.Errorf("the service is installed, but does not start: %w\n%s", err, c.serviceCause(ctx, managed))
 	}
 	word, err := watchService(ctx, managed)
 	if err != nil {
 		return fmt.Errorf("the service is installed, but may not be running: %w", err)
 	}
 	if word != serviceRunning {
-		return fmt.Errorf("the service is installed, but does not stay up. Fix the cause, or uninstall it.\n%s", serviceCause(ctx, managed))
+		return fmt.Errorf("the service is installed, but does not stay up. Fix the cause, or uninstall it.\n%s", c.serviceCause(ctx, managed))
 	}
-	c.printf("%s is installed and started (%s).", managed, managed.Platform())
+	c.Printf("%s is installed and started (%s).", managed, managed.Platform())
 	c.remarkOnLinger()
 	return nil
 }
@@ -114,7 +123,7 @@ func uninstallService(_ context.Context, managed service.Service) error {
 	return managed.Uninstall()
 }
 
-func (c *cli) showService(ctx context.Context, managed service.Service) error {
+func (c *Commands) showService(ctx context.Context, managed service.Service) error {
 	state, err := lookAtService(ctx, managed)
 	if err != nil {
 		return err
@@ -126,11 +135,11 @@ func (c *cli) showService(ctx context.Context, managed service.Service) error {
 			return err
 		}
 	}
-	if err := c.print(map[string]string{"status": word}, func() { c.printf("%s", word) }); err != nil {
+	if err := c.Print(map[string]string{"status": word}, func() { c.Printf("%s", word) }); err != nil {
 		return err
 	}
 	if word == serviceFailing {
-		return fmt.Errorf("the service does not stay up.\n%s", serviceCause(ctx, managed))
+		return fmt.Errorf("the service does not stay up.\n%s", c.serviceCause(ctx, managed))
 	}
 	return nil
 }
@@ -138,7 +147,7 @@ func (c *cli) showService(ctx context.Context, managed service.Service) error {
 // forThisUser reports whether the service is the user's own rather than the system's.
 func forThisUser() bool { return os.Geteuid() > 0 }
 
-func (c *cli) serviceConfig(node bool, args []string) *service.Config {
+func (c *Commands) serviceConfig(node bool, args []string) *service.Config {
 	name, verb, target := "nodegate", "serve", "multi-user.target"
 	if node {
 		name, verb = "nodegate-node", "node"
@@ -146,33 +155,14 @@ func (c *cli) serviceConfig(node bool, args []string) *service.Config {
 	if forThisUser() {
 		target = "default.target"
 	}
-	args = append([]string{verb, "--home", string(c.home)}, args...)
+	args = append([]string{verb, "--home", string(*c.Home)}, args...)
 	if service.Platform() == "linux-systemd" {
 		for i := range args {
 			args[i] = strings.NewReplacer("%", "%%", "$", "$$", `\`, `\\`).Replace(args[i])
 		}
 	}
 	return &service.Config{
-		Name: name, DisplayName: name, Description: "nodegate " + verb, Arguments: args,
+		Name: name, DisplayName: name, Description: c.Program + " " + verb, Arguments: args,
 		Option: service.KeyValue{"UserService": forThisUser(), "RunAtLoad": true, "SystemdScript": fmt.Sprintf(unit, target), "OnFailure": "restart"},
-	}
-}
-
-// windowsService answers Windows' service manager, which sends no signals.
-type windowsService struct{ stop context.CancelFunc }
-
-func (windowsService) Start(service.Service) error { return nil }
-
-func (w windowsService) Stop(service.Service) error {
-	w.stop()
-	return nil
-}
-
-func obeyServiceManager(stop context.CancelFunc) {
-	if runtime.GOOS != "windows" || service.Interactive() {
-		return
-	}
-	if managed, err := service.New(windowsService{stop}, &service.Config{Name: "nodegate"}); err == nil {
-		go managed.Run() //nolint:errcheck // Then the manager ends the process.
 	}
 }

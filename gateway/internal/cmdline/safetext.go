@@ -1,4 +1,4 @@
-package cli
+package cmdline
 
 import (
 	"bytes"
@@ -15,11 +15,11 @@ func steers(r rune) bool {
 	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
-// safe returns text as one line that a terminal shows as it is.
-func safe(text string) string { return escapeWhere(text, steers) }
+// Safe returns text as one line that a terminal shows as it is.
+func Safe(text string) string { return escapeWhere(text, steers) }
 
-// safeLines is safe for text that may have lines and tabs.
-func safeLines(text string) string {
+// SafeLines is Safe for text that may have lines and tabs.
+func SafeLines(text string) string {
 	return escapeWhere(text, func(r rune) bool { return r != '\n' && r != '\t' && steers(r) })
 }
 
@@ -41,18 +41,19 @@ func escapeWhere(text string, needed func(rune) bool) string {
 type safeJSONWriter struct{ io.Writer }
 
 func (w safeJSONWriter) Write(text []byte) (int, error) {
-	_, err := w.Writer.Write(appendSafeJSON(nil, text))
+	_, err := w.Writer.Write(AppendSafeJSON(nil, text))
 	return len(text), err
 }
 
-func appendSafeJSON(dst, text []byte) []byte {
-	text = replaceByte(text, 0x7f, `\u007f`)
-	text = replaceByte(text, '\r', " ") // In JSON a bare CR can only be white space.
+// AppendSafeJSON appends JSON text, with an escape for each character that steers a terminal.
+func AppendSafeJSON(dst, text []byte) []byte {
+	text = ReplaceByte(text, 0x7f, `\u007f`)
+	text = ReplaceByte(text, '\r', " ") // In JSON a bare CR can only be white space.
 	return peerjson.Escape(dst, text, steers)
 }
 
-// replaceByte copies text only if it has that byte.
-func replaceByte(text []byte, old byte, replacement string) []byte {
+// ReplaceByte copies text only if it has that byte.
+func ReplaceByte(text []byte, old byte, replacement string) []byte {
 	if bytes.IndexByte(text, old) < 0 {
 		return text
 	}

@@ -1,0 +1,33 @@
+// Package nodecli has the commands of a node's side, which both nodegate and
+// nodegate-node offer.
+package nodecli
+
+import (
+	"context"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
+	"github.com/nodegate/nodegate/gateway/internal/release"
+	"github.com/nodegate/nodegate/gateway/internal/statedir"
+)
+
+// Commands builds those commands for one program.
+type Commands struct {
+	*cmdline.Output
+	// Home points to the state folder, which the program finds once its flags are parsed.
+	Home *statedir.Home
+	// Program is the name that messages tell the user to run.
+	Program string
+	// HasGateway is set if the program also has "serve".
+	HasGateway bool
+}
+
+// Version builds "version".
+func (c *Commands) Version() *cobra.Command {
+	return cmdline.Command("version", "Show which build this is", cobra.NoArgs, func(context.Context, []string) error {
+		build := map[string]string{"version": release.Version(), "go": runtime.Version(), "platform": runtime.GOOS + "/" + runtime.GOARCH}
+		return c.Print(build, func() { c.Printf("%s %s (%s, %s)", c.Program, build["version"], build["go"], build["platform"]) })
+	})
+}
