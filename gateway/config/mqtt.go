@@ -57,7 +57,7 @@ func (b BrokerURL) Check() error {
 // TopicPrefix is the first levels of the gateway's MQTT topics.
 type TopicPrefix string
 
-var topicPrefix = regexp.MustCompile(`^[\pL\pN_.-]+(/[\pL\pN_.-]+)*$`)
+var topicPrefix = regexp.MustCompile(`^[\pL\pM\pN_.-]+(/[\pL\pM\pN_.-]+)*$`)
 
 // Check refuses wildcards, empty levels, and the topics of Home Assistant itself.
 func (p TopicPrefix) Check() error {

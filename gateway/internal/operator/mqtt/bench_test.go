@@ -20,7 +20,10 @@ func (b *broker) listen(filter string) (*paho.Client, <-chan []byte) {
 	payloads := make(chan []byte, 4096)
 	client := paho.NewClient(paho.ClientConfig{Conn: conn})
 	client.AddOnPublishReceived(func(received paho.PublishReceived) (bool, error) {
-		payloads <- received.Packet.Payload
+		select {
+		case payloads <- received.Packet.Payload:
+		default: // Nobody reads them any more, and waiting would hold up Disconnect.
+		}
 		return true, nil
 	})
 	_, err = client.Connect(b.t.Context(), &paho.Connect{CleanStart: true})
