@@ -14,13 +14,13 @@ import (
 	"github.com/miekg/dns"
 )
 
-// A brand is one of the names under which Bridge apps were released.
+// A brand is one of the names under which the apps have been released.
 type brand struct{ service, title string }
 
 var (
 	clawdbot = brand{"_clawdbot-bridge._tcp", "Clawdbot"}
 	clawdis  = brand{"_clawdis-bridge._tcp", "Clawdis"}
-	brands   = []brand{clawdbot, clawdis}
+	openClaw = brand{"_openclaw-gw._tcp", "OpenClaw"}
 )
 
 const (
@@ -37,6 +37,16 @@ type Advert struct {
 	Fingerprint string // empty without TLS
 	TailnetDNS  string // empty outside a tailnet
 	CanvasPort  uint16 // zero without a canvas host
+	// OpenClaw is set if the port also takes OpenClaw's WebSocket protocol.
+	OpenClaw bool
+}
+
+// brands returns those whose apps can connect.
+func (a Advert) brands() []brand {
+	if a.OpenClaw {
+		return []brand{clawdbot, clawdis, openClaw}
+	}
+	return []brand{clawdbot, clawdis}
 }
 
 // instance returns the service's name as the original gateway formed it,
@@ -66,25 +76,41 @@ func machineLabel() string {
 // which belongs to the system's responder and names all its addresses.
 func (a Advert) host() string { return machineLabel() + "-" + a.ID }
 
-// text returns the TXT strings, escaped for miekg/dns.
-func (a Advert) text(lan bool) []string {
-	// A Mac's SSH tunnel goes to the port after gatewayPort.
-	pairs := []string{"role=gateway", "transport=bridge", "displayName=" + a.Name,
-		fmt.Sprint("bridgePort=", a.Port), fmt.Sprint("gatewayPort=", a.Port-1), "sshPort=22"}
+// text returns a brand's TXT strings, escaped for miekg/dns.
+func (a Advert) text(b brand, lan bool) []string {
+	pairs := a.bridgePairs()
+	if b == openClaw {
+		pairs = a.openClawPairs()
+	}
+	pairs = append([]string{"role=gateway", "displayName=" + a.Name}, pairs...)
 	if lan {
 		pairs = append(pairs, "lanHost="+a.host()+".local")
-	}
-	if a.CanvasPort != 0 {
-		pairs = append(pairs, fmt.Sprint("canvasPort=", a.CanvasPort))
-	}
-	if a.Fingerprint != "" {
-		pairs = append(pairs, "bridgeTls=1", "bridgeTlsSha256="+a.Fingerprint)
 	}
 	if a.TailnetDNS != "" {
 		pairs = append(pairs, "tailnetDns="+a.TailnetDNS)
 	}
 	for i, pair := range pairs {
 		pairs[i] = strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(cut(pair, maxText))
+	}
+	return pairs
+}
+
+func (a Advert) bridgePairs() []string {
+	// A Mac's SSH tunnel goes to the port after gatewayPort.
+	pairs := []string{"transport=bridge", fmt.Sprint("bridgePort=", a.Port), fmt.Sprint("gatewayPort=", a.Port-1), "sshPort=22"}
+	if a.CanvasPort != 0 {
+		pairs = append(pairs, fmt.Sprint("canvasPort=", a.CanvasPort))
+	}
+	if a.Fingerprint != "" {
+		pairs = append(pairs, "bridgeTls=1", "bridgeTlsSha256="+a.Fingerprint)
+	}
+	return pairs
+}
+
+func (a Advert) openClawPairs() []string {
+	pairs := []string{"transport=gateway", fmt.Sprint("gatewayPort=", a.Port), "gatewayDirectReachable=1"}
+	if a.Fingerprint != "" {
+		pairs = append(pairs, "gatewayTls=1", "gatewayTlsSha256="+a.Fingerprint)
 	}
 	return pairs
 }

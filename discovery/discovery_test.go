@@ -38,7 +38,7 @@ func TestWideAreaFromResponderToBrowser(t *testing.T) {
 	if err := errors.Join(err, tcpErr); err != nil {
 		t.Fatal(err)
 	}
-	advert := Advert{Name: `B"üro C:\new\123`, ID: "abc", Port: 18790, Fingerprint: strings.Repeat("ab", 32)}
+	advert := Advert{Name: `B"üro C:\new\123`, ID: "abc", Port: 18790, Fingerprint: strings.Repeat("ab", 32), OpenClaw: true}
 	addrs := []netip.Addr{netip.MustParseAddr("100.64.0.1"), netip.MustParseAddr("fd7a:115c:a1e0::1")}
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error)
@@ -61,6 +61,17 @@ func TestWideAreaFromResponderToBrowser(t *testing.T) {
 		reply, err := dns.Exchange(new(dns.Msg).SetQuestion(name, dns.TypeA), packets.LocalAddr().String())
 		if err != nil || reply.Rcode != want || reply.RecursionAvailable {
 			t.Errorf("%s: got %v, %v; want %s", name, reply, err, dns.RcodeToString[want])
+		}
+	}
+}
+
+func TestTheZoneOffersOpenClawOnlyIfThatIsOn(t *testing.T) {
+	for _, on := range []bool{true, false} {
+		zone := NewZone(Advert{Name: "home", Port: 18790, Fingerprint: "ab", OpenClaw: on}, nil, time.Now()).String()
+		for _, part := range []string{"-gateway._openclaw-gw._tcp." + Domain, `"gatewayPort=18790"`, `"gatewayTlsSha256=ab"`} {
+			if strings.Contains(zone, part) != on {
+				t.Errorf("with OpenClaw %t, %s is wrong in:\n%s", on, part, zone)
+			}
 		}
 	}
 }

@@ -62,9 +62,9 @@ func register(ctx context.Context, advert Advert, links []link) (*registration, 
 	if !slices.ContainsFunc(links, func(l link) bool { return l.partial }) {
 		addrs = nil
 	}
-	for _, b := range brands {
+	for _, b := range advert.brands() {
 		server, err := zeroconf.RegisterProxy(escapeLabel(advert.instance(b, r.number)), b.service, "local.",
-			int(advert.Port), advert.host(), addrs, advert.text(true), interfaces)
+			int(advert.Port), advert.host(), addrs, advert.text(b, true), interfaces)
 		if err != nil {
 			r.withdraw()
 			return nil, err

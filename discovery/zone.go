@@ -28,17 +28,25 @@ func NewZone(advert Advert, addrs []netip.Addr, changed time.Time) Zone {
 	header := func(name string, rrtype uint16) dns.RR_Header {
 		return dns.RR_Header{Name: name, Rrtype: rrtype, Class: dns.ClassINET, Ttl: zoneTTL}
 	}
-	server, host, service := "ns1."+Domain, machineLabel()+"."+Domain, clawdbot.service+"."+Domain
-	instance := machineLabel() + "-bridge." + service
+	server, host := "ns1."+Domain, machineLabel()+"."+Domain
 	zone := Zone{
 		&dns.SOA{
 			Hdr: header(Domain, dns.TypeSOA), Ns: server, Mbox: "hostmaster." + Domain,
 			Serial: uint32(changed.Unix()), Refresh: 7200, Retry: 3600, Expire: 1209600, Minttl: zoneTTL, //nolint:gosec // Serials wrap.
 		},
 		&dns.NS{Hdr: header(Domain, dns.TypeNS), Ns: server},
-		&dns.PTR{Hdr: header(service, dns.TypePTR), Ptr: instance},
-		&dns.SRV{Hdr: header(instance, dns.TypeSRV), Port: advert.Port, Target: host},
-		&dns.TXT{Hdr: header(instance, dns.TypeTXT), Txt: advert.text(false)},
+	}
+	offer := func(b brand, suffix string) {
+		service := b.service + "." + Domain
+		instance := machineLabel() + suffix + "." + service
+		zone = append(zone,
+			&dns.PTR{Hdr: header(service, dns.TypePTR), Ptr: instance},
+			&dns.SRV{Hdr: header(instance, dns.TypeSRV), Port: advert.Port, Target: host},
+			&dns.TXT{Hdr: header(instance, dns.TypeTXT), Txt: advert.text(b, false)})
+	}
+	offer(clawdbot, "-bridge")
+	if advert.OpenClaw {
+		offer(openClaw, "-gateway")
 	}
 	for _, addr := range addrs {
 		zone = append(zone, addressRecord(header(host, 0), addr), addressRecord(header(server, 0), addr))

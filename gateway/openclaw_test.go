@@ -205,3 +205,22 @@ func TestWhatIsNoOpenClawNodeIsTurnedAway(t *testing.T) {
 	g.Restart()
 	Equal(t, "switched off", statusWith("http://"+g.Address), 400)
 }
+
+func TestWhatAnOpenClawNodeSendsIsStoredOnlyIfNamed(t *testing.T) {
+	g := Start(t, func(c *config.Config) { c.Readings.Keep = config.Rules{"*:node.host.*"} })
+	socket, _, _ := joinByCode(g, NewDevice("phone"))
+	for _, event := range []string{"notifications.changed", "node.host.stats"} {
+		answer := socket.Request("node.event", Object{"event": event, "payload": Object{"text": "a secret"}})
+		Equal(t, "it is handled", answer.Get("payload.handled"), any(true))
+	}
+	stored := Do(g, api.LatestReadings, api.ReadingsParams{}).Readings
+	Equal(t, "what is stored", []any{len(stored), stored[0].Name}, []any{1, "node.host.stats"})
+	Lacks(t, g.Log(), "a secret")
+}
+
+func TestAnUnknownCommandOfAnOpenClawNodeIsDangerous(t *testing.T) {
+	g := Start(t)
+	NewDevice("host", "system.which", "never.heard.of", "system.run").Enter(t, g.Address, "node", nil)
+	request := g.Pending(1)[0]
+	Equal(t, "the request", [][]string{request.Dangerous, request.ByNameOnly}, [][]string{{"never.heard.of"}, {"system.run"}})
+}

@@ -47,7 +47,8 @@ func policyOf(settings config.Config) fleet.Policy {
 func readingsPolicyOf(settings config.Readings) readings.Policy {
 	const day, longest = 24 * time.Hour, 200 * 365
 	return readings.Policy{
-		KeepFor: time.Duration(min(settings.KeepDays, longest)) * day, MaxBytes: settings.MaxMiB.MiB(), Ignore: pattern.Rules(settings.Ignore),
+		KeepFor: time.Duration(min(settings.KeepDays, longest)) * day, MaxBytes: settings.MaxMiB.MiB(),
+		Ignore: pattern.Rules(settings.Ignore), Keep: pattern.Rules(settings.Keep),
 	}
 }
 

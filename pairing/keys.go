@@ -2,6 +2,7 @@ package pairing
 
 import (
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -15,6 +16,15 @@ var ErrKeyedID = errors.New("that id belongs to the key of a paired OpenClaw dev
 
 // HasKey reports whether the node's id is that of its key.
 func (n *Node) HasKey() bool { return n.LastOrigin.Keyed }
+
+// SpeaksOpenClaw reports whether the connection is in OpenClaw's protocol.
+func (o Origin) SpeaksOpenClaw() bool { return o.Keyed }
+
+// SpeaksOpenClaw is that of the node's Origin.
+func (n *Node) SpeaksOpenClaw() bool { return n.HasKey() }
+
+// NeedsGrantByName is that of the node's Origin.
+func (n *Node) NeedsGrantByName(command string) bool { return n.LastOrigin.NeedsGrantByName(command) }
 
 // lacksKey reports whether an id is a paired key's, and origin has shown none. The caller holds mu.
 func (r *Registry) lacksKey(id string, origin Origin) bool {
@@ -31,12 +41,17 @@ func (r *Registry) IsDead(token string, origin Origin) bool {
 
 // The parts of a command's name that say that it runs programs, writes files or drives a
 // machine. They go beyond today's commands, since OpenClaw adds some in most releases.
-var (
-	powerfulFamilies = []string{"browser", "computer", "desktop", "mcp", "shell", "terminal", "workspace"}
-	powerfulVerbs    = []string{
-		"act", "actions", "append", "create", "delete", "eval", "exec", "install", "launch", "move", "put", "remove", "run", "spawn", "upload", "write",
-	}
-)
+var powerfulWords = []string{
+	"browser", "computer", "desktop", "mcp", "shell", "terminal", "workspace",
+	"act", "actions", "append", "control", "create", "delete", "edit", "eval", "exec", "execute", "install", "kill", "launch", "mkdir",
+	"move", "patch", "put", "reboot", "remove", "rename", "resume", "run", "spawn", "update", "upload", "write",
+}
+
+// readOnly are the commands that have such a word, and yet change nothing.
+var readOnly = []string{"system.execApprovals.get", "system.run.prepare"}
+
+// wordOfCommand finds the words of fs.writeFile, fs.write_file and FS.WRITE alike.
+var wordOfCommand = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`)
 
 // NeedsGrantByName reports whether no approval and no invite gives a command to a node
 // from origin. A fresh OpenClaw host runs whatever it is sent, with no guard of its own.
@@ -44,8 +59,22 @@ func (o Origin) NeedsGrantByName(command string) bool {
 	if command == GuardCommand || !o.Keyed {
 		return command == GuardCommand
 	}
-	parts := strings.Split(strings.ToLower(command), ".")
-	return slices.Contains(powerfulFamilies, parts[0]) || slices.ContainsFunc(parts, func(part string) bool { return slices.Contains(powerfulVerbs, part) })
+	if slices.Contains(readOnly, command) {
+		return false
+	}
+	return slices.ContainsFunc(wordOfCommand.FindAllString(command, -1), func(word string) bool {
+		return slices.Contains(powerfulWords, strings.ToLower(word))
+	})
+}
+
+// Unapprovable returns those of the commands that only a grant by name gives.
+func (o Origin) Unapprovable(commands []string) (byName []string) {
+	for _, command := range commands {
+		if o.NeedsGrantByName(command) {
+			byName = append(byName, command)
+		}
+	}
+	return byName
 }
 
 // Approvable returns those of the commands that an approval or an invite can give.

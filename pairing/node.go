@@ -126,6 +126,9 @@ type Declaration struct {
 // Name returns the display name, or else the id.
 func (d Declaration) Name() string { return cmp.Or(d.DisplayName, d.NodeID) }
 
+// InfoOn returns what the node has said of a command, or nil.
+func (d Declaration) InfoOn(command string) jsontext.Value { return d.CommandInfo[command] }
+
 // normal gives equal declarations one spelling.
 func (d Declaration) normal() Declaration {
 	d.NodeID, d.DisplayName = strings.TrimSpace(d.NodeID), strings.TrimSpace(d.DisplayName)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -81,7 +80,7 @@ func child(parent map[string]any, key string) map[string]any {
 // defaultAgent returns the agent under whose rules a node runs a program, unless it is told another.
 func (t *typed) defaultAgent(ctx context.Context) string {
 	node, _ := call(ctx, t.cli, api.Describe, api.NodeParams{Node: t.target.Node}) // The caller may lack the scope, and has --agent.
-	if strings.HasPrefix(node.Transport, "OpenClaw") {
+	if node.OpenClaw {
 		return commands.OpenClawAgent
 	}
 	return "default"
@@ -104,10 +103,13 @@ func (c *cli) allowlistCommand(verb, short string) *cobra.Command {
 			return nil, fmt.Errorf("%q is not on the allowlist of the agent %q", args[0], agentID)
 		}
 		file["version"], rules["allowlist"] = 1, after
-		if off := cmp.Or[any](rules["security"], child(file, "defaults")["security"], "deny") == "deny"; off && enable {
+		// Without a word on it, a Bridge node denies everything, and a recent OpenClaw host runs everything.
+		switch security := cmp.Or(rules["security"], child(file, "defaults")["security"]); {
+		case verb != "add":
+		case enable && (security == nil || security == "deny"):
 			rules["security"] = "allowlist"
-		} else if off && verb == "add" {
-			t.cli.remark(`The node still denies every program. Add --enable to set its security to "allowlist".`)
+		case security == nil || security == "deny":
+			t.cli.remark(`The node does not go by its allowlist yet. Add --enable to set its security to "allowlist".`)
 		}
 		return file, nil
 	})

@@ -48,6 +48,25 @@ func TestNetnsAvahiSeesThePinThatOpenSSLSees(t *testing.T) {
 	Equal(t, "distinct pins", len(pins), 1)
 }
 
+func TestNetnsAvahiSeesOpenClawOnlyIfThatIsOn(t *testing.T) {
+	const browseOpenClaw = "avahi-browse -rpt _openclaw-gw._tcp"
+	_, host, other := twoMachines(t)
+	other.startAvahi()
+	gateway := host.serve("")
+	pin := find(`bridgeTlsSha256=(\w{64})`, other.await(browse, ";10.9.0.1;18790;"))
+	Contains(t, other.await(browseOpenClaw, ";10.9.0.1;18790;"),
+		`host\032\040OpenClaw\041`, `"transport=gateway"`, `"gatewayPort=18790"`, `"gatewayTls=1"`, `"gatewayTlsSha256=`+pin+`"`)
+	Equal(t, "the gateways that discover lists", strings.Count(other.sh("nodegate discover --json"), `"answers"`), 1)
+	Contains(t, host.sh("nodegate status"), "OpenClaw:     on")
+	gateway.stop(syscall.SIGTERM)
+	Eventually(t, "the goodbye has removed it", func() bool { return other.sh(browseOpenClaw) == "" })
+
+	host.start("NODEGATE_OPENCLAW_ENABLED=false nodegate serve")
+	other.await(browse, ";10.9.0.1;18790;")
+	Equal(t, "the advert", other.sh(browseOpenClaw), "")
+	Contains(t, host.sh("nodegate status"), "OpenClaw:     off")
+}
+
 func TestNetnsAvahiResolvesAwkwardNames(t *testing.T) {
 	for name, instance := range map[string]string{"Büro (2)": `B\195\188ro\032\0402\041`, "a.b": `a\.b`, strings.Repeat("n", 100): strings.Repeat("n", 52)} {
 		t.Run(name[:3], func(t *testing.T) {

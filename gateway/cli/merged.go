@@ -133,7 +133,9 @@ func (m *merged) finish() error {
 	return exitStatus(1)
 }
 
-func prefixOf(name string, stream io.Writer) string { return paint(stream, label, name+":") + " " }
+func prefixOf(name string, stream io.Writer) string {
+	return paint(stream, label, shortID(name)+":") + " "
+}
 
 // nodeLines is one node's stdout or stderr. It takes any bytes, and passes them on
 // as whole lines of text that start with the node's name. It is not safe for

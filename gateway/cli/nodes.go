@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/hint"
 )
 
 func (c *cli) nodesCommand() *cobra.Command {
@@ -159,12 +160,17 @@ func (c *cli) printNode(node api.Node) {
 		switch {
 		case slices.Contains(node.Invokable, command):
 			state = "granted"
+		case !slices.Contains(node.Granted, command) && slices.Contains(node.ByNameOnly, command):
+			state = `not granted; only "nodegate nodes grant" by name gives it`
 		case !slices.Contains(node.Granted, command):
 			state = "not granted"
 		case !slices.Contains(node.Commands, command):
 			state = "granted, but not declared"
 		}
 		c.printf("  %-28s %s", command, state)
+	}
+	if node.Alias == "" && node.OpenClaw {
+		c.remark("It has no name for rules and patterns to use. To give it one, run: %s NAME", hint.Command("nodes rename", shortID(node.NodeID)))
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -55,7 +56,7 @@ func (o *output) paintedTable(header []string, rows [][]string, column int, colo
 		for i, cell := range row {
 			cells[i] = safe(cmp.Or(cell, "-"))
 			if o.Terminal && i < len(row)-1 {
-				cells[i] = shorten(cells[i], 48)
+				cells[i] = shorten(shortID(cells[i]), 48)
 			}
 			if i == column {
 				cells[i] = paint(o.Stdout, state, cells[i])
@@ -109,6 +110,17 @@ func roughly(d time.Duration) string {
 	default:
 		return fmt.Sprintf("%.0fd", d.Hours()/24)
 	}
+}
+
+var idOfKey = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+// shortID returns the start of an id that is a key's hash, which commands take in place
+// of the whole, and any other text as it is.
+func shortID(text string) string {
+	if idOfKey.MatchString(text) {
+		return text[:12]
+	}
+	return text
 }
 
 func shorten(text string, width int) string {

@@ -62,6 +62,8 @@ func (c *cli) printRequests(requests []api.Request) {
 				commands[i] += " (dangerous)"
 			}
 		}
+		withheld := slices.DeleteFunc(slices.Clone(request.Withheld), func(command string) bool { return slices.Contains(request.ByNameOnly, command) })
+		byName := labelled(`only "nodegate nodes grant" gives `, list(request.ByNameOnly...))
 		var replaces, contested string
 		notes := strings.Join(request.Notes, " ")
 		if old := request.Replaces; old != nil {
@@ -73,7 +75,7 @@ func (c *cli) printRequests(requests []api.Request) {
 		}
 		if !c.Terminal {
 			c.table(nil, [][]string{{request.ID, request.Kind, request.Name(), request.NodeID, describePeer(request.Peer),
-				c.when(request.TS), list(commands...), list(labelled("REPLACES ", replaces), labelled("CONTESTED: ", contested), notes)}})
+				c.when(request.TS), list(commands...), list(labelled("REPLACES ", replaces), labelled("CONTESTED: ", contested), notes, byName)}})
 			continue
 		}
 		c.printf("%s  %s  %.80q", request.ID, request.Kind, request.Name())
@@ -81,7 +83,8 @@ func (c *cli) printRequests(requests []api.Request) {
 			"from", describePeer(request.Peer),
 			"claims", shorten(list("id "+request.NodeID, describeDevice(request.Declaration)), 200),
 			"grants", cmp.Or(list(commands...), "no commands"),
-			"withheld", labelled("approving does not grant ", list(request.Withheld...)),
+			"withheld", labelled("approving does not grant ", list(withheld...)),
+			"by name", byName,
 			"asked", list(c.when(request.TS), labelled("expires ", c.when(request.ExpiresAt))))
 		c.printf("")
 	}
@@ -142,6 +145,7 @@ func (c *cli) approveCommand() *cobra.Command {
 			c.printf("Approved %s (%s).", approval.RequestID, approval.Kind)
 			if approval.Node != nil {
 				c.printGrants(*approval.Node)
+				c.remarkOnGrantsByName(*approval.Node)
 			}
 		})
 	})
@@ -149,6 +153,14 @@ func (c *cli) approveCommand() *cobra.Command {
 	cmd.Flags().StringVar(&params.Replace, "replace", "", "let the device continue this paired `node`, whose token dies")
 	choice = choiceFlags(cmd, "grant only these of the request's `commands`")
 	return cmd
+}
+
+func (c *cli) remarkOnGrantsByName(node api.Node) {
+	lacking := slices.DeleteFunc(slices.Clone(node.ByNameOnly), func(command string) bool { return slices.Contains(node.Granted, command) })
+	if len(lacking) > 0 {
+		c.remark("No approval gives what runs programs, writes files or drives the machine: %s.", list(lacking...))
+		c.remark("To give one, run: %s COMMAND", hint.Command("nodes grant", cmp.Or(node.Alias, node.NodeID)))
+	}
 }
 
 func (c *cli) chooseRequest(ctx context.Context) (id string, err error) {

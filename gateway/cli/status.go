@@ -19,6 +19,7 @@ func (c *cli) statusCommand() *cobra.Command {
 				"listening", fmt.Sprintf("%s (bind %s)", list(s.Listening...), list(s.Bind...)),
 				"TLS", s.TLS,
 				"fingerprint", s.Fingerprint,
+				"OpenClaw", s.DescribeOpenClaw(),
 				"control", s.Control,
 				"nodes", fmt.Sprintf("%d paired, %d connected, %d pending", s.Paired, s.Connected, s.Pending))
 			for _, service := range s.Services {

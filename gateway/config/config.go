@@ -53,6 +53,8 @@ type Readings struct {
 	MaxMiB   Count `json:"maxMiB"`
 	// Ignore has node:reading patterns of those that are shown live but never stored.
 	Ignore Rules `json:"ignore"`
+	// Keep has the patterns of those that are stored although an OpenClaw node has sent them.
+	Keep Rules `json:"keep"`
 }
 
 // Bridge is the port that nodes connect to.

@@ -14,8 +14,10 @@ type NodeParams struct {
 // Peer is what the gateway has verified about a connection.
 type Peer struct {
 	RemoteIP string `json:"remoteIp,omitempty"`
-	// Transport is "TLS", "plaintext", "tailnet" or "tailnet, TLS".
+	// Transport is "TLS", "plaintext", "tailnet" or "tailnet, TLS", after "OpenClaw, " if that is set.
 	Transport string `json:"transport,omitempty"`
+	// OpenClaw is set if it speaks OpenClaw's protocol, and not the Bridge's.
+	OpenClaw bool `json:"openclaw,omitzero"`
 	// Tailnet is filled in for pending requests and by describe.
 	Tailnet *TailnetPeer `json:"tailnet,omitempty"`
 }
@@ -62,8 +64,10 @@ type Node struct {
 	Granted []string `json:"granted"`
 	// Invokable are the commands that are declared, granted and not denied.
 	Invokable []string `json:"invokable"`
-	Scopes    []string `json:"scopes"`
-	TLSOnly   bool     `json:"tlsOnly"`
+	// ByNameOnly are the declared commands that no approval, invite or pattern grants.
+	ByNameOnly []string `json:"byNameOnly,omitempty"`
+	Scopes     []string `json:"scopes"`
+	TLSOnly    bool     `json:"tlsOnly"`
 
 	// InviteID names the invite that paired it, if one did.
 	InviteID string `json:"inviteId,omitempty"`
@@ -148,9 +152,11 @@ type Request struct {
 	// Dangerous are those of Commands that see, hear, locate, spend or execute.
 	Dangerous []string `json:"dangerous"`
 	// Withheld are the declared commands that an approval does not give.
-	Withheld  []string `json:"withheld"`
-	TS        int64    `json:"ts"`
-	ExpiresAt int64    `json:"expiresAtMs,omitzero"`
+	Withheld []string `json:"withheld"`
+	// ByNameOnly are the declared commands that only a grant by name gives.
+	ByNameOnly []string `json:"byNameOnly,omitempty"`
+	TS         int64    `json:"ts"`
+	ExpiresAt  int64    `json:"expiresAtMs,omitzero"`
 	// Contested is set when another request names the same node id.
 	Contested bool `json:"contested"`
 	IsRepair  bool `json:"isRepair"`

@@ -120,3 +120,11 @@ type WideArea struct {
 	Servers []netip.Addr `json:"servers"`
 	Zone    string       `json:"zone,omitempty"`
 }
+
+// DescribeOpenClaw says in words whether OpenClaw's nodes can connect.
+func (s Status) DescribeOpenClaw() string {
+	if s.OpenClaw {
+		return "on, so its apps and hosts can connect to the same port"
+	}
+	return "off, since openclaw.enabled is false"
+}

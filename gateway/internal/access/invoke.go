@@ -80,7 +80,7 @@ func (p Principal) agentMayInvoke(node *pairing.Node, command string, params []b
 	if err := p.Trusted(); err != nil {
 		return err
 	}
-	self, known := p.Is(node), commands.Lookup(command)
+	self, known := p.Is(node), commands.Over(node, command)
 	delegated := p.limits.mayCall.Cover(p.namesOf(node), command)
 	switch {
 	case self && known.Shows && !delegated:

@@ -29,7 +29,7 @@ func NewBroker(mayCall pattern.Rules) *Broker {
 // covered only by the patterns that spell out its name.
 func (b *Broker) Invoking(node *pairing.Node, command string) Principal {
 	allow := b.mayCall
-	if known := commands.Describe(strings.TrimSpace(command), nil); known.Dangerous || known.RunsPrograms() {
+	if known := commands.Over(node, strings.TrimSpace(command)); known.Dangerous || known.RunsPrograms() {
 		allow = b.spelledOut
 	}
 	return Principal{holder: b}.InvokeOnly(allow)

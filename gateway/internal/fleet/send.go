@@ -70,7 +70,7 @@ func (f *Fleet) send(ctx context.Context, in Invocation) (sentCall, error) {
 			return link.send(ctx, node, in, blocked)
 		case blocked.IsZero():
 			blocked, pause = time.Now(), roomInterval
-		case time.Since(blocked) > cmp.Or(in.Timeout, commands.Lookup(in.Command).Deadline(nil, link.WorkTime())):
+		case time.Since(blocked) > cmp.Or(in.Timeout, commands.Over(link.Origin, in.Command).Deadline(nil, link.WorkTime())):
 			return sentCall{}, fault.Unavailable("timeout: %q has not read what was sent to it before; the command was not sent, and %s",
 				node.Label(), howToWaitLonger).Because("timeout")
 		default:
@@ -91,7 +91,7 @@ func (l *Link) send(ctx context.Context, node *pairing.Node, in Invocation, bloc
 	if err != nil {
 		return sentCall{}, err
 	}
-	command := commands.Lookup(in.Command)
+	command := commands.Over(l.Origin, in.Command)
 	canvas := commands.Canvas{Pages: l.fleet.pages, URL: func() string { return l.CanvasURL(node) }, Platform: node.Platform}
 	params, err := command.Prepare(in.Params, canvas)
 	if err != nil {

@@ -59,7 +59,7 @@ func (t Tools) Offers() []commands.Offer {
 		for _, command := range t.offered(node) {
 			offer, known := offers[command]
 			if !known {
-				offer.Command = commands.Describe(command, node.CommandInfo[command])
+				offer.Command = commands.On(node, command)
 			}
 			offer.Nodes = append(offer.Nodes, target)
 			offers[command] = offer

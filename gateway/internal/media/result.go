@@ -15,17 +15,27 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 )
 
+type mediaResult struct {
+	Format  string                    `json:"format"`
+	Base64  peerjson.Borrowed         `json:"base64"`
+	Details map[string]jsontext.Value `json:",inline"`
+}
+
 // Take returns the whole image or video in a command's result. It decodes in
 // place, so payload is of no use afterwards.
 func Take(payload []byte, want commands.Result) (File, error) {
-	var result struct {
-		Format  string                    `json:"format"`
-		Base64  peerjson.Borrowed         `json:"base64"`
-		Details map[string]jsontext.Value `json:",inline"`
-	}
+	var result mediaResult
 	if err := peerjson.Unmarshal(payload, &result); err != nil {
 		return File{}, fmt.Errorf("the node's result has no %s: %w", want, err)
 	}
+	var photos []mediaResult // What photos.latest gives, newest first.
+	if result.Base64 == nil && peerjson.Unmarshal(result.Details["photos"], &photos) == nil && len(photos) > 0 {
+		result = photos[0]
+	}
+	return result.file(want)
+}
+
+func (result mediaResult) file(want commands.Result) (File, error) {
 	var text []byte
 	if jsontext.Value(result.Base64).Kind() == '"' {
 		text = bytes.TrimSpace(peerjson.UnquoteInPlace(result.Base64))

@@ -17,6 +17,7 @@ import (
 func (n *Network) Advert() discovery.Advert {
 	advert := discovery.Advert{
 		Name: n.Config.Bridge.Name, ID: n.GatewayID, Port: n.Bridge.Number(), Fingerprint: n.Fingerprint, TailnetDNS: n.TailnetName(),
+		OpenClaw: n.Config.OpenClaw.Enabled,
 	}
 	if n.Canvas != nil {
 		advert.CanvasPort = n.Canvas.Number()

@@ -47,6 +47,9 @@ type Policy struct {
 	MaxBytes int64
 	// Ignore covers the readings that are passed on but never stored.
 	Ignore pattern.Rules
+	// Keep covers those of OpenClaw's nodes that are stored, unless Ignore does too.
+	// The others are not, since a phone sends its owner's notifications unasked.
+	Keep pattern.Rules
 }
 
 // Keeper takes, stores and finds readings. It is safe for concurrent use, and needs Run.
@@ -80,7 +83,7 @@ func Open(store Store, disk *share.Disk, policy Policy) (*Keeper, error) {
 
 // SetPolicy applies a Policy from now on.
 func (k *Keeper) SetPolicy(policy Policy) {
-	policy.Ignore = inBothSpellings(policy.Ignore)
+	policy.Ignore, policy.Keep = inBothSpellings(policy.Ignore), inBothSpellings(policy.Keep)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if old := k.policy.Swap(&policy); old != nil && old.MaxBytes != policy.MaxBytes {
@@ -129,7 +132,11 @@ func newReading(node *pairing.Node, name string, sent []byte) (Reading, error) {
 }
 
 func (k *Keeper) ignores(reading Reading) bool {
-	return k.policy.Load().Ignore.Cover(reading.Node.AnswersTo, reading.Name)
+	policy, node := k.policy.Load(), reading.Node
+	if node.HasKey() && !policy.Keep.Cover(node.AnswersTo, reading.Name) {
+		return true
+	}
+	return policy.Ignore.Cover(node.AnswersTo, reading.Name)
 }
 
 func (k *Keeper) queue(reading Reading) (*Commit, error) {

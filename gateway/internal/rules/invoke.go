@@ -66,16 +66,19 @@ func parseInvoke(written object, from source) (step, error) {
 	if s.params, err = parseTemplate(params); err != nil {
 		return nil, fmt.Errorf("params: %w", err)
 	}
-	if !s.params.isFixed() && takesCode(s.command) {
-		return nil, fmt.Errorf("the params of %s cannot have a placeholder, or a device could choose what runs or which file is touched: "+
-			"a run step gets the values on stdin", s.command)
-	}
-	return s, nil
+	return s, s.checkPlaceholders(pairing.Origin{})
 }
 
-// takesCode reports whether a command's params are a program or a path.
-func takesCode(command string) bool {
-	return command == "canvas.eval" || strings.HasPrefix(command, "file.") || commands.Lookup(command).RunsPrograms()
+// checkPlaceholders refuses any in params that are a program or a path. That depends on the
+// node's protocol, so it is asked again for each node.
+func (s *invoke) checkPlaceholders(origin pairing.Origin) error {
+	takesCode := s.command == "canvas.eval" || strings.HasPrefix(s.command, "file.") || commands.Over(origin, s.command).RunsPrograms()
+	takesPath := origin.Keyed && pattern.Globs{"dir.*", "fs.*", "system.run.*"}.Matches(s.command)
+	if s.params.isFixed() || !takesCode && !takesPath {
+		return nil
+	}
+	return fmt.Errorf("the params of %s cannot have a placeholder, or a device could choose what runs or which file is touched: "+
+		"a run step gets the values on stdin", s.command)
 }
 
 func (s *invoke) String() string { return "invoke " + s.target + ":" + s.command }
@@ -103,7 +106,7 @@ func (s *invoke) run(ctx context.Context, f *firing) (result, error) {
 		return s.sendToEach(ctx, f, nodes, params)
 	}
 	content, err := s.send(ctx, f, nodes[0], params)
-	return result{content: content, media: commands.Lookup(s.command).Result}, err
+	return result{content: content, media: commands.On(nodes[0], s.command).Result}, err
 }
 
 // callerFor returns the rule with the right to this one command on the step's target.
@@ -116,6 +119,9 @@ func (s *invoke) callerFor(rule access.Principal, node *pairing.Node) access.Pri
 }
 
 func (s *invoke) send(ctx context.Context, f *firing, node *pairing.Node, params []byte) (*spool.Buffer, error) {
+	if err := s.checkPlaceholders(node.LastOrigin); err != nil {
+		return nil, err
+	}
 	content, err := f.engine.options.Fleet.Invoke(ctx, fleet.Invocation{
 		Caller: s.callerFor(f.who, node), Node: node, Command: s.command, Params: params,
 		// After a restart, a sensor may be back a moment before the node that is to act.
@@ -222,7 +228,11 @@ func (s *invoke) warnings(r *runner) []string {
 	var first error
 	refused := 0
 	for _, node := range nodes {
-		if err := r.engine.options.Fleet.Check(s.callerFor(r.who, node), node, s.command, params); err != nil {
+		err := s.checkPlaceholders(node.LastOrigin)
+		if err == nil {
+			err = r.engine.options.Fleet.Check(s.callerFor(r.who, node), node, s.command, params)
+		}
+		if err != nil {
 			first = cmp.Or(first, err)
 			refused++
 		}

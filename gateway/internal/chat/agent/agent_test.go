@@ -26,7 +26,7 @@ type devices struct{ invoked []string }
 
 func (d *devices) Offers() []commands.Offer {
 	nodes := []commands.Target{{ID: "pi", Self: true}}
-	lamp := commands.Describe("lamp.set", []byte(`{"params":{"type":"object","anyOf":[{"required":["n"]}]}}`))
+	lamp := commands.Lookup("lamp.set").With([]byte(`{"params":{"type":"object","anyOf":[{"required":["n"]}]}}`))
 	return []commands.Offer{{Command: commands.Lookup("camera.snap"), Nodes: nodes}, {Command: lamp, Nodes: nodes}}
 }
 

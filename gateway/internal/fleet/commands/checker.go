@@ -26,8 +26,9 @@ type Checker struct {
 }
 
 type schemaKey struct {
-	command string
-	said    uint64
+	command    string
+	ofOpenClaw bool
+	said       uint64
 }
 
 type verdictKey struct {
@@ -36,14 +37,14 @@ type verdictKey struct {
 }
 
 // Check returns how params contradict the schema of a command, of which a node has
-// said what [Describe] takes. Ranges in the catalogue do not count, since the apps
+// said what [Command.With] takes. Ranges in the catalogue do not count, since the apps
 // clamp a number to theirs. The first time that a node's schema proves unusable,
 // ignored is called.
-func (c *Checker) Check(command string, said jsontext.Value, params []byte, ignored func(why error)) error {
-	if said == nil && Lookup(command).Params == nil {
+func (c *Checker) Check(command Command, said jsontext.Value, params []byte, ignored func(why error)) error {
+	if said == nil && command.Params == nil {
 		return nil
 	}
-	key := verdictKey{schemaKey{command, maphash.Bytes(seed, said)}, maphash.Bytes(seed, params)}
+	key := verdictKey{schemaKey{command.Name, command.ofOpenClaw, maphash.Bytes(seed, said)}, maphash.Bytes(seed, params)}
 	c.mu.Lock()
 	verdict, judged := c.verdicts[key]
 	s, compiled := c.schemas[key.schemaKey]
@@ -53,7 +54,7 @@ func (c *Checker) Check(command string, said jsontext.Value, params []byte, igno
 	}
 	if !compiled {
 		var err error
-		s, err = Describe(command, said).compile(false)
+		s, err = command.With(said).compile(false)
 		if first := c.keepSchema(key.schemaKey, s); first && err != nil {
 			ignored(err)
 		}
@@ -61,7 +62,7 @@ func (c *Checker) Check(command string, said jsontext.Value, params []byte, igno
 	if s == nil {
 		return nil
 	}
-	verdict = s.judge(command, params)
+	verdict = s.judge(command.Name, params)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.verdicts == nil || len(c.verdicts) >= maxVerdicts {

@@ -15,7 +15,7 @@ func outcome(c *Checker, command, schema, params string) string {
 		said = jsontext.Value(`{"params":` + schema + `}`)
 	}
 	text := "ok"
-	if err := c.Check(command, said, []byte(params), func(why error) { text = "ignored: " + why.Error() }); err != nil {
+	if err := c.Check(Lookup(command), said, []byte(params), func(why error) { text = "ignored: " + why.Error() }); err != nil {
 		return err.Error()
 	}
 	return text
@@ -133,7 +133,7 @@ func BenchmarkCheck(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			var c Checker
 			for i := 0; b.Loop(); i++ {
-				if err := c.Check("lamp", said, paramsOf(i), nil); err != nil {
+				if err := c.Check(Lookup("lamp"), said, paramsOf(i), nil); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -43,6 +43,10 @@ type Command struct {
 	Shows bool `json:"-"`
 	// deadline covers the command at its default duration.
 	deadline time.Duration
+	// ofOpenClaw is set if the description holds only for a node that speaks OpenClaw's protocol.
+	ofOpenClaw bool
+	// grantedByName is set if no approval gives the command to its node.
+	grantedByName bool
 }
 
 // Offer is a command with the nodes on which someone may invoke it.
@@ -63,10 +67,46 @@ type Info struct {
 	Params      jsontext.Value `json:"params,omitzero"`
 }
 
-// Describe is Lookup with what the node has said of the command. The node's
-// word never changes whether a command is dangerous.
-func Describe(name string, said jsontext.Value) Command {
-	c, info := Lookup(name), Info{}
+// Origin is what a command's description depends on, of where its node connects from.
+type Origin interface {
+	SpeaksOpenClaw() bool
+	// NeedsGrantByName reports whether no approval gives the command to such a node.
+	NeedsGrantByName(command string) bool
+}
+
+// Node is a paired node.
+type Node interface {
+	Origin
+	// InfoOn returns what the node has said of a command, or nil.
+	InfoOn(command string) jsontext.Value
+}
+
+// On describes a command of a node. Whatever decides by Dangerous or RunsPrograms asks
+// here, or asks Over while there is no node yet.
+func On(node Node, name string) Command {
+	return Over(node, name).With(node.InfoOn(name))
+}
+
+// Over describes a command of any node that connects from origin. OpenClaw's own commands
+// count only over its protocol, since a Bridge node's script may have any name. There an
+// unknown command is dangerous, since OpenClaw adds some in most releases.
+func Over(origin Origin, name string) Command {
+	if !origin.SpeaksOpenClaw() {
+		return Lookup(name)
+	}
+	c, known := find(openClawCatalogue, name)
+	if !known {
+		c, known = find(catalogue, name)
+	}
+	c.ofOpenClaw, c.grantedByName = true, origin.NeedsGrantByName(name)
+	c.Dangerous = c.Dangerous || c.grantedByName || !known
+	return c
+}
+
+// With adds what a node has said of the command. Its word never changes whether
+// a command is dangerous.
+func (c Command) With(said jsontext.Value) Command {
+	var info Info
 	if said != nil && peerjson.Unmarshal(said, &info) == nil {
 		c.Summary = cmp.Or(fmt.Sprintf("%.500s", info.Description), c.Summary)
 		if info.Params.Kind() == '{' {
@@ -78,25 +118,33 @@ func Describe(name string, said jsontext.Value) Command {
 
 // Names returns the names of the known commands.
 func Names() (names []string) {
-	for _, c := range catalogue {
+	for _, c := range slices.Concat(catalogue, openClawCatalogue) {
 		names = append(names, c.Name)
 	}
 	return names
 }
 
-// Lookup describes the command of that name.
+func find(among []Command, name string) (_ Command, known bool) {
+	if i := slices.IndexFunc(among, func(c Command) bool { return c.Name == name }); i >= 0 {
+		return among[i], true
+	}
+	return Command{Name: name}, false
+}
+
+// Lookup describes the command of that name on a Bridge node.
 func Lookup(name string) Command {
-	if i := slices.IndexFunc(catalogue, func(c Command) bool { return c.Name == name }); i >= 0 {
-		return catalogue[i]
+	if c, known := find(catalogue, name); known {
+		return c
 	}
 	// What nodegate does not know of these families is no safer than what it does.
 	return Command{Name: name, Dangerous: pattern.Globs{"camera.*", "screen.*", "location.*", "sms.*"}.Matches(name)}
 }
 
 // RunsPrograms reports whether the command starts a program of the caller's
-// choice, lifts the node's guard against that, or can put one where it will be run.
+// choice, lifts the node's guard against that, can put one where it will be run,
+// or drives the machine.
 func (c Command) RunsPrograms() bool {
-	return c.Name == Run || c.Name == SetApprovals || c.Name == FilePut
+	return c.Name == Run || c.Name == SetApprovals || c.Name == FilePut || c.grantedByName
 }
 
 // Deadline returns how long to wait for the result by default: longer than

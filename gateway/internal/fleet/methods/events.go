@@ -49,9 +49,9 @@ func (t *Table) TakesEvent(link *fleet.Link, name string, size int) bool {
 		return t.allow(link, name, row) == nil
 	case name == "":
 	case !link.Who.Has(pairing.ScopeWrite):
-		t.refuse(link, "forbidden", fmt.Sprintf("%.100s", name), "reporting needs the scope write")
+		t.refuseReading(link, "forbidden", name, "reporting needs the scope write")
 	case size > report.MaxValue:
-		t.refuse(link, "bad-event", fmt.Sprintf("%.100s", name), fmt.Sprintf("its payload has %d bytes, and may have 16 KiB", size))
+		t.refuseReading(link, "bad-event", name, fmt.Sprintf("its payload has %d bytes, and may have 16 KiB", size))
 	default:
 		return true
 	}

@@ -265,8 +265,12 @@ func (t *Table) forbid(link *fleet.Link, method, message string) error {
 }
 
 func (t *Table) refuse(link *fleet.Link, reason, name, why string) {
-	t.Trail.Record(audit.Event{
+	t.Trail.Record(refusalOf(link, reason, name, why))
+}
+
+func refusalOf(link *fleet.Link, reason, name, why string) audit.Event {
+	return audit.Event{
 		Kind: audit.KindRefused, Actor: link.Who.Key(), NodeID: link.NodeID, Address: link.Origin.Addr.String(), Reason: reason,
 		Message: fmt.Sprintf("refused %q of %.80q: %q", name, link.Label(), why),
-	})
+	}
 }

@@ -32,6 +32,17 @@ func (t *Table) takeReading(link *fleet.Link, name string, payload []byte) Task 
 	return func(ctx context.Context) (*fleet.Message, error) { return nil, backlog.Wait(ctx) }
 }
 
+// refuseReading records why an event is not taken. OpenClaw's nodes send theirs unasked and
+// all day, so their refusals are only shown to those who follow the events.
+func (t *Table) refuseReading(link *fleet.Link, reason, name, why string) {
+	refusal := refusalOf(link, reason, fmt.Sprintf("%.100s", name), why)
+	if !link.Origin.Keyed {
+		t.Trail.Record(refusal)
+	} else if t.Trail.Watched() {
+		t.Trail.Publish(refusal)
+	}
+}
+
 var plainReceipt = fleet.NewAnswer(report.Receipt{})
 
 // readingsPerUnit is how many readings of a batch are about as much work as one request.

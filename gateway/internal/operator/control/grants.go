@@ -21,7 +21,7 @@ func (c *Control) grant(_ context.Context, caller access.Principal, params api.G
 	}
 	declared := whom.commands(func(node *pairing.Node) []string { return node.Commands })
 	byNameOnly := whom.commands(func(node *pairing.Node) []string {
-		return missing(node.Commands, node.LastOrigin.Approvable(node.Commands))
+		return node.LastOrigin.Unapprovable(node.Commands)
 	})
 	grant, err := expand(params, missing(declared, byNameOnly))
 	if err != nil {

@@ -31,7 +31,7 @@ func peer(origin pairing.Origin) api.Peer {
 	if !origin.Addr.IsValid() {
 		return api.Peer{}
 	}
-	return api.Peer{RemoteIP: origin.Addr.String(), Transport: origin.Transport()}
+	return api.Peer{RemoteIP: origin.Addr.String(), Transport: origin.Transport(), OpenClaw: origin.Keyed}
 }
 
 func (c *Control) nodeView(node *pairing.Node) api.Node {
@@ -39,6 +39,7 @@ func (c *Control) nodeView(node *pairing.Node) api.Node {
 		Declaration: api.Declaration(node.Declaration), Peer: peer(node.LastOrigin), Paired: true, Tags: node.Tags, InviteID: node.InviteID,
 		Granted: node.Granted, Invokable: c.Fleet.Invokable(node), Scopes: node.Scopes, TLSOnly: node.TLSOnly,
 		CreatedAt: millis(node.CreatedAt), ApprovedAt: millis(node.ApprovedAt), LastSeen: millis(node.LastSeen),
+		ByNameOnly: node.LastOrigin.Unapprovable(node.Commands),
 	}
 	if node.Alias != "" {
 		view.Alias, view.DisplayName, view.ClaimedName = node.Alias, node.Alias, node.DisplayName
@@ -86,6 +87,7 @@ func (c *Control) listCallable(ctx context.Context, caller access.Principal, _ a
 	list, named := api.Nodes{TS: millis(time.Now())}, caller.Token().Allow.Nodes()
 	for _, node := range nodes {
 		view := api.Node{Alias: node.Alias, Paired: true, Connected: c.Fleet.LinkOf(node) != nil}
+		view.OpenClaw = node.HasKey()
 		view.NodeID, view.DisplayName, view.CommandInfo = node.NodeID, node.Alias, map[string]jsontext.Value{}
 		view.Invokable = slices.DeleteFunc(c.Fleet.Invokable(node), func(command string) bool { return caller.MayInvoke(node, command, nil) != nil })
 		for _, command := range view.Invokable {
@@ -128,7 +130,7 @@ func (c *Control) listCommands(_ context.Context, _ access.Principal, params api
 		return result, err
 	}
 	for _, name := range c.Fleet.Invokable(node) {
-		result.Commands = append(result.Commands, commandView(commands.Describe(name, node.CommandInfo[name])))
+		result.Commands = append(result.Commands, commandView(commands.On(node, name)))
 	}
 	return result, nil
 }

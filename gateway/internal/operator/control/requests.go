@@ -44,10 +44,11 @@ func (c *Control) requestView(ctx context.Context, request pairing.Request) api.
 	}
 	view.Commands, view.Tailnet = request.Grants, c.whoIs(ctx, request.Origin)
 	view.NewName, view.Notes, view.Conflict = request.NewName, notesOn(request), request.Obstacle != nil
+	view.ByNameOnly = request.Origin.Unapprovable(request.Commands)
 	for _, command := range request.Commands {
 		if _, granted := slices.BinarySearch(request.Grants, command); !granted {
 			view.Withheld = append(view.Withheld, command)
-		} else if commands.Lookup(command).Dangerous {
+		} else if commands.Over(request.Origin, command).Dangerous {
 			view.Dangerous = append(view.Dangerous, command)
 		}
 	}

@@ -68,6 +68,7 @@ func Examine(ctx context.Context, home config.Home, gateway *api.Client) []Findi
 	if status, err := api.GetStatus.Call(ctx, gateway, api.None{}); err == nil {
 		d.running, d.home = &status, config.Home(status.Home)
 		d.find("gateway", OK, "", "running as process %d, with %d of %d nodes connected", status.PID, status.Connected, status.Paired)
+		d.find("openclaw", OK, "", "%s", status.DescribeOpenClaw())
 		d.checkServices(ctx)
 	} else {
 		d.find("gateway", Warning, `start it with "nodegate serve"`, "not running")

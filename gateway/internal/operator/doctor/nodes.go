@@ -91,7 +91,8 @@ func refusalFix(e audit.Event) string {
 		"tls-off":      "remove bridge.tls.enabled, so that TLS and plaintext share the port",
 		"tls-only":     "remove bridge.tls.enabled, so that TLS and plaintext share the port",
 		"tls-failed":   `restore the certificate that it has pinned; for the original gateway's, run "nodegate import"`,
-		"http":         "use a Bridge-era app; programs that speak HTTP belong on the control port",
+		"http":         "for OpenClaw's apps, leave openclaw.enabled on; web pages and other programs that speak HTTP belong on the control port",
+		"bad-connect":  `OpenClaw's protocols 3 and 4 are taken: update the app, or join again with "nodegate nodes invite --openclaw"`,
 		"not-lan":      "if it is yours, connect it through a tailnet, or change bridge.bind",
 	}[e.Reason]
 }

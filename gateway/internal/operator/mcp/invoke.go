@@ -99,6 +99,9 @@ func (s server) run(ctx context.Context, in invokeInput) (mcp.Content, error) {
 	if err != nil {
 		return nil, err
 	}
+	if command.Result, err = s.mediaOf(ctx, answer.NodeID, command.Name); err != nil {
+		return nil, err
+	}
 	if command.Result == "" {
 		return text(string(answer.Payload), ""), nil
 	}

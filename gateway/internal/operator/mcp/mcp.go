@@ -83,11 +83,34 @@ type listInput struct {
 	Search string `json:"search,omitempty" jsonschema:"only the devices whose id or name holds this"`
 }
 
-func (s server) list(ctx context.Context, _ *mcp.CallToolRequest, in listInput) (*mcp.CallToolResult, any, error) {
+// nodes returns those that the caller may know of.
+func (s server) nodes(ctx context.Context) (api.Nodes, error) {
 	all, err := api.ListNodes.Call(ctx, s.gateway, api.None{})
 	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Code == api.CodeForbidden { // The token lacks the scope read.
-		all, err = api.ListCallable.Call(ctx, s.gateway, api.None{})
+		return api.ListCallable.Call(ctx, s.gateway, api.None{})
 	}
+	return all, err
+}
+
+func commandOn(node api.Node, name string) commands.Command {
+	return commands.Over(pairing.Origin{Keyed: node.OpenClaw}, name).With(node.CommandInfo[name])
+}
+
+// mediaOf returns what a command gives on a node. It asks the gateway only if that depends on the node.
+func (s server) mediaOf(ctx context.Context, nodeID, name string) (commands.Result, error) {
+	onBridge := commands.Lookup(name).Result
+	if onBridge == commands.Over(pairing.Origin{Keyed: true}, name).Result {
+		return onBridge, nil
+	}
+	all, err := s.nodes(ctx)
+	if i := slices.IndexFunc(all.Nodes, func(node api.Node) bool { return node.NodeID == nodeID }); i >= 0 {
+		return commandOn(all.Nodes[i], name).Result, nil
+	}
+	return onBridge, err
+}
+
+func (s server) list(ctx context.Context, _ *mcp.CallToolRequest, in listInput) (*mcp.CallToolResult, any, error) {
+	all, err := s.nodes(ctx)
 	var nodes, described []string
 	seen := map[string]bool{}
 	for _, node := range all.Nodes {
@@ -109,7 +132,7 @@ func (s server) list(ctx context.Context, _ *mcp.CallToolRequest, in listInput) 
 		for _, name := range allowed {
 			if !seen[name] {
 				seen[name] = true
-				described = append(described, describe(commands.Describe(name, node.CommandInfo[name])))
+				described = append(described, describe(commandOn(node, name)))
 			}
 		}
 	}

@@ -106,7 +106,7 @@ func TestAnnouncementMeetsHomeAssistantsRules(t *testing.T) {
 	d := newDevice(node)
 	d.level = escape(node.NodeID)
 	for _, name := range []string{"camera.snap", "system.notify", "sms.send", "odd/#{{x}}"} {
-		d.commands = append(d.commands, commands.Describe(name, node.CommandInfo[name]))
+		d.commands = append(d.commands, commands.On(node, name))
 	}
 	for name, value := range map[string]string{
 		"doorbell": "null", "{{ states }}": "1", "text": `"none"`, "paths": `{"a.b":1,"a":{"b":2},"a/b":3,"":4,"#":true}`,

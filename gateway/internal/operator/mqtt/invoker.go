@@ -182,7 +182,7 @@ func (v *invoker) invoke(ctx context.Context, r request) *fault.Error {
 	head := peerjson.MustMarshal(api.InvokeParams{Node: pairing.Query(node.NodeID), Command: strings.ToValidUTF8(command, "\uFFFD")})
 	params := slices.Concat(head[:len(head)-1], []byte(`,"params":`), r.params, []byte("}"))
 	failure := v.operations.Do(ctx, caller, string(api.Invoke), params, func(result any) error {
-		return v.sendResult(ctx, r, commands.Describe(command, node.CommandInfo[command]), result)
+		return v.sendResult(ctx, r, commands.On(node, command), result)
 	})
 	if failure != nil && failure.Reason() == notAllowed.Reason() {
 		return notAllowed

@@ -299,7 +299,7 @@ func (p *publisher) review(node *pairing.Node, s *settings) *device {
 	d.commands = nil
 	for _, name := range p.Fleet.Invokable(node) {
 		if len(d.commands) < maxCommands && len(name) <= maxCommandName && s.broker.Invoking(node, name).MayInvoke(node, name, nil) == nil {
-			d.commands = append(d.commands, commands.Describe(name, node.CommandInfo[name]))
+			d.commands = append(d.commands, commands.On(node, name))
 		}
 	}
 
