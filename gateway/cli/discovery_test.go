@@ -61,7 +61,8 @@ func TestNetnsAvahiSeesOpenClawOnlyIfThatIsOn(t *testing.T) {
 	gateway.stop(syscall.SIGTERM)
 	Eventually(t, "the goodbye has removed it", func() bool { return other.sh(browseOpenClaw) == "" })
 
-	host.start("NODEGATE_OPENCLAW_ENABLED=false nodegate serve")
+	host.configure(`{"openclaw": {"enabled": false}}`)
+	host.serve("")
 	other.await(browse, ";10.9.0.1;18790;")
 	Equal(t, "the advert", other.sh(browseOpenClaw), "")
 	Contains(t, host.sh("nodegate status"), "OpenClaw:     off")

@@ -93,6 +93,20 @@ func TestAWebcamPhotoComesAsAPicture(t *testing.T) {
 	}
 }
 
+func TestWhatIsAPictureDependsOnTheNode(t *testing.T) {
+	g := Start(t)
+	phone, script, call := g.Join(NewDevice("phone", "photos.latest")), g.Connect("pi", "photos.latest"), connect(t, g)
+	photos := Object{"photos": []Object{{"format": "jpeg", "base64": Base64(Photo(40, 30)), "width": 40, "height": 30}}}
+
+	wait := call("invoke", `{"node":"`+phone.Device.ID[:12]+`","command":"photos.latest"}`)
+	phone.Answer(phone.AwaitEvent("node.invoke.request"), Object{"payload": photos})
+	Equal(t, "the phone's photo", wait().Content[0].(*mcp.ImageContent).MIMEType, "image/jpeg")
+
+	wait = call("invoke", `{"node":"pi","command":"photos.latest","params":{"maxWidth":"any"}}`)
+	script.Answer(script.Expect("invoke"), `["a.jpg"]`)
+	Equal(t, "the script's result", textOf(wait()), `["a.jpg"]`)
+}
+
 func TestInvokeManyGivesEachNodeItsShare(t *testing.T) {
 	g := Start(t)
 	a, b, call := g.Connect("a", "echo"), g.Connect("b", "echo"), connect(t, g)
