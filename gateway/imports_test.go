@@ -33,6 +33,12 @@ func covers(pattern, path string) bool {
 func TestImportsRunOneWay(t *testing.T) {
 	const tailscale, modelSDK = "tailscale.com/*", "github.com/anthropics/*"
 	server := []string{"pairing", "gateway", "~access", "~transport/*", "~fleet", "~fleet/methods", "~chat*", "~operator/*", "~network*", "~state/*"}
+	// What would take the small node past its 12 MB and 14 MiB.
+	heavy := []string{
+		"gateway/cli", "gateway/config", "~fleet/commands", "~media", "image*", "golang.org/x/image/*", "database/sql", "html/template",
+		"modernc.org/*", "tailscale.com/tsnet", "tailscale.com/ipn*", "tailscale.com/tailcfg", "github.com/spf13/viper",
+		"github.com/google/jsonschema-go/*", "github.com/prometheus/*", "github.com/modelcontextprotocol/*",
+	}
 	graph := dependencies(t)
 	for _, rule := range []struct {
 		packages string
@@ -44,6 +50,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		{"gateway/client", []string{"~*", "pairing", "gateway"}},
 		{"gateway/control/api", []string{"~*", "pairing", "gateway", "gateway/config"}},
 		{"~nodehost", append(server, modelSDK, "modernc.org/*", "tailscale.com/tsnet")},
+		{"cmd/nodegate-node", slices.Concat(server, heavy, []string{modelSDK})},
 		{"~transport/*", []string{tailscale, modelSDK, "~operator/*", "~fleet/methods", "~state/store"}},
 		{"~transport/admit", []string{"frames", "~transport/bridge"}},
 		{"~fleet*", []string{"frames", "~transport/*", "~operator/*", "~state/store"}},
@@ -79,7 +86,7 @@ func TestOnlyTheDocumentedPackagesArePublic(t *testing.T) {
 	}
 	slices.Sort(public)
 	Equal(t, "the public packages", public, []string{
-		"cmd/nodegate", "cmd/nodegate-bench", "discovery", "frames", "frames/flow", "frames/peerjson",
-		"gateway", "gateway/cli", "gateway/cli/bench", "gateway/client", "gateway/config", "gateway/control/api", "pairing",
+		"cmd/nodegate", "cmd/nodegate-bench", "cmd/nodegate-node", "discovery", "frames", "frames/flow", "frames/peerjson",
+		"gateway", "gateway/cli", "gateway/cli/bench", "gateway/cli/node", "gateway/client", "gateway/config", "gateway/control/api", "pairing",
 	})
 }

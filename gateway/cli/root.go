@@ -10,6 +10,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/cmdline"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 	"github.com/nodegate/nodegate/gateway/internal/nodecli"
 )
 
@@ -31,10 +32,10 @@ func newRoot() *cobra.Command {
 	root := cmdline.NewRoot("nodegate", "A gateway that your devices find, pair with and take commands from", &c.Output, &c.homeFlag)
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return c.prepare(cmd) }
 	c.remote.addFlags(root.PersistentFlags())
-	c.nodeSide = &nodecli.Commands{Output: &c.Output, Home: &c.home, Program: root.Name(), HasGateway: true}
-	root.AddCommand(c.nodeSide.Node(), c.nodeSide.Chat(c.chooseAgent), c.nodeSide.Service(), c.nodeSide.Version())
+	c.nodeSide = &nodecli.Commands{Output: &c.Output, Home: &c.home, Program: root.Name(), HasGateway: true, CheckSchema: commands.CheckSchema}
+	root.AddCommand(c.nodeSide.Node(), c.nodeSide.Emit(), c.nodeSide.Chat(c.chooseAgent), c.nodeSide.Service(), c.nodeSide.Version())
 	root.AddCommand(c.serveCommand(), c.reloadCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(),
-		c.emitCommand(), c.readingsCommand(),
+		c.readingsCommand(),
 		c.sessionsCommand(), c.devicesCommand(), c.tokenCommand(), c.consoleCommand(),
 		c.rulesCommand(), c.mcpCommand(), c.discoverCommand(), c.dnsCommand(),
 		c.importCommand(), c.doctorCommand(), c.backupCommand())

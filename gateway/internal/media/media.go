@@ -15,6 +15,7 @@ import (
 	"tailscale.com/atomicfile"
 
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+	"github.com/nodegate/nodegate/gateway/internal/media/filetype"
 )
 
 // File is a photo or a video whose bytes are what they claim to be.
@@ -30,9 +31,9 @@ type File struct {
 // Sniff returns data as File, if its format is one that is accepted. Otherwise
 // the File has only a MimeType. Unlike Parse, it takes a file that is cut off.
 func Sniff(data []byte) (File, bool) {
-	mimeType := mimeTypeOf(sectionOf(data))
-	if format, ok := formats[mimeType]; ok {
-		return File{Data: data, MimeType: mimeType, Extension: format.names[0]}, true
+	mimeType := filetype.Of(sectionOf(data))
+	if names := filetype.Names(mimeType); names != nil {
+		return File{Data: data, MimeType: mimeType, Extension: names[0]}, true
 	}
 	return File{MimeType: mimeType}, false
 }
@@ -44,7 +45,7 @@ func Parse(data []byte, want commands.Result) (File, error) {
 	if !ok || file.Kind() != want {
 		return File{}, fmt.Errorf("is %s, not %s", file.MimeType, acceptedFormats[want])
 	}
-	if !formats[file.MimeType].isWhole(data) {
+	if !isWhole[file.MimeType](data) {
 		return File{}, fmt.Errorf("is %s that is cut off or damaged (%d bytes)", file.MimeType, len(data))
 	}
 	file.Data = withHuffmanTables(data)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+	"github.com/nodegate/nodegate/gateway/internal/media/filetype"
 )
 
 type mediaResult struct {
@@ -51,7 +52,7 @@ func (result mediaResult) file(want commands.Result) (File, error) {
 	if err != nil {
 		return File{}, fmt.Errorf("what the node sent %w", err)
 	}
-	if result.Format != "" && !slices.Contains(formats[file.MimeType].names, strings.ToLower(result.Format)) {
+	if result.Format != "" && !slices.Contains(filetype.Names(file.MimeType), strings.ToLower(result.Format)) {
 		return File{}, fmt.Errorf("the node says that its %s has the format %.40q, but it is %s", want, result.Format, file.MimeType)
 	}
 	file.Details = maps.Collect(maps.All(result.Details))

@@ -46,7 +46,7 @@ stdin, and its stdout is the result.`,
 		}
 		ctx, release := holdStopSignals(cmd.Context())
 		defer release()
-		options.Home, options.Program = *c.Home, c.Program
+		options.Home, options.Program, options.CheckSchema = *c.Home, c.Program, c.CheckSchema
 		options.Address = cmp.Or(args...)
 		options.Token = cmp.Or(options.Token, os.Getenv(nodehost.TokenVariable))
 		options.Choose = func(found []nodehost.Found) (nodehost.Found, error) { return c.chooseGateway(ctx, found) }

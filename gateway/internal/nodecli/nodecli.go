@@ -22,6 +22,8 @@ type Commands struct {
 	Program string
 	// HasGateway is set if the program also has "serve".
 	HasGateway bool
+	// CheckSchema is that of [nodehost.Options].
+	CheckSchema func(schema []byte) error
 }
 
 // Version builds "version".

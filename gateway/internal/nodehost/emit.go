@@ -13,9 +13,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/internal/nodehost/unsent"
 	"github.com/nodegate/nodegate/gateway/internal/readings/report"
+	"github.com/nodegate/nodegate/gateway/internal/statedir"
 )
 
 const (
@@ -23,10 +23,13 @@ const (
 	recountTime = 5 * time.Second
 )
 
+// ErrNoNode is wrapped by the error of [NewEmitter] for a folder in which no host has run.
+var ErrNoNode = errors.New("has no node")
+
 // Emitter is "nodegate emit": it hands readings of one name to the node of a state
 // folder, whether or not its host runs. The process may be killed at any moment.
 type Emitter struct {
-	home  config.Home
+	home  statedir.Home
 	name  string
 	spool *unsent.Spool
 	warn  func(format string, args ...any)
@@ -37,13 +40,13 @@ type Emitter struct {
 // NewEmitter returns an Emitter that calls warn for what its user should know. In
 // a process of root, it changes the whole process to the node's user for good, so that
 // the host can read what it writes.
-func NewEmitter(home config.Home, name string, warn func(format string, args ...any)) (*Emitter, error) {
+func NewEmitter(home statedir.Home, name string, warn func(format string, args ...any)) (*Emitter, error) {
 	if err := report.CheckName(name); err != nil {
 		return nil, err
 	}
 	identityFile, err := os.Lstat(home.Path("node.json"))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf(`%s has no node: run "nodegate node" there first, or name the node's state folder with --home`, home)
+		return nil, fmt.Errorf("%s %w", home, ErrNoNode)
 	}
 	if err != nil {
 		return nil, explainDisk(err)

@@ -19,10 +19,10 @@ import (
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/client"
 	"github.com/nodegate/nodegate/gateway/internal/filecopy"
-	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands/declared"
 )
 
-var errNeedsStream = fmt.Errorf(`it is larger than %d MiB: copy it with "nodegate nodes cp"`, commands.MaxInlineFile>>20)
+var errNeedsStream = fmt.Errorf(`it is larger than %d MiB: copy it with "nodegate nodes cp"`, declared.MaxInlineFile>>20)
 
 // files serves file.get and file.put, within the folders of --allow-files.
 type files struct {
@@ -79,11 +79,11 @@ type inlineFile struct {
 }
 
 func getInline(file *os.File) (inlineFile, error) {
-	content, err := io.ReadAll(io.LimitReader(file, commands.MaxInlineFile+1))
+	content, err := io.ReadAll(io.LimitReader(file, declared.MaxInlineFile+1))
 	if err != nil {
 		return inlineFile{}, err
 	}
-	if len(content) > commands.MaxInlineFile {
+	if len(content) > declared.MaxInlineFile {
 		return inlineFile{}, errNeedsStream
 	}
 	result := inlineFile{Result: filecopy.Result{Path: filepath.Clean(file.Name()), Size: int64(len(content))}}
@@ -153,7 +153,7 @@ func contentOf(text, encoded *string) (content []byte, err error) {
 	default:
 		content, err = base64.StdEncoding.DecodeString(*encoded)
 	}
-	if len(content) > commands.MaxInlineFile {
+	if len(content) > declared.MaxInlineFile {
 		return nil, errNeedsStream
 	}
 	return content, err

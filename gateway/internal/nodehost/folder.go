@@ -13,7 +13,7 @@ import (
 
 	"github.com/nodegate/nodegate/frames"
 	"github.com/nodegate/nodegate/frames/peerjson"
-	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands/declared"
 )
 
 // maxInfo is what descriptions may take of a hello's 32 KiB.
@@ -27,7 +27,7 @@ type folder struct {
 	problems []string
 }
 
-func readFolder(dir string) folder {
+func readFolder(dir string, checkSchema func([]byte) error) folder {
 	f, infoSize := folder{info: map[string]jsontext.Value{}}, 0
 	entries, _ := os.ReadDir(dir) // No folder, no commands.
 	for _, entry := range entries {
@@ -47,12 +47,15 @@ func readFolder(dir string) folder {
 		}
 		f.scripts = append(f.scripts, name)
 		info, err := readInfo(path + ".json")
-		if errors.Is(err, fs.ErrNotExist) && (name == commands.FileGet || name == commands.FilePut) {
+		if errors.Is(err, fs.ErrNotExist) && (name == declared.FileGet || name == declared.FilePut) {
 			// The gateway would hold the script to the params of the command that it replaces.
-			info, err = commands.Info{Params: jsontext.Value(`{"type":"object"}`)}, nil
+			info, err = declared.Info{Params: jsontext.Value(`{"type":"object"}`)}, nil
 		}
-		if mistake := checkSchema(info.Params); mistake != nil {
-			f.problems = append(f.problems, fmt.Sprintf("%s.json is used, but the gateway cannot check params by its JSON Schema: %v", path, mistake))
+		if checkSchema != nil && info.Params != nil {
+			// A mistake deserves only a warning, since a model may understand the schema all the same.
+			if mistake := checkSchema(info.Params); mistake != nil {
+				f.problems = append(f.problems, fmt.Sprintf("%s.json is used, but the gateway cannot check params by its JSON Schema: %v", path, mistake))
+			}
 		}
 		text := frames.PayloadOf(peerjson.MustMarshal(info))
 		switch {

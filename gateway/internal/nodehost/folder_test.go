@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 )
 
@@ -26,7 +27,7 @@ func TestDescriptionIsKeptAsWrittenOrNamed(t *testing.T) {
 		dir := t.TempDir()
 		Check(t, os.WriteFile(filepath.Join(dir, "lamp"), []byte("#!/bin/sh\n"), 0o700))
 		Check(t, os.WriteFile(filepath.Join(dir, c.name), []byte(c.file), 0o600))
-		f := readFolder(dir)
+		f := readFolder(dir, commands.CheckSchema)
 		Equal(t, c.file, string(f.info["lamp"]), c.info)
 		Contains(t, strings.Join(f.problems, "\n"), c.problem)
 	}

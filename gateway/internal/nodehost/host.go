@@ -25,7 +25,7 @@ import (
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/client"
 	"github.com/nodegate/nodegate/gateway/internal/filecopy"
-	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands/declared"
 	"github.com/nodegate/nodegate/gateway/internal/nodehost/unsent"
 	"github.com/nodegate/nodegate/gateway/internal/release"
 	"github.com/nodegate/nodegate/gateway/internal/statedir"
@@ -67,6 +67,9 @@ type Options struct {
 	// AllowFiles are the folders of file.get and file.put, each as DIR or DIR:ro.
 	// Like AllowRun, it is never remembered.
 	AllowFiles []string
+	// CheckSchema, if set, finds mistakes in a script's JSON Schema, for a warning in the
+	// log. The gateway warns of them in any case.
+	CheckSchema func(schema []byte) error
 	// Choose picks one of several gateways that were discovered.
 	Choose func([]Found) (Found, error)
 }
@@ -85,8 +88,9 @@ type host struct {
 	spoolSpace *spoolSpace
 	builtIn    map[string]builtInCommand
 	// rescans has watch look now, and close the channel that it is sent once it has.
-	rescans chan chan struct{}
-	files   files
+	rescans     chan chan struct{}
+	checkSchema func(schema []byte) error
+	files       files
 	// scripts are the names in the commands folder, as it was last scanned.
 	scripts  atomic.Pointer[[]string]
 	node     *client.Node
@@ -125,16 +129,17 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 		return err
 	}
 	h := &host{
-		log:        log,
-		started:    time.Now(),
-		home:       options.Home,
-		program:    cmp.Or(options.Program, "nodegate"),
-		rescans:    make(chan chan struct{}),
-		dir:        options.Home.Path("commands"),
-		allowRun:   options.AllowRun,
-		envPolicy:  policy,
-		identity:   stored,
-		spoolSpace: newSpoolSpace(filepath.Dir(path)),
+		log:         log,
+		started:     time.Now(),
+		home:        options.Home,
+		program:     cmp.Or(options.Program, fullProgram),
+		rescans:     make(chan chan struct{}),
+		dir:         options.Home.Path("commands"),
+		allowRun:    options.AllowRun,
+		envPolicy:   policy,
+		checkSchema: options.CheckSchema,
+		identity:    stored,
+		spoolSpace:  newSpoolSpace(filepath.Dir(path)),
 	}
 	invite, err := h.identity.apply(options, join)
 	if err != nil {
@@ -149,6 +154,7 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 	if err := os.MkdirAll(h.dir, 0o700); err != nil {
 		return err
 	}
+	h.linkAsNodegate()
 	if err := h.addBuiltIns(options); err != nil {
 		return err
 	}
@@ -208,7 +214,7 @@ func (h *host) addBuiltIns(options Options) error {
 		"system.which": which,
 	}
 	if desktop, found := findNotifier(runtime.GOOS); found {
-		h.builtIn[commands.Notify] = desktop.notify
+		h.builtIn[declared.Notify] = desktop.notify
 	}
 	if len(options.AllowFiles) == 0 {
 		return nil
@@ -218,13 +224,13 @@ func (h *host) addBuiltIns(options Options) error {
 		return fmt.Errorf("--allow-files %w", err)
 	}
 	h.files = files{folders, h.rescan}
-	h.builtIn[commands.FileGet], h.builtIn[commands.FilePut] = h.files.get, h.files.put
+	h.builtIn[declared.FileGet], h.builtIn[declared.FilePut] = h.files.get, h.files.put
 	return nil
 }
 
 // builtInFor returns nil for a command that is a script's.
 func (h *host) builtInFor(command string) builtInCommand {
-	replaceable := command == commands.Notify || command == commands.FileGet || command == commands.FilePut
+	replaceable := command == declared.Notify || command == declared.FileGet || command == declared.FilePut
 	if replaceable && slices.Contains(*h.scripts.Load(), command) {
 		return nil
 	}
@@ -233,7 +239,7 @@ func (h *host) builtInFor(command string) builtInCommand {
 
 // scan looks at the commands folder, and remarks on what has changed.
 func (h *host) scan(before *folder) *folder {
-	now := new(readFolder(h.dir))
+	now := new(readFolder(h.dir, h.checkSchema))
 	h.scripts.Store(&now.scripts)
 	if before == nil || !slices.Equal(now.scripts, before.scripts) {
 		h.log.Info(fmt.Sprintf("node %q offers %q; each executable in %s is a command", h.identity.NodeID, h.declaration(now).Commands, h.dir))

@@ -3,9 +3,6 @@ package nodehost
 import (
 	"context"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 
 	"github.com/nodegate/nodegate/gateway/internal/nodehost/unsent"
 	"github.com/nodegate/nodegate/gateway/internal/statedir"
@@ -49,17 +46,4 @@ func (h *host) recountNames(ctx context.Context, _ []byte, _ func(any) error) er
 // programEnvironment lets a program report readings as this node.
 func (h *host) programEnvironment() []string {
 	return append(childEnvironment(), HomeVariable+"="+string(h.home))
-}
-
-// scriptEnvironment also lets a script find nodegate, which a service's PATH may not have.
-func (h *host) scriptEnvironment() []string {
-	env := h.programEnvironment()
-	if _, err := exec.LookPath("nodegate"); err == nil {
-		return env
-	}
-	self, err := os.Executable()
-	if path := os.Getenv("PATH"); err == nil && path != "" {
-		env = append(env, "PATH="+path+string(os.PathListSeparator)+filepath.Dir(self))
-	}
-	return env
 }

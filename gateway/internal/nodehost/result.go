@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"image"
 	"io"
 	"unicode"
 	"unicode/utf8"
@@ -15,7 +14,7 @@ import (
 
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/client"
-	"github.com/nodegate/nodegate/gateway/internal/media"
+	"github.com/nodegate/nodegate/gateway/internal/media/filetype"
 )
 
 const (
@@ -130,11 +129,11 @@ type binaryResult struct{ *spool }
 func (r binaryResult) WriteJSON(w io.Writer) error {
 	out := bufio.NewWriterSize(w, pieceSize) // It keeps its first error for Flush.
 	_, _ = out.WriteString("{")
-	if format, ok := media.FormatOf(r.section(0, r.size)); ok {
-		_, _ = fmt.Fprintf(out, `"format":%q,`, format)
+	if names := filetype.Names(filetype.Of(r.section(0, r.size))); names != nil {
+		_, _ = fmt.Fprintf(out, `"format":%q,`, names[0])
 	}
-	if size, _, err := image.DecodeConfig(r.section(0, r.size)); err == nil {
-		_, _ = fmt.Fprintf(out, `"width":%d,"height":%d,`, size.Width, size.Height)
+	if width, height := filetype.ImageSize(r.section(0, r.size)); width > 0 && height > 0 {
+		_, _ = fmt.Fprintf(out, `"width":%d,"height":%d,`, width, height)
 	}
 	_, _ = out.WriteString(`"base64":"`)
 	encoder := base64.NewEncoder(base64.StdEncoding, out)

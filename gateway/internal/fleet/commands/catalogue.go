@@ -1,18 +1,22 @@
 package commands
 
-import "time"
+import (
+	"time"
+
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands/declared"
+)
 
 // Names of commands that the gateway itself treats specially.
 const (
 	Run          = "system.run"
 	SetApprovals = "system.execApprovals.set"
-	Notify       = "system.notify"
-	FileGet      = "file.get"
-	FilePut      = "file.put"
+	Notify       = declared.Notify
+	FileGet      = declared.FileGet
+	FilePut      = declared.FilePut
 )
 
 // MaxInlineFile is the largest file that FileGet and FilePut carry without a stream.
-const MaxInlineFile = 1 << 20
+const MaxInlineFile = declared.MaxInlineFile
 
 var (
 	facing   = Param{Name: "facing", Type: String, Enum: []string{"front", "back"}, Help: "which camera"}

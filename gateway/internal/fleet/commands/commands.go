@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodegate/nodegate/frames/peerjson"
 	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands/declared"
 )
 
 const defaultDeadline = 30 * time.Second
@@ -61,11 +62,8 @@ type Target struct {
 	Self, Online bool
 }
 
-// Info is what a node may say of a command in its hello's commandInfo.
-type Info struct {
-	Description string         `json:"description,omitempty"`
-	Params      jsontext.Value `json:"params,omitzero"`
-}
+// Info is what a node says of one of its commands.
+type Info = declared.Info
 
 // Origin is what a command's description depends on, of where its node connects from.
 type Origin interface {

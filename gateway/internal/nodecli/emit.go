@@ -1,8 +1,9 @@
-package cli
+package nodecli
 
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"regexp"
@@ -15,17 +16,18 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/nodehost"
 )
 
-func (c *cli) emitCommand() *cobra.Command {
+// Emit builds "emit".
+func (c *Commands) Emit() *cobra.Command {
 	var args []string
 	return &cobra.Command{
 		Use: "emit NAME [VALUE | -]", Short: "Report a reading from this node",
 		Long: `Report a reading from this node. VALUE is JSON, a number, plain text or nothing.
 With -, each line of stdin is a reading. It returns once the reading is on this
-machine's disk, and "nodegate node" sends it as soon as it can.`,
-		Example: `  nodegate emit temperature -3.5
-  nodegate emit climate '{"celsius": 21.5, "humidity": 40}'
-  nodegate emit doorbell
-  ./read-meter | nodegate emit power -`,
+machine's disk, and "` + c.Program + ` node" sends it as soon as it can.`,
+		Example: fmt.Sprintf(`  %[1]s emit temperature -3.5
+  %[1]s emit climate '{"celsius": 21.5, "humidity": 40}'
+  %[1]s emit doorbell
+  ./read-meter | %[1]s emit power -`, c.Program),
 		DisableFlagParsing: true,
 		PersistentPreRunE: func(cmd *cobra.Command, given []string) (err error) {
 			if args, err = parseAroundNumbers(cmd, given); err != nil {
@@ -37,10 +39,10 @@ machine's disk, and "nodegate node" sends it as soon as it can.`,
 			if len(args) == 2 && strings.TrimSpace(args[1]) == "" {
 				return errors.New("the value is empty, so nothing was stored\nFor a reading without a value, give only the name")
 			}
-			if c.homeFlag == "" {
-				c.homeFlag = os.Getenv(nodehost.HomeVariable)
+			if home := cmd.Flag("home").Value; home.String() == "" {
+				_ = home.Set(os.Getenv(nodehost.HomeVariable)) // It takes any text.
 			}
-			return c.prepare(cmd)
+			return cmd.Root().PersistentPreRunE(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return c.emit(cmd.Context(), args[0], strings.Join(args[1:], ""))
@@ -48,9 +50,12 @@ machine's disk, and "nodegate node" sends it as soon as it can.`,
 	}
 }
 
-func (c *cli) emit(ctx context.Context, name, value string) error {
+func (c *Commands) emit(ctx context.Context, name, value string) error {
 	signal.Reset(os.Interrupt, syscall.SIGTERM) // A wait for stdin or the spool does not see ctx, and a kill is safe.
-	emitter, err := nodehost.NewEmitter(c.home, name, c.remark)
+	emitter, err := nodehost.NewEmitter(*c.Home, name, c.Remark)
+	if errors.Is(err, nodehost.ErrNoNode) {
+		return fmt.Errorf(`%w: run "%s node" there first, or name the node's state folder with --home`, err, c.Program)
+	}
 	if err != nil {
 		return err
 	}
@@ -65,9 +70,9 @@ func (c *cli) emit(ctx context.Context, name, value string) error {
 	}
 	// Stdin is never read unasked: it may be a loop's, and a host's script has its params there.
 	if value == "" && os.Getenv(nodehost.HomeVariable) == "" && hasPipedInput(os.Stdin) {
-		c.remark(`The value is stored as null, and stdin was not read. Put - after the name to read it, or null to mean no value.`)
+		c.Remark(`The value is stored as null, and stdin was not read. Put - after the name to read it, or null to mean no value.`)
 	}
-	return c.print(map[string]int{"stored": stored}, func() {})
+	return c.Print(map[string]int{"stored": stored}, func() {})
 }
 
 var negativeNumber = regexp.MustCompile(`^-\.?\d`)

@@ -1,4 +1,4 @@
-package media
+package filetype
 
 import (
 	"encoding/binary"
@@ -50,10 +50,10 @@ func trackKinds(file *io.SectionReader) (kinds []string) {
 	return kinds
 }
 
-// isWholeMP4 wants both the index and the samples, which come in either order.
-func isWholeMP4(data []byte) bool {
+// IsWholeMP4 wants both the index and the samples, which come in either order.
+func IsWholeMP4(file *io.SectionReader) bool {
 	var hasIndex, hasSamples, awaitsSamples bool
-	for b := range boxes(sectionOf(data)) {
+	for b := range boxes(file) {
 		switch b.name {
 		case "moov":
 			hasIndex = true
@@ -117,5 +117,5 @@ func findBox(parent *io.SectionReader, name string) *io.SectionReader {
 			return b.content
 		}
 	}
-	return sectionOf(nil)
+	return io.NewSectionReader(parent, 0, 0)
 }

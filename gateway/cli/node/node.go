@@ -1,0 +1,31 @@
+// Package node is the command line of nodegate-node, which is the node's side of
+// nodegate without the gateway.
+package node
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
+	"github.com/nodegate/nodegate/gateway/internal/nodecli"
+	"github.com/nodegate/nodegate/gateway/internal/statedir"
+)
+
+// Main runs the command that the program's arguments name, and returns its exit status.
+func Main() int { return cmdline.Main(newRoot()) }
+
+func newRoot() *cobra.Command {
+	var out cmdline.Output
+	var homeFlag string
+	var home statedir.Home
+	root := cmdline.NewRoot("nodegate-node", "Make this machine a node of a nodegate gateway", &out, &homeFlag)
+	root.Long = root.Short + `.
+Every other command, such as "nodegate nodes approve", is run on the gateway.`
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) (err error) {
+		out.Attach(cmd)
+		home, err = statedir.Find(homeFlag)
+		return err
+	}
+	side := &nodecli.Commands{Output: &out, Home: &home, Program: root.Name()}
+	root.AddCommand(side.Node(), side.Emit(), side.Chat(side.HostAgent), side.Service(), side.Version())
+	return root
+}
