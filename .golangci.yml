@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [netns, interop, models, micropython, mosquitto, openclaw, soak]
+  build-tags: [netns, interop, models, micropython, mosquitto, openclaw, qemu, soak]
 linters:
   enable: [bodyclose, copyloopvar, errorlint, gosec, makezero, misspell, nolintlint, revive, unconvert, unparam, wastedassign]
   settings:

@@ -3,15 +3,16 @@
 RACE := $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 VERSION ?= $(shell git describe --tags --dirty 2>/dev/null || echo 0.0.0+$$(git rev-parse --short HEAD))
 NFPM ?= go run github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
+RELEASE_TAGS := $(shell grep '^[a-z]' .packaging/tags | paste -sd, -)
 PRIVATE_NETWORK := unshare --net sh -c 'ip link set lo up && exec \"\$$0\" \"\$$@\"'
 # Where "make openclaw" installs OpenClaw and its Node.js. It must be an absolute path.
 OPENCLAW_DIR ?= $(CURDIR)/.build/openclaw
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build test test-netns test-interop test-models test-micropython test-mqtt bench-mqtt test-openclaw openclaw lint lint-js dist bench soak fuzz
+.PHONY: build test test-netns test-interop test-models test-micropython test-mqtt bench-mqtt test-qemu test-tags test-openclaw openclaw lint lint-js dist bench soak fuzz
 
 build:
-	CGO_ENABLED=0 go build -o .build/ ./cmd/...
+	CGO_ENABLED=0 go build -tags $(RELEASE_TAGS) -o .build/ ./cmd/...
 
 test:
 	RAPID_SEED=1 go test $(RACE) $(TESTFLAGS) ./...
@@ -19,7 +20,7 @@ test:
 # Needs root, Avahi, dig, named-checkzone, openssl and socat. The test itself gets a
 # network namespace too, so that nothing reaches a real network.
 test-netns:
-	CGO_ENABLED=0 go test -tags netns -parallel 6 -run Netns -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./gateway/cli
+	CGO_ENABLED=0 go test -tags netns,$(RELEASE_TAGS) -parallel 6 -run Netns -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./gateway/cli
 
 # Needs Chromium and Node.js.
 test-interop: .ci/node_modules
@@ -32,6 +33,14 @@ test-models:
 # Needs micropython on PATH.
 test-micropython:
 	CGO_ENABLED=0 go test -tags micropython -parallel 6 -run '^TestMicroPython' $(TESTFLAGS) ./gateway
+
+# Needs Linux, and qemu-arm, qemu-mips and qemu-mipsel on PATH, which Debian has in qemu-user.
+test-qemu:
+	CGO_ENABLED=0 go test -tags qemu -count 1 -run '^TestReleased' $(TESTFLAGS) ./gateway/cli
+
+# Tests the tailnet without the parts of Tailscale that a release leaves out.
+test-tags:
+	CGO_ENABLED=0 go test -tags $(RELEASE_TAGS) $(TESTFLAGS) ./gateway/internal/network/...
 
 # Needs root, micromamba, over 1 GB in OPENCLAW_DIR and, after the download, six minutes.
 test-openclaw: openclaw

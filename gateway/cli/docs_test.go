@@ -72,7 +72,7 @@ func TestExamplesInTheManualAreValid(t *testing.T) {
 	lines := 0
 	for _, page := range append(pages, "../../README.md") {
 		text := read(t, strings.TrimPrefix(page, "../../"))
-		for _, use := range regexp.MustCompile(`(?m)^nodegate( [^\n#>]*)`).FindAllStringSubmatch(text, -1) {
+		for _, use := range regexp.MustCompile(`(?m)^nodegate(?:-node)?( [^\n#>]*)`).FindAllStringSubmatch(text, -1) {
 			cmd, rest, err := newRoot().Find(strings.Fields(use[1]))
 			if lines++; !strings.HasSuffix(page, "cli.md") && (err != nil || cmd.ParseFlags(rest) != nil || cmd.HasSubCommands() && !cmdline.TakesArguments(cmd)) {
 				t.Errorf("%s: %q is no command line", page, use[0])

@@ -5,24 +5,51 @@ import (
 	"io"
 	"net"
 	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/nodegate/nodegate/gateway/cli/node"
 	"github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"nodegate": func() { os.Exit(Main()) }})
+	testscript.Main(m, map[string]func(){"nodegate": func() {
+		if os.Getenv("NODE_PROGRAM") == "nodegate-node" && isForTheNode(os.Args[1:]) {
+			os.Exit(node.Main())
+		}
+		os.Exit(Main())
+	}})
 }
 
-func TestScripts(t *testing.T) {
+// isForTheNode tells the lines of a script that would be typed on a node's machine.
+func isForTheNode(args []string) bool {
+	return len(args) > 0 && (args[0] == "node" || args[0] == "emit" || args[0] == "chat" && slices.Contains(args, "--home"))
+}
+
+func TestScripts(t *testing.T) { runScripts(t, "testdata/*.txtar", "NODE_PROGRAM=nodegate") }
+
+func TestScriptsWithTheSmallNode(t *testing.T) {
+	for _, name := range []string{"cancel", "cp", "emit", "invite", "node[ch]*", "notify", "run"} {
+		runScripts(t, "testdata/"+name+".txtar", "NODE_PROGRAM=nodegate-node")
+	}
+}
+
+// runScripts runs the scripts that match a pattern, with more variables as NAME=VALUE.
+func runScripts(t *testing.T, pattern string, variables ...string) {
+	files, err := filepath.Glob(pattern)
+	if err != nil || files == nil {
+		t.Fatalf("no script matches %q: %v", pattern, err)
+	}
 	testscript.Run(t, testscript.Params{
-		Dir: "testdata",
+		Files: files,
 		Setup: func(env *testscript.Env) error {
+			env.Vars = append(env.Vars, variables...)
 			port, err := freePort()
 			env.Setenv("HOME", env.WorkDir)
 			env.Setenv("NODEGATE_HOME", string(gatewaytest.TempHome(t)))

@@ -27,6 +27,7 @@ type bench struct {
 	copyMiB  int
 	readings int
 	nodegate string
+	small    string
 	nats     string
 	openClaw string
 	scratch  string
@@ -54,6 +55,7 @@ var suites = []suite{
 	{"history", (*bench).history},
 	{"rule", (*bench).rule},
 	{"openclaw", (*bench).openClawNodes},
+	{"small", (*bench).smallNode},
 	{"years", (*bench).years},
 	{"wide", (*bench).wide},
 	{"import", (*bench).imports},
@@ -79,6 +81,7 @@ func Run() error {
 	flag.IntVar(&b.copyMiB, "copy-mib", 1000, "the size of the file to copy")
 	flag.IntVar(&b.readings, "readings", 1_000_000, "how many readings to send as plain events")
 	flag.StringVar(&b.nodegate, "nodegate", filepath.Join(filepath.Dir(self), "nodegate"), "the gateway's binary")
+	flag.StringVar(&b.small, "nodegate-node", filepath.Join(filepath.Dir(self), "nodegate-node"), "the small node's binary")
 	flag.StringVar(&b.nats, "nats", "", "the binary of nats-server, to compare with")
 	flag.StringVar(&b.openClaw, "openclaw", "", "the `folder` in which \"make openclaw\" has installed OpenClaw, to compare with")
 	only := flag.String("only", strings.Join(names, ","), "the suites to run")

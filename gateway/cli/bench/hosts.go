@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/process"
 )
 
 // hostFleet is a gateway with real node hosts, which are connected over TLS.
@@ -21,6 +22,11 @@ type hostFleet struct {
 
 // startHosts starts a gateway, and node hosts that have the flags and are granted the commands.
 func (b *bench) startHosts(ctx context.Context, count int, commands []string, flags ...string) (*hostFleet, error) {
+	return b.startHostsOf(ctx, b.nodegate, count, commands, flags...)
+}
+
+// startHostsOf is startHosts with hosts that run the given program.
+func (b *bench) startHostsOf(ctx context.Context, program string, count int, commands []string, flags ...string) (*hostFleet, error) {
 	home, err := b.newHome(ctx, 0)
 	if err != nil {
 		return nil, err
@@ -29,14 +35,14 @@ func (b *bench) startHosts(ctx context.Context, count int, commands []string, fl
 	if f.gateway, err = home.start(ctx); err != nil {
 		return nil, err
 	}
-	if err := f.addHosts(ctx, count, commands, flags); err != nil {
+	if err := f.addHosts(ctx, program, count, commands, flags); err != nil {
 		f.stop()
 		return nil, err
 	}
 	return f, nil
 }
 
-func (f *hostFleet) addHosts(ctx context.Context, count int, commands, flags []string) error {
+func (f *hostFleet) addHosts(ctx context.Context, program string, count int, commands, flags []string) error {
 	operator := api.Local(f.home.Socket())
 	defer operator.Close()
 	for node := range count {
@@ -46,7 +52,7 @@ func (f *hostFleet) addHosts(ctx context.Context, count int, commands, flags []s
 			return err
 		}
 		args := []string{"node", f.gateway.address, "--home", f.home.Path(id), "--node-id", id, "--token", added.Token}
-		host := &server{cmd: f.command(ctx, append(args, flags...)...)}
+		host := &server{cmd: process.Command(ctx, program, append(args, flags...)...)}
 		host.cmd.Stderr = &host.complaints
 		if err := host.cmd.Start(); err != nil {
 			return err

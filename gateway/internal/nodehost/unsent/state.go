@@ -70,7 +70,7 @@ func (l Losses) since(before Losses) Losses {
 // tell calls warn with a sentence for each kind of loss that there is.
 func (l Losses) tell(warn func(format string, args ...any)) {
 	if l.Dropped > 0 {
-		warn("the spool was full, so its %d oldest readings were dropped: check that \"nodegate node\" runs and reaches the gateway", l.Dropped)
+		warn("the spool was full, so its %d oldest readings were dropped: check that the node host runs and reaches the gateway", l.Dropped)
 	}
 	if l.Damaged > 0 {
 		warn("%d damaged records in the spool were skipped; a power cut or a failing disk can cause that", l.Damaged)

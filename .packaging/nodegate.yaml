@@ -10,9 +10,9 @@ depends: [adduser]
 contents:
   - { src: .build/stage/nodegate, dst: /usr/bin/nodegate, file_info: { mode: 0755 } }
   - { src: .packaging/nodegate.service, dst: /lib/systemd/system/nodegate.service }
-  - { src: .build/stage/completion.bash, dst: /usr/share/bash-completion/completions/nodegate }
-  - { src: .build/stage/completion.zsh, dst: /usr/share/zsh/vendor-completions/_nodegate }
-  - { src: .build/stage/completion.fish, dst: /usr/share/fish/vendor_completions.d/nodegate.fish }
+  - { src: .build/stage/nodegate.bash, dst: /usr/share/bash-completion/completions/nodegate }
+  - { src: .build/stage/nodegate.zsh, dst: /usr/share/zsh/vendor-completions/_nodegate }
+  - { src: .build/stage/nodegate.fish, dst: /usr/share/fish/vendor_completions.d/nodegate.fish }
   - { src: docs/*, dst: /usr/share/doc/nodegate/ }
   - { src: LICENSE, dst: /usr/share/doc/nodegate/copyright }
 scripts:
