@@ -14,6 +14,7 @@ import (
 	"github.com/nodegate/nodegate/gateway"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 	"github.com/nodegate/nodegate/gateway/internal/operator/legacy"
 )
 
@@ -48,7 +49,7 @@ func (c *cli) serveCommand() *cobra.Command {
 		signal.Notify(hangups, syscall.SIGHUP)
 		defer signal.Stop(hangups)
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A log that nobody reads must not end the gateway.
-		go keepMemorySmall(cmd.Context())
+		go cmdline.KeepMemorySmall(cmd.Context())
 		return gateway.Run(cmd.Context(), settings, log, gateway.ReloadOn(hangups))
 	}
 	return cmd

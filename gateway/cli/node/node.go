@@ -3,6 +3,9 @@
 package node
 
 import (
+	"os"
+	"runtime/debug"
+
 	"github.com/spf13/cobra"
 
 	"github.com/nodegate/nodegate/gateway/internal/cmdline"
@@ -10,8 +13,17 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/statedir"
 )
 
+// gcPercent has garbage collected once the heap has 1 MiB. By default a small heap
+// would first grow to 4 MiB.
+const gcPercent = 25
+
 // Main runs the command that the program's arguments name, and returns its exit status.
-func Main() int { return cmdline.Main(newRoot()) }
+func Main() int {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	return cmdline.Main(newRoot())
+}
 
 func newRoot() *cobra.Command {
 	var out cmdline.Output

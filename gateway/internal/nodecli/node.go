@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodegate/nodegate/gateway/internal/cmdline"
 	"github.com/nodegate/nodegate/gateway/internal/nodehost"
 )
 
@@ -50,6 +51,7 @@ stdin, and its stdout is the result.`,
 		options.Address = cmp.Or(args...)
 		options.Token = cmp.Or(options.Token, os.Getenv(nodehost.TokenVariable))
 		options.Choose = func(found []nodehost.Found) (nodehost.Found, error) { return c.chooseGateway(ctx, found) }
+		go cmdline.KeepMemorySmall(ctx)
 		return nodehost.Run(ctx, options, log)
 	}
 	return cmd

@@ -1,4 +1,4 @@
-package cli
+package cmdline
 
 import (
 	"context"
@@ -13,9 +13,9 @@ import (
 // process past 480 MiB. It rises for a fleet that really needs more.
 const softMemoryLimit = 360 << 20
 
-// keepMemorySmall keeps that limit, and gives the garbage of a burst back to the
+// KeepMemorySmall keeps that limit, and gives the garbage of a burst back to the
 // system once the burst is over. An idle Go program would keep it for minutes.
-func keepMemorySmall(ctx context.Context) {
+func KeepMemorySmall(ctx context.Context) {
 	const quiet, worthwhile = 256 << 10, 4 << 20 // bytes allocated in one tick, and since last time
 	samples := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}, {Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	var atLastTick, atLastReturn, needed uint64
