@@ -78,6 +78,9 @@ type Watcher interface {
 // Watch names the Watcher. It must be called before any node attaches.
 func (f *Fleet) Watch(watcher Watcher) { f.watcher = watcher }
 
+// Policy returns the one in effect, which never changes. SetPolicy replaces it.
+func (f *Fleet) Policy() *Policy { return f.policy.Load() }
+
 // SetPolicy applies a Policy from now on, to held commands and running turns too.
 func (f *Fleet) SetPolicy(policy Policy) {
 	f.policy.Store(&policy)

@@ -84,6 +84,7 @@ func (k *Keeper) Flush() {
 	k.mu.Unlock()
 
 	fresh, err := k.write(commit)
+	k.changes.noteOwners(commit.senders)
 	for _, reading := range fresh {
 		k.Show(reading)
 	}
@@ -195,6 +196,7 @@ func (k *Keeper) appendTo(tx Tx, owner, name string, points []Point) error {
 
 // recount reads the names that are taken from the store. The caller holds writing.
 func (k *Keeper) recount() error {
+	k.changes.noteAll() // Some readings have just gone.
 	names := map[string]map[string]struct{}{}
 	note := func(owner, name string) {
 		if names[owner] == nil {

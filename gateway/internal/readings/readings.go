@@ -58,6 +58,7 @@ type Keeper struct {
 	// writing is held for each transaction, and is taken before mu.
 	writing sync.Mutex
 	budget  budget
+	changes changes
 
 	mu      sync.Mutex
 	next    *Commit
@@ -74,7 +75,10 @@ func Open(store Store, disk *share.Disk, policy Policy) (*Keeper, error) {
 }
 
 // SetPolicy applies a Policy from now on.
-func (k *Keeper) SetPolicy(policy Policy) { k.policy.Store(&policy) }
+func (k *Keeper) SetPolicy(policy Policy) {
+	k.policy.Store(&policy)
+	k.changes.noteAll()
+}
 
 // Observe has each called once for every new reading, stored or ignored. It must be
 // called before the first arrives, and each must not wait.

@@ -110,7 +110,7 @@ func (b *Tab) Photograph(name string) {
 	for _, screen := range []struct {
 		name, scheme  string
 		width, height int64
-	}{{"phone", "dark", 380, 720}, {"desktop", "light", 1100, 720}} {
+	}{{"phone", "dark", 360, 900}, {"phone", "light", 360, 900}, {"desktop", "dark", 1100, 900}, {"desktop", "light", 1100, 900}} {
 		b.do(chromedp.EmulateViewport(screen.width, screen.height))
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: screen.scheme}}})
 		gatewaytest.Check(b.t, err)
@@ -118,7 +118,7 @@ func (b *Tab) Photograph(name string) {
 		if dir := os.Getenv("NODEGATE_TEST_SCREENSHOTS"); dir != "" {
 			picture, err := chromedp.Run(b.ctx, chromedp.CaptureScreenshot())
 			gatewaytest.Check(b.t, err)
-			gatewaytest.Check(b.t, os.WriteFile(filepath.Join(dir, name+"-"+screen.name+".png"), picture, 0o600))
+			gatewaytest.Check(b.t, os.WriteFile(filepath.Join(dir, name+"-"+screen.name+"-"+screen.scheme+".png"), picture, 0o600))
 		}
 	}
 }

@@ -64,6 +64,7 @@ type Control struct {
 	operations  map[string]operation
 	devices     devices
 	cancellable cancellable
+	decisions   decisions
 	unfed       unfed
 	// params and calls are what callers share: the memory of long params, and the
 	// number of operations in flight.
@@ -95,6 +96,7 @@ func New(options Options) *Control {
 	const read, write, execute, admin = pairing.ScopeRead, pairing.ScopeWrite, pairing.ScopeExecute, pairing.ScopeAdmin
 
 	unary(c, api.GetStatus, read, c.status)
+	stream(c, api.WatchState, read, c.watchState)
 	unary(c, api.GetWideArea, read, c.wideArea)
 	unary(c, api.GetActivity, read, c.activity)
 	unary(c, api.ListEvents, read, c.listEvents)

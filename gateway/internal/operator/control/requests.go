@@ -152,6 +152,7 @@ func (c *Control) unblock(_ context.Context, caller access.Principal, params api
 
 // record adds a sentence of which caller is the subject.
 func (c *Control) record(caller access.Principal, kind audit.Kind, nodeID, format string, args ...any) {
+	c.decisions.announce()
 	c.Trail.Record(audit.Event{
 		Kind: kind, Actor: caller.Key(), Via: caller.Via(), NodeID: nodeID, Message: caller.String() + " " + fmt.Sprintf(format, args...),
 	})

@@ -3,6 +3,8 @@
 import { parseExact } from './json.js';
 
 const STORAGE_KEY = 'nodegate';
+/** A frozen gateway takes a connection and never answers. */
+const ANSWER_MS = 5000;
 /** After these, only a new link helps. */
 const SIGNED_OUT = ['TOKEN_EXPIRED', 'DEVICE_REVOKED', 'DEVICE_NOT_TRUSTED', 'UNAUTHORIZED'];
 
@@ -22,12 +24,15 @@ const stored = () => JSON.parse(localStorage.getItem(STORAGE_KEY) ?? 'null');
  * @returns {Promise<{token?: Token, error?: {code: string, message: string}}>}
  */
 async function obtain(path, request) {
-  const response = await fetch(path, { method: 'POST', ...request });
+  const response = await fetch(path, { method: 'POST', signal: AbortSignal.timeout(ANSWER_MS), ...request });
   const body = await response.json();
   if (!response.ok) return body;
   localStorage.setItem(STORAGE_KEY, JSON.stringify(body));
   return { token: body };
 }
+
+/** The error of a call that may or may not have reached the gateway. */
+export class Lost extends Error {}
 
 export class Gateway {
   /** @type {WebSocket | undefined} */
@@ -46,8 +51,47 @@ export class Gateway {
 
   /** @param {string} secret That of a link from "nodegate console". */
   async signIn(secret) {
-    const { error } = await obtain('signin', { body: JSON.stringify({ secret, deviceId: stored()?.deviceId }) });
+    const { error } = await obtain('signin', { body: JSON.stringify({ secret, deviceId: stored()?.deviceId }) })
+      .catch(() => ({ error: { message: 'the gateway cannot be reached' } }));
     await this.renew(error?.message);
+  }
+
+  /** The id under which the gateway trusts this browser. */
+  get deviceId() {
+    return stored()?.deviceId;
+  }
+
+  get socket() {
+    return this.#socket;
+  }
+
+  /** Ends this browser's access, in all its tabs. */
+  async signOut() {
+    await this.call('devices.revoke', { deviceId: this.deviceId }).catch((error) => {
+      if (!(error instanceof Lost)) throw error; // Revoking closes the socket, perhaps before the answer.
+    });
+    localStorage.removeItem(STORAGE_KEY);
+    this.#signOut();
+  }
+
+  /**
+   * Gives up a socket, unless another has taken its place, and connects anew. It does not wait for the close, which a
+   * frozen gateway would never confirm.
+   * @param {WebSocket | undefined} socket
+   */
+  reconnect(socket) {
+    if (!socket || socket !== this.#socket) return;
+    this.#drop();
+    this.#retry();
+  }
+
+  #drop() {
+    const socket = this.#socket;
+    this.#socket = undefined;
+    if (socket) socket.onopen = socket.onmessage = socket.onclose = null;
+    socket?.close();
+    for (const call of this.#calls.values()) call.reject(new Lost('The connection to the gateway was lost.'));
+    this.#calls.clear();
   }
 
   /**
@@ -83,9 +127,7 @@ export class Gateway {
   /** @param {string} [why] */
   #signOut(why) {
     clearTimeout(this.#timer);
-    const socket = this.#socket;
-    this.#socket = undefined;
-    socket?.close();
+    this.#drop();
     this.#onState('signed-out', why);
   }
 
@@ -99,13 +141,8 @@ export class Gateway {
       this.#onState('open');
     };
     socket.onmessage = (message) => this.#receive(parseExact(message.data));
-    socket.onclose = () => {
-      for (const call of this.#calls.values()) call.reject(new Error('The connection to the gateway was lost.'));
-      this.#calls.clear();
-      if (this.#socket !== socket) return;
-      this.#socket = undefined;
-      this.#retry();
-    };
+    socket.onclose = () => this.reconnect(socket);
+    setTimeout(() => socket.readyState === WebSocket.CONNECTING && this.reconnect(socket), ANSWER_MS);
   }
 
   /** @param {{type: string, id?: string, code?: string, message?: string, payload?: unknown}} frame */
@@ -117,7 +154,7 @@ export class Gateway {
       this.#calls.delete(id);
       if (type === 'error') call.reject(new Error(message));
       else call.resolve(payload);
-    } else if (SIGNED_OUT.includes(code)) this.#socket?.close(); // Another tab may have a newer token.
+    } else if (SIGNED_OUT.includes(code)) this.reconnect(this.#socket); // Another tab may have a newer token.
   }
 
   /** @param {object} frame */

@@ -1,16 +1,14 @@
 // Makes sure that a click or a key acts once, and on the row that the operator aimed at. Lists change by themselves, so
 // another node's button can take the place of the intended one. Rows with such controls have the class "steady".
 
-import { fill, h } from './dom.js';
+import { announce } from './parts.js';
 
 /** How long it takes a person to notice a change, and to stop a click that is under way. */
 export const REACTION_MS = 750;
-const NOTICE_MS = 4000;
+
 
 /** @type {WeakMap<Element, {top: number, movedAt: number}>} */
 const places = new WeakMap();
-const notice = h('p.problem.notice', { role: 'alert' });
-let noticeTimer = 0;
 let pressedAt = 0;
 let lastHeight = 0;
 let lastScrollY = 0;
@@ -45,9 +43,7 @@ function ignoreStrayClick(event) {
   event.stopPropagation();
   if (repeated) return;
 
-  fill(notice, 'The page moved just before your click, so nothing was done. Check it and click again.');
-  clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => fill(notice), NOTICE_MS);
+  announce('The page moved just before your click, so nothing was done. Check it and click again.', true);
 }
 
 /** @param {KeyboardEvent} event */
@@ -57,7 +53,7 @@ function ignoreHeldEnter(event) {
 
 /** Starts to watch the whole page. */
 export function ignoreStrayInput() {
-  document.body.append(notice);
+
   new MutationObserver(recordMoves).observe(document.body, { subtree: true, childList: true, attributeFilter: ['hidden', 'open'] });
   new ResizeObserver(recordMoves).observe(document.body); // A picture that loads moves rows without a mutation.
   addEventListener('scroll', () => { lastScrollY = scrollY; });

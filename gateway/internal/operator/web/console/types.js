@@ -15,8 +15,8 @@
  * @property {string[]} commands
  *
  * @typedef {Peer & Declared & {
- *   claimedName?: string, connected: boolean, granted: string[], invokable: string[], scopes: string[],
- *   lastSeenMs?: number, roundTripMs?: number,
+ *   alias?: string, claimedName?: string, tags: string[], connected: boolean, granted: string[], invokable: string[],
+ *   scopes: string[], tlsOnly: boolean, inviteId?: string, createdAtMs: number, lastSeenMs?: number, connectedAtMs?: number,
  * }} Node
  *
  * @typedef {Peer & Declared & {
@@ -24,17 +24,28 @@
  *   replaces?: Node, deviceId?: string, scopes?: string[], name?: string, notes?: string[], conflict?: boolean,
  * }} Request
  *
- * @typedef {{name: string, type: string, help: string, required?: boolean, enum?: string[]}} Param
- * @typedef {{name: string, summary?: string, params: Param[], result?: string, dangerous: boolean}} Command
- * @typedef {{ts: number, kind: string, message: string, payload?: unknown}} AuditEvent
- * @typedef {{type: string, text?: string, name?: string, content?: string, mimeType?: string}} Part
- * @typedef {{role: string, content: Part[], errorMessage?: string, stopReason?: string}} Message
- * @typedef {{state: string, runId: string, delta?: string}} RunEvent
+ * @typedef {{nodeId: string, remoteIp: string, reason: string, count: number, lastAtMs: number}} Knock
+ * @typedef {{pending: Request[], knocking: Knock[], fingerprint?: string}} Pending
+ * @typedef {{name: string, atMs: number, value: unknown, cut?: boolean}} Latest
+ * @typedef {{deviceId: string, trusted: boolean, connected: boolean, trustedAtMs?: number, revokedAtMs?: number}} Device
  *
- * @typedef {object} View
- * @property {string} title
- * @property {HTMLElement} element
- * @property {() => Promise<void>} refresh Brings it up to date. It is called while the view shows.
+ * @typedef {{
+ *   name: string, version: string, startedAtMs: number, port: number, listening: string[], tls: string, fingerprint?: string,
+ *   services: {name: string, ok: boolean, detail: string}[],
+ * }} Status
+ *
+ * @typedef {{
+ *   inviteId: string, commands?: string[], scopes?: string[], tags: string[], uses: number, used: number, expiresAtMs: number,
+ * }} Invite
+ *
+ * @typedef {{
+ *   atMs: number, durationMs: number, status: string, node?: string, nodeId?: string, name: string, error?: string, detail?: string,
+ * }} Outcome
+ *
+ * @typedef {{
+ *   name: string, on?: string, schedule?: string, nextAtMs?: number, if?: string, edge?: boolean, forMs?: number, cooldownMs?: number,
+ *   steps: string[], warnings: string[], counts: Record<string, number>, running: number, last?: Outcome, conditionError?: Outcome,
+ * }} Rule
  */
 
 export {};

@@ -1,0 +1,3 @@
+import { pageHead } from './parts.js';
+
+export const rulesView = (/** @type {string} */ item = '') => pageHead(item);
