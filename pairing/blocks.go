@@ -75,6 +75,50 @@ func (r *Registry) gotPast(block *Block) bool {
 	return slices.ContainsFunc(r.requests, func(q *request) bool { return q.NodeID == block.NodeID && q.Origin.Addr == block.LastAddr })
 }
 
+// BlockedID is all that Unblock would lift for one node id.
+type BlockedID struct {
+	NodeID      string
+	Holds       []Block // by address
+	DeadTokens  int
+	Retirements []Retirement // by name
+}
+
+// Blocked returns every id that is blocked in some way, in order.
+func (r *Registry) Blocked() (blocked []BlockedID) {
+	changes := r.unblockings()
+	for _, id := range slices.Sorted(maps.Keys(changes)) {
+		entry := BlockedID{NodeID: id}
+		for _, block := range changes[id].DeleteBlocks {
+			if block.Addr.IsValid() {
+				entry.Holds = append(entry.Holds, block)
+			} else {
+				entry.DeadTokens++
+			}
+		}
+		for _, retirement := range changes[id].Retirements {
+			retirement.Unblocked = false
+			entry.Retirements = append(entry.Retirements, retirement)
+		}
+		slices.SortFunc(entry.Holds, func(a, b Block) int { return a.Addr.Compare(b.Addr) })
+		slices.SortFunc(entry.Retirements, func(a, b Retirement) int { return strings.Compare(a.Name, b.Name) })
+		blocked = append(blocked, entry)
+	}
+	return blocked
+}
+
+// LiftHold undoes the rejection of exactly that id at that address. Unlike Unblock, it
+// leaves dead tokens and retired names as they are.
+func (r *Registry) LiftHold(nodeID string, addr netip.Addr) error {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	for _, block := range r.unblockings()[nodeID].DeleteBlocks {
+		if block.Addr.IsValid() && block.Addr == addr {
+			return r.commit(Change{DeleteBlocks: []Block{block}})
+		}
+	}
+	return invalid("%.80q is not held at %s, so it may ask from there already", nodeID, addr)
+}
+
 // Unblock lets a rejected, revoked or replaced node ask again, and lets an invite
 // admit it. Query is its id, its name or the start of its id. Unblock returns the
 // id, and how many blocks there were.

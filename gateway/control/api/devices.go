@@ -12,6 +12,8 @@ type Device struct {
 	Connected bool   `json:"connected"`
 	TrustedAt int64  `json:"trustedAtMs,omitzero"`
 	RevokedAt int64  `json:"revokedAtMs,omitzero"`
+	// HeldUntil is set while a rejection keeps it from asking again.
+	HeldUntil int64 `json:"heldUntilMs,omitzero"`
 	// Warnings are set by a revocation that has taken effect and is not stored yet.
 	Warnings []string `json:"warnings,omitempty"`
 }

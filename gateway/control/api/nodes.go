@@ -148,9 +148,11 @@ type Request struct {
 	// Dangerous are those of Commands that see, hear, locate, spend or execute.
 	Dangerous []string `json:"dangerous"`
 	// Withheld are the declared commands that an approval does not give.
-	Withheld  []string `json:"withheld"`
-	TS        int64    `json:"ts"`
-	ExpiresAt int64    `json:"expiresAtMs,omitzero"`
+	Withheld []string `json:"withheld"`
+	// OnlyByName are those of Withheld that nothing gives but a grant that names them.
+	OnlyByName []string `json:"onlyByName,omitempty"`
+	TS         int64    `json:"ts"`
+	ExpiresAt  int64    `json:"expiresAtMs,omitzero"`
 	// Contested is set when another request names the same node id.
 	Contested bool `json:"contested"`
 	IsRepair  bool `json:"isRepair"`
@@ -203,6 +205,13 @@ type ApproveParams struct {
 	Replace string `json:"replace,omitempty"`
 }
 
+// PreviewParams asks what approving a request would do.
+type PreviewParams struct {
+	RequestID string `json:"requestId"`
+	// Replace is as in ApproveParams.
+	Replace string `json:"replace,omitempty"`
+}
+
 // Approval is what an approval did.
 type Approval struct {
 	RequestID string `json:"requestId"`
@@ -222,6 +231,36 @@ type Rejection struct {
 	RequestID string `json:"requestId"`
 	Kind      string `json:"kind"`
 	NodeID    string `json:"nodeId"`
+}
+
+// Blocks lists the node ids that are blocked, in order.
+type Blocks struct {
+	Blocks []Block `json:"blocks"`
+}
+
+// Block is all that unblocking a node id would lift.
+type Block struct {
+	NodeID string `json:"nodeId"`
+	Holds  []Hold `json:"holds"`
+	// DeadTokens counts its revoked or replaced tokens, which raise no request.
+	DeadTokens int `json:"deadTokens"`
+	// Retired is "revoked" or "replaced" if no invite admits the id, nor any of Names.
+	Retired string   `json:"retired,omitempty"`
+	Names   []string `json:"names"`
+}
+
+// Hold keeps a rejected node from asking again from an address.
+type Hold struct {
+	RemoteIP string `json:"remoteIp"`
+	// Until is zero for a hold that lasts for good.
+	Until int64 `json:"untilMs,omitzero"`
+}
+
+// UnblockParams names what to unblock.
+type UnblockParams struct {
+	Node string `json:"node"`
+	// RemoteIP lifts only the hold at that address. Node is then an exact id.
+	RemoteIP string `json:"remoteIp,omitempty"`
 }
 
 // Unblocked counts the holds and dead tokens that were lifted.
@@ -342,6 +381,10 @@ type Added struct {
 	NodeID string `json:"nodeId"`
 	Token  string `json:"token"`
 	Node   Node   `json:"node"`
+	// Addresses are where the node can reach the gateway, best first.
+	Addresses []string `json:"addresses,omitempty"`
+	// Fingerprint is that of the gateway's certificate, for the node to pin. It is empty without TLS.
+	Fingerprint string `json:"fingerprint,omitempty"`
 	// Warnings are sentences for the operator.
 	Warnings []string `json:"warnings,omitempty"`
 }

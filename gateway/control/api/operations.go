@@ -26,6 +26,10 @@ const (
 	Reject       Operation[RejectParams, Rejection] = "nodes.reject"
 	Unblock      Operation[NodeParams, Unblocked]   = "nodes.unblock"
 	ListNodes    Operation[None, Nodes]             = "nodes.status"
+	// LiftHold is Unblock with its optional params.
+	LiftHold   Operation[UnblockParams, Unblocked] = "nodes.unblock"
+	ListBlocks Operation[None, Blocks]             = "nodes.blocks"
+	Preview    Operation[PreviewParams, Request]   = "nodes.preview"
 	// FilterNodes is ListNodes with its optional params.
 	FilterNodes    Operation[NodesParams, Nodes]         = "nodes.status"
 	Describe       Operation[NodeParams, Described]      = "nodes.describe"

@@ -20,6 +20,7 @@ type StateChange struct {
 	Status  jsontext.Value `json:"status,omitzero"`
 	Pending jsontext.Value `json:"pending,omitzero"`
 	Invites jsontext.Value `json:"invites,omitzero"`
+	Blocks  jsontext.Value `json:"blocks,omitzero"`
 	Devices jsontext.Value `json:"devices,omitzero"`
 	Rules   jsontext.Value `json:"rules,omitzero"`
 

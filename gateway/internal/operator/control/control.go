@@ -109,7 +109,9 @@ func New(options Options) *Control {
 	unary(c, api.ListPending, read, c.pending)
 	unary(c, api.Approve, admin, c.approve)
 	unary(c, api.Reject, admin, c.reject)
-	unary(c, api.Unblock, admin, c.unblock)
+	unary(c, api.Preview, read, c.preview)
+	unary(c, api.ListBlocks, read, c.listBlocks)
+	unary(c, api.LiftHold, admin, c.unblock)
 
 	unary(c, api.FilterNodes, read, c.listNodes)
 	unary(c, api.Describe, read, c.describe)

@@ -63,10 +63,14 @@ func (c *Control) deviceView(device pairing.Device) api.Device {
 	c.devices.mu.Lock()
 	defer c.devices.mu.Unlock()
 	trusted := !device.TrustedAt.IsZero()
-	return api.Device{
+	view := api.Device{
 		DeviceID: device.ID, Trusted: trusted, Connected: trusted && c.devices.open[device.ID] != nil,
 		TrustedAt: millis(device.TrustedAt), RevokedAt: millis(device.RevokedAt),
 	}
+	if time.Now().Before(device.HeldUntil) {
+		view.HeldUntil = millis(device.HeldUntil)
+	}
+	return view
 }
 
 func (c *Control) listDevices(context.Context, access.Principal, api.None) (result api.Devices, _ error) {

@@ -193,7 +193,11 @@ func (c *Control) rotate(_ context.Context, caller access.Principal, params api.
 		rotated, token, err = c.Registry.Rotate(node.NodeID)
 		return rotated, fmt.Sprintf("gave %.80q a new token", node.Label()), err
 	})
-	return api.Added{NodeID: view.NodeID, Token: token, Node: view}, err
+	return c.addedView(view, token), err
+}
+
+func (c *Control) addedView(node api.Node, token string) api.Added {
+	return api.Added{NodeID: node.NodeID, Token: token, Node: node, Addresses: c.Network.BridgeAddresses(), Fingerprint: c.Fingerprint}
 }
 
 func (c *Control) add(_ context.Context, caller access.Principal, params api.AddParams) (api.Added, error) {
@@ -205,7 +209,7 @@ func (c *Control) add(_ context.Context, caller access.Principal, params api.Add
 		return api.Added{}, err
 	}
 	c.record(caller, audit.KindAdded, node.NodeID, "added %.80q with %q", node.Label(), node.Granted)
-	added := api.Added{NodeID: node.NodeID, Token: token, Node: c.nodeView(node)}
+	added := c.addedView(c.nodeView(node), token)
 	if gone := c.Registry.RetiredUnder(node.NodeID); gone != nil {
 		added.Warnings = []string{fmt.Sprintf("%.80q was the id or the name of a node that was %s, so old tokens and patterns now reach this one",
 			node.NodeID, gone.Fate())}

@@ -51,6 +51,11 @@ func (c *Control) requestView(ctx context.Context, request pairing.Request) api.
 			view.Dangerous = append(view.Dangerous, command)
 		}
 	}
+	for _, command := range view.Withheld {
+		if request.Origin.NeedsGrantByName(command) {
+			view.OnlyByName = append(view.OnlyByName, command)
+		}
+	}
 	if device := request.Device; device != nil {
 		view.DeviceID, view.DisplayName, view.Scopes = device.DeviceID, device.Subject, device.Scopes
 	}
@@ -81,15 +86,33 @@ func notesOn(request pairing.Request) (notes []string) {
 	return notes
 }
 
-func (c *Control) approve(_ context.Context, caller access.Principal, params api.ApproveParams) (api.Approval, error) {
-	choice := choiceOf(params.Choice)
-	choice.Name = params.Name
-	if params.Replace != "" {
-		var err error
-		if choice.Replace, err = c.Registry.Find(params.Replace); err != nil {
-			return api.Approval{}, err
-		}
+// nodeToReplace returns nil for an empty query.
+func (c *Control) nodeToReplace(query string) (*pairing.Node, error) {
+	if query == "" {
+		return nil, nil
 	}
+	return c.Registry.Find(query)
+}
+
+func (c *Control) preview(ctx context.Context, _ access.Principal, params api.PreviewParams) (api.Request, error) {
+	replace, err := c.nodeToReplace(params.Replace)
+	if err != nil {
+		return api.Request{}, err
+	}
+	request, err := c.Registry.Preview(strings.TrimSpace(params.RequestID), replace)
+	if err != nil {
+		return api.Request{}, c.explainStale(err)
+	}
+	return c.requestView(ctx, request), nil
+}
+
+func (c *Control) approve(_ context.Context, caller access.Principal, params api.ApproveParams) (api.Approval, error) {
+	replace, err := c.nodeToReplace(params.Replace)
+	if err != nil {
+		return api.Approval{}, err
+	}
+	choice := choiceOf(params.Choice)
+	choice.Name, choice.Replace = params.Name, replace
 	request, node, err := c.Registry.Approve(strings.TrimSpace(params.RequestID), choice)
 	if err != nil {
 		return api.Approval{}, c.explainStale(err)
@@ -139,15 +162,6 @@ func (c *Control) explainStale(err error) error {
 		open = append(open, fmt.Sprintf("and %d more", len(pending)-shown))
 	}
 	return fault.Invalid("%s. Waiting now: %s", cause, strings.Join(open, ", "))
-}
-
-func (c *Control) unblock(_ context.Context, caller access.Principal, params api.NodeParams) (api.Unblocked, error) {
-	id, lifted, err := c.Registry.Unblock(params.Node)
-	if err != nil {
-		return api.Unblocked{}, err
-	}
-	c.record(caller, audit.KindChanged, id, "unblocked %.80q", id)
-	return api.Unblocked{NodeID: id, Lifted: lifted}, nil
 }
 
 // record adds a sentence of which caller is the subject.

@@ -259,6 +259,7 @@ func (w *stateWatcher) changedLists(ctx context.Context) (change api.StateChange
 	}
 	compare(&w.lists.Pending, &change.Pending, listed(ctx, w.caller, w.pending))
 	compare(&w.lists.Invites, &change.Invites, listed(ctx, w.caller, w.listInvites))
+	compare(&w.lists.Blocks, &change.Blocks, listed(ctx, w.caller, w.listBlocks))
 	compare(&w.lists.Devices, &change.Devices, listed(ctx, w.caller, w.listDevices))
 	compare(&w.lists.Rules, &change.Rules, listed(ctx, w.caller, w.listRules))
 	return change, differs

@@ -19,6 +19,8 @@ class House {
   pending = { pending: [], knocking: [] };
   /** @type {import('./types.js').Invite[]} */
   invites = [];
+  /** @type {import('./types.js').Block[]} */
+  blocks = [];
   /** @type {import('./types.js').Device[]} */
   devices = [];
   /** @type {import('./types.js').Rule[]} */
@@ -41,6 +43,7 @@ class House {
     this.status = change.status ?? this.status;
     this.pending = change.pending ?? this.pending;
     this.invites = change.invites?.invites ?? this.invites;
+    this.blocks = change.blocks?.blocks ?? this.blocks;
     this.devices = change.devices?.devices ?? this.devices;
     this.rules = change.rules?.rules ?? this.rules;
   }

@@ -16,21 +16,23 @@
  *
  * @typedef {Peer & Declared & {
  *   alias?: string, claimedName?: string, tags: string[], connected: boolean, granted: string[], invokable: string[],
- *   scopes: string[], tlsOnly: boolean, inviteId?: string, createdAtMs: number, lastSeenMs?: number, connectedAtMs?: number,
+ *   scopes: string[], tlsOnly: boolean, inviteId?: string, createdAtMs: number, approvedAtMs: number, lastSeenMs?: number, connectedAtMs?: number,
  * }} Node
  *
  * @typedef {Peer & Declared & {
- *   requestId: string, kind: string, ts: number, dangerous: string[], withheld: string[], contested: boolean,
+ *   requestId: string, kind: string, ts: number, dangerous: string[], withheld: string[], onlyByName?: string[], contested: boolean,
  *   replaces?: Node, deviceId?: string, scopes?: string[], name?: string, notes?: string[], conflict?: boolean,
  * }} Request
  *
  * @typedef {{nodeId: string, remoteIp: string, reason: string, count: number, lastAtMs: number}} Knock
  * @typedef {{pending: Request[], knocking: Knock[], fingerprint?: string}} Pending
  * @typedef {{name: string, atMs: number, value: unknown, cut?: boolean}} Latest
- * @typedef {{deviceId: string, trusted: boolean, connected: boolean, trustedAtMs?: number, revokedAtMs?: number}} Device
+ * @typedef {{deviceId: string, trusted: boolean, connected: boolean, trustedAtMs?: number, revokedAtMs?: number, heldUntilMs?: number}} Device
+ * @typedef {{remoteIp: string, untilMs?: number}} Hold
+ * @typedef {{nodeId: string, holds: Hold[], deadTokens: number, retired?: string, names: string[]}} Block
  *
  * @typedef {{
- *   name: string, version: string, startedAtMs: number, port: number, listening: string[], tls: string, fingerprint?: string,
+ *   name: string, version: string, startedAtMs: number, port: number, listening: string[], tls: string, fingerprint?: string, openclaw: boolean,
  *   services: {name: string, ok: boolean, detail: string}[],
  * }} Status
  *
