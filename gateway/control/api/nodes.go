@@ -64,6 +64,11 @@ type Node struct {
 	Invokable []string `json:"invokable"`
 	Scopes    []string `json:"scopes"`
 	TLSOnly   bool     `json:"tlsOnly"`
+	// Dangerous and ByNameOnly are filled in by WatchState. Of the commands that are
+	// declared or granted, they are those that see, hear, locate, spend or execute, and
+	// those that no approval, invite or pattern gives.
+	Dangerous  []string `json:"dangerous,omitempty"`
+	ByNameOnly []string `json:"byNameOnly,omitempty"`
 
 	// InviteID names the invite that paired it, if one did.
 	InviteID string `json:"inviteId,omitempty"`

@@ -15,6 +15,8 @@ type StateChange struct {
 	// Gone are the ids of nodes that are paired no longer.
 	Gone     []string       `json:"gone,omitempty"`
 	Readings []NodeReadings `json:"readings,omitempty"`
+	// Erased says that stored readings may have gone, so that a history is out of date.
+	Erased bool `json:"erased,omitzero"`
 
 	// Each of these is the whole result of the operation that lists it.
 	Status  jsontext.Value `json:"status,omitzero"`

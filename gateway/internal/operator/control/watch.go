@@ -18,6 +18,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
+	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 	"github.com/nodegate/nodegate/gateway/internal/readings"
 	"github.com/nodegate/nodegate/pairing"
 )
@@ -186,6 +187,15 @@ func (w *stateWatcher) steadyView(known *watched) api.Node {
 	if known.link != nil {
 		view.Connected, view.ConnectedAt, view.LastSeen = true, millis(known.link.Since), 0
 	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(view.Commands, view.Granted)))) {
+		byNameOnly := known.node.LastOrigin.NeedsGrantByName(name)
+		if byNameOnly {
+			view.ByNameOnly = append(view.ByNameOnly, name)
+		}
+		if byNameOnly || commands.Lookup(name).Dangerous {
+			view.Dangerous = append(view.Dangerous, name)
+		}
+	}
 	return view
 }
 
@@ -200,6 +210,11 @@ func (w *stateWatcher) sendReadings(changed []string) error {
 	w.readingsMark = mark
 	if all {
 		owners = slices.Collect(maps.Keys(w.nodes))
+	}
+	if all && w.looks > 1 {
+		if err := w.send(api.StateChange{Erased: true}); err != nil {
+			return err
+		}
 	}
 	owners = append(owners, changed...)
 	slices.Sort(owners)

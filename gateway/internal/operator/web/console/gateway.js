@@ -145,14 +145,14 @@ export class Gateway {
     setTimeout(() => socket.readyState === WebSocket.CONNECTING && this.reconnect(socket), ANSWER_MS);
   }
 
-  /** @param {{type: string, id?: string, code?: string, message?: string, payload?: unknown}} frame */
-  #receive({ type, id = '', code = '', message, payload }) {
+  /** @param {{type: string, id?: string, code?: string, message?: string, details?: object, payload?: unknown}} frame */
+  #receive({ type, id = '', code = '', message, details, payload }) {
     const call = this.#calls.get(id);
     if (type === 'ping') this.#send({ type: 'pong' });
     else if (type === 'event') call?.onEvent?.(payload);
     else if (call) {
       this.#calls.delete(id);
-      if (type === 'error') call.reject(new Error(message));
+      if (type === 'error') call.reject(Object.assign(new Error(message), { code, details }));
       else call.resolve(payload);
     } else if (SIGNED_OUT.includes(code)) this.reconnect(this.#socket); // Another tab may have a newer token.
   }

@@ -55,14 +55,14 @@ async function perform(work, run) {
  * @template T
  * @param {string} key
  * @param {unknown} version
- * @param {(signal: AbortSignal) => Promise<T>} fetch
+ * @param {(signal: AbortSignal, old: any) => Promise<T>} fetch It gets the old value, if there is one.
  * @returns {{value: T | undefined, problem: string, busy: boolean}}
  */
 export function load(key, version, fetch) {
   const work = workFor(key);
   if (state.connection === 'live' && !work.busy && (work.version !== version || work.connections !== state.connections)) {
     work.version = version;
-    perform(work, async (signal) => { work.value = await fetch(signal); });
+    perform(work, async (signal) => { work.value = await fetch(signal, work.value); });
   }
   return work;
 }

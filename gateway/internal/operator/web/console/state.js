@@ -13,6 +13,8 @@ class House {
   nodes = new Map();
   /** @type {Map<string, Latest[]>} by node id */
   readings = new Map();
+  /** Counts the times that stored readings may have gone. */
+  erasures = 0;
   /** @type {import('./types.js').Status | undefined} */
   status;
   /** @type {import('./types.js').Pending} */
@@ -40,6 +42,7 @@ class House {
       if (latest.length > 0) this.readings.set(nodeId, latest);
       else this.readings.delete(nodeId);
     }
+    if (change.erased) this.erasures++;
     this.status = change.status ?? this.status;
     this.pending = change.pending ?? this.pending;
     this.invites = change.invites?.invites ?? this.invites;

@@ -17,6 +17,7 @@
  * @typedef {Peer & Declared & {
  *   alias?: string, claimedName?: string, tags: string[], connected: boolean, granted: string[], invokable: string[],
  *   scopes: string[], tlsOnly: boolean, inviteId?: string, createdAtMs: number, approvedAtMs: number, lastSeenMs?: number, connectedAtMs?: number,
+ *   dangerous?: string[], byNameOnly?: string[],
  * }} Node
  *
  * @typedef {Peer & Declared & {
