@@ -8,7 +8,9 @@ type EventsParams struct {
 	// Kinds, unless empty, are the only ones wanted. An unknown one is refused.
 	Kinds   []string `json:"kinds,omitempty"`
 	SinceMs int64    `json:"sinceMs,omitzero"`
-	Limit   *int     `json:"limit,omitempty"` // 50 by default, or 10,000 with SinceMs
+	// UntilMs, unless 0, leaves out later events.
+	UntilMs int64 `json:"untilMs,omitzero"`
+	Limit   *int  `json:"limit,omitempty"` // 50 by default, or 10,000 with SinceMs
 }
 
 // Events is a part of the audit trail, oldest first.

@@ -21,6 +21,7 @@ const (
 	GetActivity  Operation[None, Activity]          = "events.activity"
 	ListEvents   Operation[EventsParams, Events]    = "events.list"
 	FollowEvents Stream[EventsParams, Event]        = "events.follow"
+	WatchEvents  Stream[EventsParams, Events]       = "events.watch"
 	ListPending  Operation[None, Pending]           = "nodes.pending"
 	Approve      Operation[ApproveParams, Approval] = "nodes.approve"
 	Reject       Operation[RejectParams, Rejection] = "nodes.reject"

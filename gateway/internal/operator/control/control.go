@@ -101,6 +101,7 @@ func New(options Options) *Control {
 	unary(c, api.GetActivity, read, c.activity)
 	unary(c, api.ListEvents, read, c.listEvents)
 	stream(c, api.FollowEvents, read, c.followEvents)
+	stream(c, api.WatchEvents, read, c.watchEvents)
 
 	unary(c, api.LatestReadings, read, c.lookup().Latest)
 	unary(c, api.ReadingHistory, read, c.lookup().History)

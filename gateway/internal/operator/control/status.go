@@ -48,14 +48,20 @@ func (c *Control) listEvents(ctx context.Context, caller access.Principal, param
 	if err != nil {
 		return api.Events{}, err
 	}
-	limit := filter.Limit
+
 	if _, unknown := c.Registry.Find(params.Node); params.Node != "" && unknown != nil {
 		if ever, err := c.Trail.List(audit.Filter{NodeID: params.Node, Limit: 1}); err == nil && len(ever) == 0 {
 			return api.Events{}, unknown
 		}
 	}
-	filter.Limit++ // One more tells whether there are more.
+	limit := filter.Limit
+	filter.Limit++
 	events, err := c.Trail.List(filter)
+	return c.eventsView(events, limit), err
+}
+
+// eventsView takes up to one event more than limit, which tells that there are more.
+func (c *Control) eventsView(events []audit.Event, limit int) api.Events {
 	more := len(events) > limit
 	if more {
 		events = events[1:]
@@ -64,7 +70,30 @@ func (c *Control) listEvents(ctx context.Context, caller access.Principal, param
 	for i, event := range events {
 		views[i] = c.eventView(event)
 	}
-	return api.Events{Events: views, More: more}, err
+	return api.Events{Events: views, More: more}
+}
+
+// watchEvents gives the past in its first result, and a new event in each later one.
+// It has readings only if their kind is asked for.
+func (c *Control) watchEvents(ctx context.Context, caller access.Principal, params api.EventsParams, each func(api.Events) error) error {
+	filter, err := c.eventFilter(ctx, caller, params)
+	if err != nil {
+		return err
+	}
+	view, err := caller.Readings()
+	if err != nil {
+		return err
+	}
+	limit := filter.Limit
+	filter.Limit++
+	first := func(past []audit.Event) error { return each(c.eventsView(past, limit)) }
+	return c.Trail.ListAndWatch(ctx, filter, first, func(event audit.Event) error {
+		unasked := event.Kind == audit.KindNodeEvent && len(filter.Kinds) == 0
+		if unasked || !c.showsLive(view, event) {
+			return nil
+		}
+		return each(api.Events{Events: []api.Event{c.eventView(event)}})
+	})
 }
 
 func (c *Control) followEvents(ctx context.Context, caller access.Principal, params api.EventsParams, each func(api.Event) error) error {
@@ -86,7 +115,7 @@ func (c *Control) followEvents(ctx context.Context, caller access.Principal, par
 
 // eventFilter also makes room for the events that the filter asks for.
 func (c *Control) eventFilter(ctx context.Context, caller access.Principal, params api.EventsParams) (audit.Filter, error) {
-	filter := audit.Filter{NodeID: params.Node, Since: params.SinceMs, Limit: 50}
+	filter := audit.Filter{NodeID: params.Node, Since: params.SinceMs, Until: params.UntilMs, Limit: 50}
 	if params.Limit != nil {
 		filter.Limit = min(*params.Limit, math.MaxInt-1)
 	} else if params.SinceMs != 0 {

@@ -33,6 +33,9 @@ func (s *memoryStore) AppendEvents(events []audit.Event, _ int) error {
 
 func (s *memoryStore) Events(audit.Filter) ([]audit.Event, error) { return slices.Clone(s.events), nil }
 
+func (s *memoryStore) SaveMinutes([]audit.Minute) error { return s.fault }
+func (s *memoryStore) Minutes() ([]audit.Minute, error) { return nil, nil }
+
 type rig struct {
 	*audit.Trail
 	t     *testing.T

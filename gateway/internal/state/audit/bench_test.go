@@ -11,6 +11,8 @@ import (
 type noStore struct{}
 
 func (noStore) AppendEvents([]Event, int) error { return nil }
+func (noStore) SaveMinutes([]Minute) error      { return nil }
+func (noStore) Minutes() ([]Minute, error)      { return nil, nil }
 func (noStore) Events(Filter) ([]Event, error)  { return nil, nil }
 
 // BenchmarkRecord includes the work of Run, but not that of the database.

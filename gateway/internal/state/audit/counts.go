@@ -2,7 +2,10 @@ package audit
 
 import (
 	"maps"
+	"slices"
 	"time"
+
+	"go.uber.org/zap"
 )
 
 // Count identifies a running total. Both parts come from fixed sets of words.
@@ -22,6 +25,7 @@ type Minute struct {
 type counts struct {
 	totals  map[Count]uint64
 	minutes [60]Minute
+	unsaved bool // the minutes have changed since they were stored
 }
 
 func (c *counts) minute(at time.Time) *Minute {
@@ -38,8 +42,10 @@ func (c *counts) add(e Event, now time.Time) {
 	switch e.Kind {
 	case KindConnected:
 		c.minute(now).Connections++
+		c.unsaved = true
 	case KindInvoked:
 		c.minute(now).Invokes++
+		c.unsaved = true
 	}
 }
 
@@ -59,4 +65,32 @@ func (t *Trail) LastHour() (minutes []Minute) {
 		minutes = append(minutes, *t.counts.minute(now.Add(-time.Duration(ago) * time.Minute)))
 	}
 	return minutes
+}
+
+// loadMinutes takes over the counts from before a restart. The stored events could
+// not give them, since repeats are only summarised there.
+func (t *Trail) loadMinutes() {
+	minutes, err := t.store.Minutes()
+	if err != nil {
+		t.log.Warn("the counts of the last hour begin anew", zap.Error(err))
+	}
+	for _, stored := range minutes {
+		*t.counts.minute(time.UnixMilli(stored.TS)) = stored
+	}
+}
+
+// saveMinutes stores the counts if they have changed. After a failure, the next call tries again.
+func (t *Trail) saveMinutes() {
+	t.mu.Lock()
+	minutes, unsaved := t.counts.minutes, t.counts.unsaved
+	t.counts.unsaved = false
+	t.mu.Unlock()
+	if !unsaved {
+		return
+	}
+	if t.store.SaveMinutes(slices.DeleteFunc(minutes[:], func(m Minute) bool { return m.Connections+m.Invokes == 0 })) != nil {
+		t.mu.Lock()
+		t.counts.unsaved = true
+		t.mu.Unlock()
+	}
 }

@@ -124,12 +124,14 @@ type Filter struct {
 	NodeID string // empty: all
 	Kinds  []Kind // empty: all
 	Since  int64  // the earliest TS
+	Until  int64  // the latest TS, or 0
 	Limit  int
 }
 
 // Matches reports whether the filter selects e, given a high enough Limit.
 func (f Filter) Matches(e Event) bool {
-	return (f.NodeID == "" || clip(f.NodeID) == e.NodeID) && (len(f.Kinds) == 0 || slices.Contains(f.Kinds, e.Kind)) && e.TS >= f.Since
+	return (f.NodeID == "" || clip(f.NodeID) == e.NodeID) && (len(f.Kinds) == 0 || slices.Contains(f.Kinds, e.Kind)) &&
+		e.TS >= f.Since && (f.Until == 0 || e.TS <= f.Until)
 }
 
 // clip bounds text that a peer had a hand in.

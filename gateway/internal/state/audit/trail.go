@@ -35,6 +35,9 @@ type Store interface {
 	// Events returns the newest events that match, oldest first. They have no
 	// Actor, Subject or FanOut.
 	Events(Filter) ([]Event, error)
+	// SaveMinutes replaces what Minutes returns.
+	SaveMinutes([]Minute) error
+	Minutes() ([]Minute, error)
 }
 
 // Trail takes events without ever making their cause wait. It is safe for
@@ -65,7 +68,9 @@ type batch struct {
 
 // New returns a Trail. Nothing is logged or stored unless Run is running.
 func New(store Store, log *zap.Logger) *Trail {
-	return &Trail{store: store, log: log, wake: make(chan struct{}, 1), counts: counts{totals: map[Count]uint64{}}}
+	t := &Trail{store: store, log: log, wake: make(chan struct{}, 1), counts: counts{totals: map[Count]uint64{}}}
+	t.loadMinutes()
+	return t
 }
 
 // Record adds an event. One that has been repeated beyond the allowance of its
@@ -122,9 +127,11 @@ func (t *Trail) Run(ctx context.Context) {
 		case <-tick.C:
 			t.summarise(false)
 			t.flush(true)
+			t.saveMinutes()
 		case <-ctx.Done():
 			t.summarise(true)
 			t.flush(true)
+			t.saveMinutes()
 			return
 		}
 	}

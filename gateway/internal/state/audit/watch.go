@@ -23,16 +23,26 @@ func (t *Trail) Watched() bool { return t.feed.followed() }
 // every new one, until ctx ends or each fails. If each falls too far behind, it
 // gets a warning with the reason "skipped" in place of the events that it missed.
 func (t *Trail) Watch(ctx context.Context, filter Filter, each func(Event) error) error {
+	return t.ListAndWatch(ctx, filter, func(past []Event) error {
+		for _, e := range past {
+			if err := each(e); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, each)
+}
+
+// ListAndWatch is Watch for a caller that takes the past in one piece, even if it is empty.
+func (t *Trail) ListAndWatch(ctx context.Context, filter Filter, first func(past []Event) error, each func(Event) error) error {
 	var at cursor
 	past, err := t.listUntil(filter, func() { at = t.feed.join() })
 	defer t.feed.leave()
 	if err != nil {
 		return err
 	}
-	for _, e := range past {
-		if err := each(e); err != nil {
-			return err
-		}
+	if err := first(past); err != nil {
+		return err
 	}
 	return t.follow(ctx, at, filter, each)
 }

@@ -115,12 +115,12 @@ func (s *Store) Events(filter audit.Filter) ([]audit.Event, error) {
 	}
 	query := `SELECT seq, at_ms, kind, node_id, address, reason, message, ` + details + ` FROM events
 		WHERE topic = ?1 AND (?2 = '' OR node_id = ?2) AND at_ms >= ?3 AND (?4 OR kind IN (SELECT value FROM json_each(?5)))
-		ORDER BY slot DESC LIMIT ?6`
+		AND (?7 = 0 OR at_ms <= ?7) ORDER BY slot DESC LIMIT ?6`
 	var newest []numbered
 	for _, topic := range audit.Topics() {
 		rows, err := queryAll(s.reader, func(rows *sql.Rows, e *numbered) error {
 			return rows.Scan(&e.seq, &e.TS, &e.Kind, &e.NodeID, &e.Address, &e.Reason, &e.Message, &e.Via, &e.Program, &e.ExitCode)
-		}, query, topic, filter.NodeID, filter.Since, len(filter.Kinds) == 0, asJSON{filter.Kinds}, filter.Limit)
+		}, query, topic, filter.NodeID, filter.Since, len(filter.Kinds) == 0, asJSON{filter.Kinds}, filter.Limit, filter.Until)
 		if err != nil {
 			return nil, err
 		}
@@ -132,4 +132,16 @@ func (s *Store) Events(filter audit.Filter) ([]audit.Event, error) {
 		events = append(events, row.Event)
 	}
 	return events, nil
+}
+
+// keyMinutes is the setting that holds the trail's counts of the last hour.
+const keyMinutes = "auditMinutes"
+
+// SaveMinutes implements [audit.Store].
+func (s *Store) SaveMinutes(minutes []audit.Minute) error { return s.SetSetting(keyMinutes, minutes) }
+
+// Minutes implements [audit.Store].
+func (s *Store) Minutes() (minutes []audit.Minute, err error) {
+	err = s.Setting(keyMinutes, &minutes)
+	return minutes, err
 }

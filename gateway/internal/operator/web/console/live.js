@@ -71,7 +71,7 @@ export function load(key, version, fetch) {
  * Runs a stream, and runs it anew after a reconnect. It shows something by calling set, with a new or a changed value.
  * @template T
  * @param {string} key
- * @param {(set: (value: T) => void, signal: AbortSignal) => Promise<unknown>} run
+ * @param {(set: (value: T) => void, signal: AbortSignal, old: T | undefined) => Promise<unknown>} run It gets what an earlier run has set.
  * @returns {{value: T | undefined, problem: string, busy: boolean}}
  */
 export function follow(key, run) {
@@ -82,7 +82,7 @@ export function follow(key, run) {
       Object.assign(work, { value, problem: '' });
       changed();
     };
-    perform(work, (signal) => run(set, signal)).then(() => setTimeout(() => {
+    perform(work, (signal) => run(set, signal, work.value)).then(() => setTimeout(() => {
       if (!work.busy) work.connections = 0; // The gateway has ended it, as it does for a follower that is behind.
       changed();
     }, RETRY_MS));
