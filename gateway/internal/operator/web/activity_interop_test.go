@@ -76,7 +76,7 @@ func TestInteropActivity(t *testing.T) {
 		g.Add("garage")
 		tab.Sees("1 new")
 		tab.Eval("getSelection().removeAllRanges()")
-		tab.Click("1 new")
+
 		tab.Await(list, "garage")
 	})
 	step("what one node did can be found", func() {

@@ -126,7 +126,7 @@ export function eventList({ node = '', kinds = [] } = {}) {
 function watch(filter, trail, set, signal) {
   let begun = false;
   let timer = 0;
-  addEventListener('scrollend', changed); // Back at the top, the list moves again.
+  for (const type of ['scrollend', 'selectionchange']) document.addEventListener(type, changed, { signal }); // The reading may be over.
   return gateway.call('events.watch', { ...filter, limit: trail.room }, (/** @type {Events} */ result) => {
     if (begun) {
       for (const event of result.events) trail.add(event);
