@@ -18,7 +18,7 @@ const SIGNED_OUT = ['TOKEN_EXPIRED', 'DEVICE_REVOKED', 'DEVICE_NOT_TRUSTED', 'UN
 const stored = () => JSON.parse(localStorage.getItem(STORAGE_KEY) ?? 'null');
 
 /**
- * Gets and stores a token. It throws if the gateway cannot be reached.
+ * Gets a token. It throws if the gateway cannot be reached.
  * @param {string} path
  * @param {RequestInit} request
  * @returns {Promise<{token?: Token, error?: {code: string, message: string}}>}
@@ -26,10 +26,11 @@ const stored = () => JSON.parse(localStorage.getItem(STORAGE_KEY) ?? 'null');
 async function obtain(path, request) {
   const response = await fetch(path, { method: 'POST', signal: AbortSignal.timeout(ANSWER_MS), ...request });
   const body = await response.json();
-  if (!response.ok) return body;
-  localStorage.setItem(STORAGE_KEY, JSON.stringify(body));
-  return { token: body };
+  return response.ok ? { token: body } : body;
 }
+
+/** @param {Token} token */
+const store = (token) => localStorage.setItem(STORAGE_KEY, JSON.stringify(token));
 
 /** The error of a call that may or may not have reached the gateway. */
 export class Lost extends Error {}
@@ -42,17 +43,23 @@ export class Gateway {
   #lastId = 0;
   #retryMs = 250;
   #timer = 0;
+  #signedOut = false;
   #onState;
 
   /** @param {(state: State, why?: string) => void} onState */
   constructor(onState) {
     this.#onState = onState;
+    addEventListener('storage', () => { // Another tab has signed out or in.
+      if (!stored()) this.#signOut();
+      else if (this.#signedOut) this.renew();
+    });
   }
 
   /** @param {string} secret That of a link from "nodegate console". */
   async signIn(secret) {
-    const { error } = await obtain('signin', { body: JSON.stringify({ secret, deviceId: stored()?.deviceId }) })
-      .catch(() => ({ error: { message: 'the gateway cannot be reached' } }));
+    const { token, error } = await obtain('signin', { body: JSON.stringify({ secret, deviceId: stored()?.deviceId }) })
+      .catch(() => ({ token: undefined, error: { message: 'the gateway cannot be reached' } }));
+    if (token) store(token);
     await this.renew(error?.message);
   }
 
@@ -65,11 +72,10 @@ export class Gateway {
     return this.#socket;
   }
 
-  /** Ends this browser's access, in all its tabs. */
+  /** Ends this browser's access, in all its tabs. If the gateway is away, forgetting the only token has to do. */
   async signOut() {
-    await this.call('devices.revoke', { deviceId: this.deviceId }).catch((error) => {
-      if (!(error instanceof Lost)) throw error; // Revoking closes the socket, perhaps before the answer.
-    });
+    // Revoking closes the socket, perhaps before the answer.
+    await this.call('devices.revoke', { deviceId: this.deviceId }).catch(() => {});
     localStorage.removeItem(STORAGE_KEY);
     this.#signOut();
   }
@@ -101,12 +107,15 @@ export class Gateway {
    */
   async renew(why) {
     clearTimeout(this.#timer);
+    this.#signedOut = false;
     const old = stored();
     if (!old) return this.#signOut(why);
     const { token, error } = await obtain('api/token.refresh', { headers: { Authorization: `Bearer ${old.token}` } })
       .catch(() => ({ token: undefined, error: undefined }));
+    if (!stored()) return this.#signOut(); // That has happened meanwhile.
     if (error && error.code !== 'UNAVAILABLE') return this.#signOut(why ?? error.message);
     if (!token) return this.#retry();
+    store(token);
     if (this.#socket) this.#send({ type: 'auth', token: token.token });
     else this.#connect(token);
     this.#renewIn(Math.min(token.ttlMs / 2, 3600_000));
@@ -128,6 +137,7 @@ export class Gateway {
   #signOut(why) {
     clearTimeout(this.#timer);
     this.#drop();
+    this.#signedOut = true;
     this.#onState('signed-out', why);
   }
 
