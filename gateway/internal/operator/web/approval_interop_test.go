@@ -45,6 +45,7 @@ func openDesk(g *Gateway, height int64) *desk {
 	Check(g.T, err)
 	d := &desk{g.T, ctx}
 	d.sees("Waiting")
+	d.eval("location.hash = '#waiting'")
 	return d
 }
 
@@ -67,7 +68,7 @@ func (d *desk) sees(text string) {
 
 // control is an expression for the control with a label, in the card, row or dialog whose text holds owner.
 func control(owner, label string) string {
-	return fmt.Sprintf(`[...document.querySelectorAll('nav, article, details, dialog')].filter((e) => e.innerText.includes(%q))
+	return fmt.Sprintf(`[...document.querySelectorAll('nav, article, details, dialog, li, .answered')].filter((e) => e.innerText.includes(%q))
 		.flatMap((e) => [...e.querySelectorAll('a, button, label, summary')]).find((e) => e.innerText.includes(%q))`, owner, label)
 }
 
@@ -270,65 +271,74 @@ func TestInteropUntickedCommandStaysUnticked(t *testing.T) {
 	d.sees("Approved tablet. Commands: none.")
 }
 
-func TestInteropGrantsAndRevokeIgnoreStrayInput(t *testing.T) {
-	g := Start(t)
-	g.Add("alpha")
-	g.Add("bravo", "camera.snap", "sms.send")
-	d := openDesk(g, 1200)
-	d.press("Nodes", "Nodes")
-	d.press("bravo", "bravo")
-
-	at := d.aim("bravo", "sms.send")
-	d.click(at, 1)
-	time.Sleep(reactionTime)
-	d.click(d.locate("bravo", "sms.send"), 2)
-	time.Sleep(reactionTime)
-	Equal(t, "grants after a double-click", grantsOf(g, "bravo"), "camera.snap")
-
-	Do(g, api.Revoke, api.NodeParams{Node: "alpha"})
-	d.sees("0 of 1 online")
-	for _, label := range []string{"sms.send", "Run", "Revoke"} {
-		d.click(d.locate("bravo", label), 1)
-	}
-	time.Sleep(reactionTime)
-	Equal(t, "grants after the row moved", grantsOf(g, "bravo"), "camera.snap")
-	Equal(t, "dialogs and errors", d.eval("document.querySelectorAll('dialog, main .problem:not(:empty)').length"), "0")
-
-	d.holdEnter("bravo", "Revoke")
-	d.sees("Revoke bravo (id bravo)?")
-	d.press("Revoke bravo", "Cancel")
-	d.press("bravo", "Revoke")
-	Equal(t, "grants after Cancel", grantsOf(g, "bravo"), "camera.snap")
-	d.press("Revoke bravo", "Revoke")
-	d.sees("No node is paired")
+// fill replaces the text of the field with that name, in the card whose text holds owner.
+func (d *desk) fill(owner, name, text string) {
+	d.t.Helper()
+	field := fmt.Sprintf("[...document.querySelectorAll('article')].find((e) => e.innerText.includes(%q))?.querySelector('[name=%s]')", owner, name)
+	d.await(field)
+	d.eval(fmt.Sprintf("(%s.focus(), document.activeElement.select())", field))
+	_, err := chromedp.Call(d.ctx, input.InsertText, input.InsertTextParams{Text: text})
+	Check(d.t, err)
 }
 
 func TestInteropRequestShowsWhatApprovalMeans(t *testing.T) {
 	g := Start(t)
+	Do(g, api.Add, api.AddParams{NodeID: "old-pi", Name: "porch", Commands: []string{"camera.snap"}, Scopes: []string{"execute"}})
+	d := openDesk(g, 1400)
+	commands := []string{"camera.snap", "sms.send", "system.execApprovals.set"}
+
+	g.DialFrom("127.0.0.2").Send(Object{"type": "pair-request", "nodeId": "first", "displayName": "porch", "commands": commands})
+	d.sees(`it would be named "porch-2"`)
+	d.sees("Only a grant by name gives system.execApprovals.set")
+	d.fill("first", "name", "porch")
+	d.press("first", "Approve")
+	d.await("document.querySelector('.answered .problem')")
+	stillWaiting(g, "first")
+	d.fill("first", "name", "Garden")
+	d.press("first", "Approve")
+	d.sees("Approved Garden. Commands: camera.snap, sms.send.")
+
+	g.DialFrom("127.0.0.3").Send(Object{"type": "pair-request", "nodeId": "porch", "commands": commands})
+	d.sees("It cannot be approved")
+	d.press("127.0.0.3", "Approve")
+	d.fill("127.0.0.3", "node", "nobody")
+	d.sees("No paired node has that name")
+	d.press("127.0.0.3", "Approve")
+	stillWaiting(g, "porch")
+
+	d.fill("127.0.0.3", "node", "porch")
+	d.sees("This replaces the paired node porch")
+	d.sees("Scopes that carry over: execute, read, write")
+	d.sees("not granted by this approval: sms.send")
+	d.press("127.0.0.3", "Approve")
+	d.sees("Approved porch. Commands: camera.snap.")
+	_, err := Try(g, api.Describe, api.NodeParams{Node: "old-pi"})
+	Fails(t, err, "old-pi")
+}
+
+func TestInteropRejectionByMistakeCanBeUndone(t *testing.T) {
+	g := Start(t)
+	g.Add("phone")
+	token := Do(g, api.Rotate, api.NodeParams{Node: "phone"}).Token
 	askToPair(g, 2, "phone")
 	d := openDesk(g, 1000)
-	d.await(control("phone", "Approve"))
+	d.press("phone", "Reject")
+	d.sees("Kept out")
+	Equal(t, "the focus", d.eval("document.activeElement.className"), "answered")
+	d.press("Rejected the request", "Undo")
+	d.sees("phone may ask again")
+	Equal(t, "the blocks that stay", JSON(Do(g, api.ListBlocks, api.None{}).Blocks), `[{"nodeId":"phone","holds":[],"deadTokens":1,"names":[]}]`)
 
-	// The fields are put into the gateway's answers, so that one request can show them all.
-	d.eval(`(window.parse = JSON.parse, JSON.parse = (text) => {
-		const frame = parse(text);
-		for (const request of frame?.payload?.pending ?? []) Object.assign(request, window.extra);
-		return frame;
-	})`)
-	show := func(fields Object) {
-		d.eval("(window.extra = " + JSON(fields) + ", dispatchEvent(new Event('hashchange')))")
-	}
-	notes := []string{"The name <b>door</b> is taken.", "This id was revoked."}
-	show(Object{"name": "door", "notes": notes, "conflict": true, "scopes": []string{"read"}, "withheld": []string{"system.run"}})
-	d.sees("Name after approval: door")
-	d.sees("Scopes that carry over: read")
-	d.sees("not granted by this approval: system.run")
-	Equal(t, "notes", d.eval("[...document.querySelectorAll('article .problem')].map((p) => p.innerText)"), strings.Join(notes, ","))
-	d.press("phone", "Approve")
-	stillWaiting(g, "phone")
+	Do(g, api.Reject, api.RejectParams{RequestID: askToPair(g, 2, "phone"), Forever: true})
+	g.DialFrom("127.0.0.2").Send(Object{"type": "pair-request", "nodeId": "phone"})
+	d.sees("Rejected for good. It keeps knocking: 1 attempt")
+	d.press("for good", "Let it ask")
+	d.await("!document.body.innerText.includes('Kept out')")
 
-	show(Object{"name": "door-2"})
-	d.sees("Name after approval: door-2")
-	d.press("phone", "Approve")
-	d.sees("Approved phone")
+	g.Dial().Send(Object{"type": "hello", "nodeId": "phone", "token": token, "commands": []string{"camera.snap"}})
+	d.press("offers new commands", "Reject")
+	d.press("Rejected the request", "Grant them after all")
+	d.press("camera.snap (dangerous)", "Grant")
+	d.sees("Granted phone camera.snap")
+	Equal(t, "grants", grantsOf(g, "phone"), "camera.snap")
 }

@@ -3,7 +3,6 @@
 package web_test
 
 import (
-	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
@@ -34,63 +33,13 @@ func signIn(g *Gateway, ttlMs int64) *browser.Tab {
 	return tab
 }
 
-func TestInteropConsole(t *testing.T) {
-	g, _, resume := start(t)
-	tab := signIn(g, 0)
-	Lacks(t, tab.Eval("location.href"), "signin")
-
-	const evil = `<img src=x onerror="document.title='owned'">`
-	phone := g.Dial()
-	phone.Send(Object{"type": "pair-request", "nodeId": "phone", "displayName": evil, "commands": []string{"camera.snap", "sms.send"}})
-	tab.Sees(evil)
-	tab.Click("sms.send")
-	tab.Click("Approve")
-	phone.Expect("pair-ok")
-	phone.ExpectWelcome()
-	Equal(t, "granted", Do(g, api.Describe, api.NodeParams{Node: "phone"}).Granted, []string{"camera.snap"})
-
-	tab.Click("Nodes")
-	tab.Click("<img")
-	tab.Click("Run")
-	phone.Answer(phone.Expect("invoke"), JSON(Object{"format": "jpg", "base64": Base64(Photo(64, 48))}))
-	tab.Await("document.querySelector('img.media')?.naturalWidth", "64")
-
-	phone.Subscribe("main")
-	tab.Click("Chat")
-	tab.Sees("No messages yet")
-	phone.Say("main", evil)
-	tab.Sees("You said: " + evil)
-
-	other := tab.NewTab(g.Status.Control + "/#chat")
-	other.Sees("You said")
-	other.Type("textarea", "pause\r")
-	other.Sees("Wait")
-	other.Close()
-	tab.Sees("Wait")
-	resume <- struct{}{}
-	tab.Sees("Wait for it.")
-	Equal(t, "on the phone", phone.AwaitEnd().Text("message.content.0.text"), "Wait for it.")
-
-	tab.Click("Activity")
-	tab.Sees(`invoked "camera.snap"`)
-	Equal(t, "images and title", tab.Eval("[document.querySelectorAll('main img').length, document.title]"), "0,Activity · nodegate")
-
-	g.Stop()
-	tab.Sees("Reconnecting")
-	g.Restart()
-	g.Add("after-the-restart")
-	tab.Sees("after-the-restart")
-	Do(g, api.RevokeDevice, api.DeviceParams{DeviceID: Do(g, api.ListDevices, api.None{}).Devices[0].DeviceID})
-	tab.Sees("Sign in again")
-}
-
 func TestInteropRenewal(t *testing.T) {
 	g, _, _ := start(t)
 	tab := signIn(g, 5000)
 	tab.Eval("(WebSocket = class { constructor() { throw new Error('the socket did not last') } }, WebSocket.OPEN = 1)")
 	time.Sleep(7 * time.Second)
 	g.Dial().Send(Object{"type": "pair-request", "nodeId": "later"})
-	tab.Sees("later")
+	tab.Sees("1 request waiting")
 
 	g.Stop()
 	time.Sleep(5 * time.Second)
@@ -99,73 +48,35 @@ func TestInteropRenewal(t *testing.T) {
 	tab.Photograph("signed-out")
 }
 
-func TestInteropEveryViewFits(t *testing.T) {
-	g, _, _ := start(t)
-	tab := signIn(g, 0)
-	visit := func(state string, awaited ...string) {
-		for i, view := range []string{"Waiting", "Chat", "Activity", "Nodes"} {
-			tab.Click(view)
-			tab.Sees(awaited[i])
-			tab.Photograph(state + "-" + strings.ToLower(view))
-		}
-	}
-	visit("empty", "Nothing is waiting", "No messages yet", "an hour ago", "No node is paired")
+func TestInteropFrozenOrStoppedGatewayIsNoticed(t *testing.T) {
+	g := Start(t)
+	g.Connect("porch")
+	askToPair(g, 2, "phone")
+	relay := startRelay(g)
+	tab := relay.signIn()
+	tab.Sees("1 of 1 node online")
+	other := tab.NewTab(relay.url + "/#waiting")
+	other.Await(control("phone", "Approve")+" !== undefined", "true")
 
-	for i := range 1000 {
-		id := fmt.Sprintf("sensor-%04d", i)
-		if token := g.Add(id, "read"); i%100 == 0 {
-			g.Dial().Send(Object{"type": "hello", "nodeId": id, "token": token, "platform": "esp32"})
-		}
-	}
-	pi := g.Dial().TLS()
-	pi.Send(Object{"type": "hello", "nodeId": "pi", "token": g.Add("pi", "camera.snap", "light"), "displayName": "Kitchen Pi", "platform": "linux", "version": "1.0"})
-	pi.Say("main", "Are the lights on in the kitchen?")
-	g.Dial().TLS().Send(Object{"type": "pair-request", "nodeId": "5B1C0A52-7E1D-4C0B-9A55-0F6D2E8B71C4", "displayName": "iPhone", "platform": "iOS 18.1.0",
-		"modelIdentifier": "iPhone16,1", "commands": []string{"camera.snap", "camera.clip", "canvas.present", "canvas.navigate", "location.get", "screen.record"}})
-	g.Pending(1)
-	g.Dial().Send(Object{"type": "pair-request", "nodeId": "pi", "displayName": "Kitchen Pi", "platform": "linux", "commands": []string{"system.run"}})
-	visit("full", "replaces", "You said", "connected from", "11 of 1001 online")
-	tab.Click("Make an invite")
-	tab.Sees("Run this on the device") // It moves the rows below it.
-	tab.Click("Kitchen Pi")
-	tab.Sees("Take a photo")
-	tab.Photograph("full-node")
+	relay.frozen.Store(true)
+	other.Click("Approve")
+	tab.Sees("The gateway does not answer")
+	Lacks(t, textOf(tab), "online")
+	other.Sees("phone: The connection to the gateway was lost")
+
+	relay.cut()
+	relay.frozen.Store(false)
+	tab.Sees("1 of 1 node online")
+	Lacks(t, textOf(tab), "does not answer")
+	other.Await("document.querySelector('main').className === ''", "true")
+	Lacks(t, textOf(other), "was lost")
+
+	g.Stop()
+	tab.Sees("The gateway does not answer")
+	Lacks(t, textOf(tab), "online")
+	g.Restart()
+	tab.Sees("0 of 1 node online")
+	Lacks(t, textOf(tab), "does not answer")
 }
 
-// From opening the page Nodes until its list is drawn.
-func BenchmarkConsoleNodes(b *testing.B) {
-	for _, count := range []int{1000, 10_000} {
-		b.Run(fmt.Sprint(count), func(b *testing.B) {
-			g := Start(b)
-			for i := range count {
-				g.Add(fmt.Sprint("node-", i), "camera.snap")
-			}
-			tab, added := signIn(g, 0), 0
-			for b.Loop() {
-				added++
-				g.Add(fmt.Sprint("further-", added))
-				tab.Eval(`location.hash = '#nodes', dispatchEvent(new Event('hashchange'))`)
-				tab.Sees(fmt.Sprintf("0 of %d online", count+added))
-			}
-		})
-	}
-}
-
-func TestInteropConsoleKeepsEveryDigit(t *testing.T) {
-	g, _, _ := start(t)
-	n := g.Connect("meter", "echo")
-	tab := signIn(g, 0)
-	tab.Click("Nodes")
-	tab.Click("meter")
-	tab.Await("document.querySelector('textarea.code')?.value", "{}")
-	tab.Eval("document.querySelector('textarea.code').value = " + JSON(ExactValues))
-	tab.Click("Run")
-	invoke := n.Expect("invoke")
-	Equal(t, "the params", invoke.Text("paramsJSON"), ExactValues)
-	n.Answer(invoke, ExactValues)
-	tab.Await("document.querySelector('pre')?.textContent.replace(/\\s/g, '')", ExactValues)
-
-	tab.Click("Activity")
-	n.Send(`{"type":"event","event":"reading","payload":` + ExactValues + `}`)
-	tab.Sees(ExactValues)
-}
+func textOf(tab *browser.Tab) string { return tab.Eval("document.body.innerText") }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -16,13 +17,22 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"go.uber.org/goleak"
 
+	"github.com/nodegate/nodegate/gateway/cli"
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 	"github.com/nodegate/nodegate/pairing"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// asCLI is the variable that makes the test binary the nodegate command.
+const asCLI = "WEB_TEST_AS_CLI"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asCLI) != "" {
+		os.Exit(cli.Main())
+	}
+	goleak.VerifyTestMain(m)
+}
 
 const secret = "the-secret-of-an-outside-issuer"
 

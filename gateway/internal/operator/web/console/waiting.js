@@ -48,7 +48,7 @@ function termsOf(request) {
 }
 
 /** The last answer is shown outside its card, which may be gone by then. */
-const lastAnswer = () => remember('last answer', () => ({ outcome: /** @type {Outcome | undefined} */ (undefined), problem: '', takesFocus: false }));
+const lastAnswer = () => remember('last answer', () => ({ outcome: /** @type {Outcome | undefined} */ (undefined), problem: '', connections: 0, takesFocus: false }));
 
 export function waitingView() {
   const { pending, fingerprint } = state.house.pending;
@@ -72,7 +72,7 @@ function outcomeLine() {
     last.takesFocus = false;
   };
   return h('div.answered', { role: 'status', tabindex: -1, rendered },
-    problem(last.problem),
+    last.connections === state.connections && problem(last.problem),
     last.outcome && h('div.line.done', {}, h('p.grow', {}, last.outcome.text), undo && answerButton('button.small', undo.label, 'undo', undo.run)));
 }
 
@@ -91,7 +91,7 @@ function answerButton(description, label, key, run, disabled = false) {
       const outcome = await run();
       if (outcome) Object.assign(lastAnswer(), { outcome, problem: '', takesFocus: true });
     } catch (error) {
-      Object.assign(lastAnswer(), { outcome: undefined, problem: /** @type {Error} */ (error).message });
+      Object.assign(lastAnswer(), { outcome: undefined, problem: /** @type {Error} */ (error).message, connections: state.connections });
     }
   });
   return h(description, { onclick, disabled, ...whileBusy(work) }, label);
