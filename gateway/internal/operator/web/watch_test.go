@@ -28,6 +28,10 @@ func watchState(g *Gateway, token string) *mirror {
 
 func (m *mirror) applyNext() (whole bool) {
 	frame := m.socket.next()
+	if frame["type"] == "ping" {
+		m.socket.send(Object{"type": "pong"})
+		return false
+	}
 	Equal(m.socket.t, "the type of "+frame.String(), frame.Text("type"), "event")
 	items := func(list string) []any {
 		found, _ := frame.Get("payload." + list).([]any)
