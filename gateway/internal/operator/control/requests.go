@@ -37,6 +37,18 @@ func (c *Control) pending(ctx context.Context, _ access.Principal, _ api.None) (
 	return pending, nil
 }
 
+// steadyPending leaves out what changes all the time about a node that is to be replaced,
+// or a watcher would send the list anew at each look.
+func (c *Control) steadyPending(ctx context.Context, caller access.Principal, params api.None) (api.Pending, error) {
+	pending, err := c.pending(ctx, caller, params)
+	for _, request := range pending.Requests {
+		if old := request.Replaces; old != nil && old.Connected {
+			old.LastSeen, old.RoundTripMs, old.Receiving = 0, 0, 0
+		}
+	}
+	return pending, err
+}
+
 func (c *Control) requestView(ctx context.Context, request pairing.Request) api.Request {
 	view := api.Request{
 		ID: request.ID, Kind: string(request.Kind), Declaration: api.Declaration(request.Declaration), Peer: peer(request.Origin),

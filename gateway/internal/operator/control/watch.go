@@ -272,7 +272,7 @@ func (w *stateWatcher) changedLists(ctx context.Context) (change api.StateChange
 		w.lastStatus = time.Now()
 		compare(&w.lists.Status, &change.Status, listed(ctx, w.caller, w.status))
 	}
-	compare(&w.lists.Pending, &change.Pending, listed(ctx, w.caller, w.pending))
+	compare(&w.lists.Pending, &change.Pending, listed(ctx, w.caller, w.steadyPending))
 	compare(&w.lists.Invites, &change.Invites, listed(ctx, w.caller, w.listInvites))
 	compare(&w.lists.Blocks, &change.Blocks, listed(ctx, w.caller, w.listBlocks))
 	compare(&w.lists.Devices, &change.Devices, listed(ctx, w.caller, w.listDevices))

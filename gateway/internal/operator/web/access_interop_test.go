@@ -142,7 +142,7 @@ func TestInteropRulesAreExplainedAndCanBeTried(t *testing.T) {
 	}
 	setRules(g,
 		Object{"name": "hot", "on": "@greenhouse:temperature", "if": "value.celsius > 30", "edge": true, "cooldown": "10m",
-			"do": []Object{{"invoke": "laptop:system.notify", "params": Object{"title": "{{value.celsius}}"}}}},
+			"do": []Object{{"invoke": "laptop:system.notify", "params": Object{"title": "{{node}}", "body": "{{value.celsius}} C"}}}},
 		Object{"name": "lost", "on": "*:node.offline", "for": "5m", "do": []Object{{"run": []string{"./page-me.sh"}}, {"invoke": "self:led"}}},
 		Object{"name": "morning", "schedule": "0 7 * * *", "do": []Object{{"agent": "Sum up the night.", "mayCall": []string{"*:readings.*"}}}})
 	tab.Sees("A node in @greenhouse reports temperature, and value.celsius > 30 turns true, at most once in 10 min.")
@@ -160,9 +160,9 @@ func TestInteropRulesAreExplainedAndCanBeTried(t *testing.T) {
 	tab.Sees("The value is not JSON")
 	try(`{"celsius": 20}`)
 	tab.Sees("The condition is false for that value")
-	try(`{"celsius": 31.50}`)
+	try(`{"celsius": 31.5}`)
 	invoke := laptop.Expect("invoke")
-	Equal(t, "the params", invoke.Text("paramsJSON"), `{"title":31.50}`)
+	Contains(t, invoke.Text("paramsJSON"), `"south"`, `"31.5 C"`)
 	laptop.Send(Object{"type": "invoke-res", "id": invoke["id"], "ok": false, "error": Object{"code": "UNAVAILABLE", "message": "no display"}})
 	tab.Sees("Fired 1 time · 1 failed")
 	tab.Sees("no display")

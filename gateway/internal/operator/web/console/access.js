@@ -154,7 +154,7 @@ function blockRow({ nodeId, holds, deadTokens, retired, names }) {
     [
       holds.map(({ remoteIp, untilMs }) => [`Rejected at ${remoteIp} `, untilMs ? ['until ', timeOfDay(untilMs)] : 'for good', '. ']),
       retired && [`It was ${retired}, so no invite admits `, foreign([...new Set([...names, nodeId])].join(' or ')), '. '],
-      deadTokens > 0 && `${counted(deadTokens, 'old token')} cannot raise a request.`,
+      deadTokens > 0 && `It has ${counted(deadTokens, 'dead token')}, with which it cannot ask to pair.`,
     ],
     rowButton('Unblock', name, unblock));
 }

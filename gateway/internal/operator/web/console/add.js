@@ -2,7 +2,7 @@
 
 import { copyable } from './copy.js';
 import { action, load, remember } from './live.js';
-import { bound, code, dialog, foreign, media, presenceDot, problem, timeOfDay, whileBusy } from './parts.js';
+import { bound, code, dialog, foreign, presenceDot, problem, timeOfDay, whileBusy } from './parts.js';
 import { h } from './render.js';
 import { linkTo, linkWith, queried, setQuery } from './route.js';
 import { gateway, nameOf, queryFor, state } from './state.js';
@@ -88,7 +88,7 @@ function inviteForm(kind, progress) {
   const phone = kind === 'phone';
   const work = action(`invite ${kind}`);
   const onsubmit = work.handler(async () => {
-    progress.invitation = await gateway.call('nodes.invite', { address: progress.address?.trim(), ...(phone && { openclaw: true, qr: 'png' }) });
+    progress.invitation = await gateway.call('nodes.invite', { address: progress.address?.trim(), ...(phone && { openclaw: true, qr: 'svg' }) });
   });
   return h('form.stack', { onsubmit },
     h('p', {}, phone ? 'OpenClaw\'s app for iOS or Android joins by scanning a QR code.' : 'A Pi, or any computer that has nodegate, joins with one line.',
@@ -121,11 +121,19 @@ function inviteStep(kind, invitation, progress) {
 }
 
 /** @param {Invitation} invitation */
-const qrCode = (invitation) => [
-  h('p', {}, 'In OpenClaw\'s app, scan this or paste the setup code.'),
-  h('div.qr', { role: 'img', 'aria-label': 'The setup code as a QR code' }, media('image', invitation.qrCode?.split(',')[1] ?? '', invitation)),
-  copyable('Setup code', invitation.setupCode ?? ''),
-];
+function qrCode({ inviteId, qrCode: dataURL = '', setupCode = '' }) {
+  // The Content-Security-Policy allows no data: URL.
+  const { value: src } = load(`QR code ${inviteId}`, 0, async (signal) => {
+    const url = URL.createObjectURL(new Blob([atob(dataURL.split(',')[1])], { type: 'image/svg+xml' }));
+    signal.addEventListener('abort', () => URL.revokeObjectURL(url));
+    return url;
+  });
+  return [
+    h('p', {}, 'In OpenClaw\'s app, scan this or paste the setup code.'),
+    h('div.qr', {}, src && h('img.media', { src, alt: 'The setup code as a QR code' })),
+    copyable('Setup code', setupCode),
+  ];
+}
 
 /** @param {Progress} progress */
 function tokenForm(progress) {
@@ -156,7 +164,7 @@ function tokenStep(added, progress) {
   }
   return [
     added.warnings?.map((warning) => h('p.caution', {}, foreign(warning))),
-    h('p', {}, 'Put these into the program of ', code(added.nodeId), '. The token is gone once you reload this page.'),
+    h('p', {}, 'Put these into the program of ', code(added.nodeId), '. The token cannot be shown again once you reload this page.'),
     copyable('Token', added.token),
     added.fingerprint ? copyable('Fingerprint to pin', added.fingerprint) : h('p.caution', {}, 'TLS is off, so there is no fingerprint, and the token travels in the clear.'),
     added.addresses?.[0] && copyable('The gateway\'s address', added.addresses[0]),
