@@ -19,6 +19,9 @@ type SendParams struct {
 	Temperature *float64  `json:"temperature,omitempty"`
 	// Voice asks for a reply to be spoken: short, without Markdown, and in one piece.
 	Voice bool `json:"voice,omitzero"`
+	// IdempotencyKey makes sending again harmless. If the session has a recent message of
+	// this caller with that key, nothing is added, and the only result has the state "repeated".
+	IdempotencyKey string `json:"idempotencyKey,omitempty"`
 }
 
 // Message is a message of a client's own history.
@@ -83,6 +86,7 @@ type Session struct {
 	Key         string `json:"key"`
 	SessionID   string `json:"sessionId"`
 	DisplayName string `json:"displayName,omitempty"`
+	Label       string `json:"label,omitempty"`
 	UpdatedAt   int64  `json:"updatedAt"`
 	TotalTokens int    `json:"totalTokens"`
 }

@@ -47,6 +47,9 @@ type Run struct {
 	text     strings.Builder
 	told     int // how much of text has been in a Progress event
 	kept     int // and how much is stored
+	stored   int // how many messages of its turn are
+	started  bool
+	tools    []ToolUse // those that are not stored yet
 	lastTold time.Time
 	flush    *time.Timer // due while text waits for the throttle
 	end      *Event
@@ -175,7 +178,7 @@ func (r *Run) keep(messages []agent.Message) error {
 	})
 	if err == nil {
 		r.mu.Lock()
-		r.kept = r.text.Len()
+		r.kept, r.stored, r.tools = r.text.Len(), r.stored+len(messages), nil
 		r.mu.Unlock()
 	}
 	return err
@@ -255,6 +258,7 @@ func (r *Run) tellProgress() {
 func (r *Run) emit(event *Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.note(event)
 	if event.Ends() {
 		event.Delta, r.end = r.text.String()[r.told:], event
 		r.wakeFollowers()

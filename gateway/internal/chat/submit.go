@@ -34,6 +34,9 @@ type Turn struct {
 	RunID string
 	// Receipt is stored with the message, as its IdempotencyKey.
 	Receipt string
+	// Once refuses the turn with ErrReceived if the transcript has its speaker's Receipt.
+	// Unlike a RunID, that holds across a restart.
+	Once    bool
 	Speaker access.Principal
 	// Tools are the agent's on the speaker's behalf, or nil.
 	Tools  agent.Invoker
@@ -57,6 +60,7 @@ type Turn struct {
 var (
 	ErrInFlight = errors.New("a run with that id is in flight")
 	ErrFinished = errors.New("a run with that id has finished")
+	ErrReceived = errors.New("that message is stored already")
 	errEcho     = errors.New("another node has reported that utterance")
 )
 
@@ -205,6 +209,11 @@ func (r *Run) begin(tx transcript.Tx, question agent.Message) error {
 	if err != nil {
 		return err
 	}
+	if r.turn.Once {
+		if received, err := tx.HasReceipt(session.ID, r.turn.Speaker.Key(), r.turn.Receipt); received || err != nil {
+			return cmp.Or(err, ErrReceived)
+		}
+	}
 	last, err := tx.LastTurn(session.ID)
 	if err != nil {
 		return err
@@ -214,7 +223,7 @@ func (r *Run) begin(tx transcript.Tx, question agent.Message) error {
 		messages = append(slices.Clone(r.turn.Seed), question)
 	}
 	r.record.SessionID, r.record.Turn, r.verbose = session.ID, last+1, session.Options["verboseLevel"] == "on"
-	session.UpdatedAt = question.Timestamp
+	session.UpdatedAt, r.stored = question.Timestamp, len(messages)
 	if err := r.chat.appendWithinShare(tx, r.turn.Speaker, session.ID, newEntries(r.turn.Speaker, r.record.Turn, messages...)); err != nil {
 		return err
 	}

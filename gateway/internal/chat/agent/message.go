@@ -32,6 +32,8 @@ type Message struct {
 	ToolCallID string `json:"toolCallId,omitempty"`
 	ToolName   string `json:"toolName,omitempty"`
 	IsError    bool   `json:"isError,omitzero"`
+	// NodeID is the node that a tool's result is from, where that is known.
+	NodeID string `json:"nodeId,omitempty"`
 
 	Provider     string `json:"provider,omitempty"`
 	Model        string `json:"model,omitempty"`

@@ -147,11 +147,44 @@ func (r *request) runTools(ctx context.Context, calls []Part) (results []Message
 			r.OnTool(call, nil)
 			content, err := r.invoke(ctx, call)
 			result := toolResult(call, content, err)
+			result.NodeID = r.nodeOf(call)
 			r.OnTool(call, &result)
 			results = append(results, result)
 		}
 	}
 	return results
+}
+
+// nodeOf returns the id of the node that a call is for, or "" if that is none of its tool's.
+func (r *request) nodeOf(call Part) string {
+	var params struct {
+		Node string `json:"node"`
+	}
+	i := slices.IndexFunc(r.tools, func(t tool) bool { return t.name == call.Name })
+	if i < 0 || peerjson.Unmarshal(call.Arguments, &params) != nil {
+		return ""
+	}
+	t := r.tools[i]
+	named := t.nodeFor(params.Node)
+	for _, node := range t.Nodes {
+		if node.ID == named || node.Self && named == pattern.Self {
+			return node.ID
+		}
+	}
+	return ""
+}
+
+// nodeFor returns the node that the model has named, or else the obvious one, or "".
+func (t tool) nodeFor(named string) string {
+	switch {
+	case named != "":
+		return named
+	case slices.ContainsFunc(t.Nodes, func(n commands.Target) bool { return n.Self }):
+		return pattern.Self
+	case len(t.Nodes) == 1:
+		return t.Nodes[0].ID
+	}
+	return ""
 }
 
 func toolResult(call Part, content []Part, err error) Message {
@@ -183,13 +216,7 @@ func (r *request) invoke(ctx context.Context, call Part) (content []Part, err er
 	node, _ := params["node"].(string)
 	delete(params, "node")
 	maps.DeleteFunc(params, func(_ string, value any) bool { return value == nil })
-	switch {
-	case node != "":
-	case slices.ContainsFunc(t.Nodes, func(n commands.Target) bool { return n.Self }):
-		node = pattern.Self
-	case len(t.Nodes) == 1:
-		node = t.Nodes[0].ID
-	default:
+	if node = t.nodeFor(node); node == "" {
 		return nil, errors.New(`name the device in "node"`)
 	}
 	if err := t.Check(call.Arguments); err != nil {

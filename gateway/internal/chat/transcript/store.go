@@ -47,6 +47,12 @@ type Entry struct {
 	Author string
 }
 
+// Place is where a stored message is in its transcript.
+type Place struct {
+	ID, Turn int64
+	Size     int
+}
+
 // Query selects the newest messages of a transcript up to a turn: at most Limit,
 // and as many as fit Size, but at least one.
 type Query struct {
@@ -94,6 +100,10 @@ type Store interface {
 	CountSessions(limit int) (int, error)
 	// Transcript returns messages, oldest first.
 	Transcript(Query) ([]jsontext.Value, error)
+	// Outline returns the places of the newest messages, oldest first.
+	Outline(sessionID string, limit int) ([]Place, error)
+	// Entry returns a message without its Brief, or nil if the transcript no longer has it.
+	Entry(sessionID string, id int64) (*Entry, error)
 	OpenRuns() ([]OpenRun, error)
 	// UpdateChat runs change as one transaction.
 	UpdateChat(change func(Tx) error) error
@@ -114,6 +124,8 @@ type Tx interface {
 
 	// LastTurn is 0 for an empty transcript.
 	LastTurn(sessionID string) (int64, error)
+	// HasReceipt reports whether one of the newest 500 messages is an author's with that idempotency key.
+	HasReceipt(sessionID, author, receipt string) (bool, error)
 	Append(sessionID string, entries ...Entry) error
 	// MoveOld gives all but the newest keep messages to another transcript, and
 	// returns how many that were and how many stay.

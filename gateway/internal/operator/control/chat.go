@@ -27,6 +27,9 @@ func (c *Control) send(ctx context.Context, caller access.Principal, params api.
 	}
 	turn.Speaker, turn.Tools = caller, c.Fleet.ToolsFor(caller)
 	run, err := c.Chat.Submit(turn)
+	if errors.Is(err, chat.ErrReceived) {
+		return each(api.RunEvent{State: "repeated", SessionKey: transcript.Canonical(turn.Key)})
+	}
 	if err != nil {
 		return err
 	}
@@ -55,6 +58,10 @@ func turnOf(params api.SendParams) (chat.Turn, error) {
 	if t := params.Temperature; t != nil && (*t < 0 || *t > 2) {
 		return turn, fault.Invalid("temperature must be from 0 to 2")
 	}
+	if len(params.IdempotencyKey) > transcript.MaxKey {
+		return turn, fault.Invalid("an idempotencyKey may have %d bytes", transcript.MaxKey)
+	}
+	turn.Receipt, turn.Once = params.IdempotencyKey, params.IdempotencyKey != ""
 	messages := params.Messages
 	if params.Message != "" {
 		messages = append(messages, api.Message{Role: string(agent.RoleUser), Content: params.Message})
@@ -174,7 +181,7 @@ func (c *Control) history(ctx context.Context, caller access.Principal, params a
 }
 
 func sessionView(s *transcript.Session) api.Session {
-	return api.Session{Key: s.Key, SessionID: s.ID, DisplayName: s.DisplayName, UpdatedAt: s.UpdatedAt, TotalTokens: s.TotalTokens}
+	return api.Session{Key: s.Key, SessionID: s.ID, DisplayName: s.DisplayName, Label: s.Label, UpdatedAt: s.UpdatedAt, TotalTokens: s.TotalTokens}
 }
 
 func (c *Control) listSessions(ctx context.Context, caller access.Principal, params api.SessionsParams) (result api.Sessions, err error) {

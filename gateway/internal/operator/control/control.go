@@ -141,6 +141,8 @@ func New(options Options) *Control {
 
 	stream(c, api.Send, write, c.send)
 	stream(c, api.Watch, read, c.watch)
+	stream(c, api.FollowChat, read, c.followChat)
+	stream(c, api.WatchSessions, read, c.watchSessions)
 	unary(c, api.Abort, write, c.abort)
 	unary(c, api.GetHistory, read, c.history)
 	unary(c, api.ListSessions, read, c.listSessions)

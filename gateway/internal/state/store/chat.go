@@ -3,6 +3,7 @@ package store
 import (
 	"database/sql"
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -120,6 +121,26 @@ func measure(tx *sql.Tx, query transcript.Query) error {
 	return &transcript.LargeError{Size: min(total, query.Size)}
 }
 
+// Outline implements [transcript.Store].
+func (s *Store) Outline(sessionID string, limit int) ([]transcript.Place, error) {
+	places, err := queryAll(s.reader, func(rows *sql.Rows, p *transcript.Place) error {
+		return rows.Scan(&p.ID, &p.Turn, &p.Size)
+	}, "SELECT id, turn, size"+newestMessages, sessionID, int64(math.MaxInt64), limit)
+	slices.Reverse(places)
+	return places, err
+}
+
+// Entry implements [transcript.Store].
+func (s *Store) Entry(sessionID string, id int64) (*transcript.Entry, error) {
+	entries, err := queryAll(s.reader, func(rows *sql.Rows, e *transcript.Entry) error {
+		return rows.Scan(&e.Turn, &e.Size, &e.Body, &e.Author)
+	}, "SELECT turn, size, body, coalesce(author, '') FROM messages WHERE id = ? AND session_id = ?", id, sessionID)
+	if len(entries) == 0 {
+		return nil, err
+	}
+	return &entries[0], err
+}
+
 // OpenRuns implements [transcript.Store].
 func (s *Store) OpenRuns() ([]transcript.OpenRun, error) {
 	return queryAll(s.writer, scanJSON[transcript.OpenRun], "SELECT record FROM open_runs")
@@ -210,6 +231,13 @@ func (tx *chatTx) CreatedBy(nodeID string) (int, error) {
 
 func (tx *chatTx) LastTurn(sessionID string) (int64, error) {
 	return one[int64](tx, "SELECT turn FROM messages WHERE session_id = ? ORDER BY turn DESC LIMIT 1", sessionID)
+}
+
+func (tx *chatTx) HasReceipt(sessionID, author, receipt string) (bool, error) {
+	const searched = 500
+	return one[bool](tx, `SELECT 1 FROM (SELECT id, CAST(coalesce(brief, body) AS TEXT) AS message`+newestMessages+`) AS newest
+		WHERE iif(json_valid(message), message ->> 'idempotencyKey', NULL) = ? AND (SELECT author FROM messages WHERE id = newest.id) = ?`,
+		sessionID, int64(math.MaxInt64), searched, receipt, author)
 }
 
 func (tx *chatTx) Append(sessionID string, entries ...transcript.Entry) error {
