@@ -65,6 +65,8 @@ type Part struct {
 	ID        string         `json:"id,omitempty"`
 	Name      string         `json:"name,omitempty"`
 	Arguments jsontext.Value `json:"arguments,omitzero"`
+	// NodeID is set only for those who hear of a call while it runs. Its result stores it.
+	NodeID string `json:"nodeId,omitempty"`
 
 	// Of an image. Content is base64.
 	MimeType string `json:"mimeType,omitempty"`

@@ -144,10 +144,11 @@ func (r *request) runTools(ctx context.Context, calls []Part) (results []Message
 			results = append(results, toolResult(call, nil, errRoundFull))
 		default:
 			r.callsRun++
+			call.NodeID = r.nodeOf(call)
 			r.OnTool(call, nil)
 			content, err := r.invoke(ctx, call)
 			result := toolResult(call, content, err)
-			result.NodeID = r.nodeOf(call)
+			result.NodeID = call.NodeID
 			r.OnTool(call, &result)
 			results = append(results, result)
 		}

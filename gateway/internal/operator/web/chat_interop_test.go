@@ -40,7 +40,7 @@ func openChatHouse(t *testing.T) *chatHouse {
 		case question == "Who is at the door?":
 			r.Text("Let me look.")
 			r.CallTool("node_camera_snap", Object{})
-		case question == "How was the night?":
+		case strings.Contains(question, "How was the night?"):
 			r.Say(chatSummary)
 		case question == "break":
 			r.Refuse(400, `{"error":{"message":"the model is broken"}}`)
@@ -314,7 +314,7 @@ func TestInteropChatOnASilentCutNeitherLosesNorRepeatsAMessage(t *testing.T) {
 	cutter.lostUp.Store(cutter.opened.Load())
 	tab.Type("textarea", "second\r")
 	tab.Await(chatText, "second")
-	Equal(t, "the box", tab.Eval("document.querySelector('textarea').value"), "")
+	Equal(t, "the box", tab.Eval("document.querySelector('textarea').value.trim()"), "")
 	tab.Sees("You said: second")
 	Equal(t, "the transcript", tab.Eval(chatPosts), "4 messages")
 

@@ -9,7 +9,7 @@ import { gateway, nameOf, state } from './state.js';
 /**
  * @typedef {import('./render.js').Child} Child
  * @typedef {{kind?: string, id?: string}} Speaker
- * @typedef {{type: string, text?: string, content?: string, id?: string, name?: string, arguments?: Record<string, unknown>}} Part
+ * @typedef {{type: string, text?: string, content?: string, id?: string, name?: string, nodeId?: string, arguments?: Record<string, unknown>}} Part
  * @typedef {{
  *   role: string, content: Part[], timestamp: number, idempotencyKey?: string, toolCallId?: string, toolName?: string,
  *   isError?: boolean, nodeId?: string, stopReason?: string, errorMessage?: string,
@@ -48,12 +48,12 @@ const pictures = (body, caption) => body.content.map((part) => part.type === 'im
   part.content ? media('image', part.content, part) : h('p.dim', {}, 'A picture that was not kept'), caption && h('figcaption.dim.line', {}, caption)));
 
 /**
- * Returns the node of a call. Until there is a result, only the model's word for it is known.
+ * Returns the node of a call. If the gateway has not noted it, only the model's word for it is known.
  * @param {Part} call
  * @param {Body} [result]
  */
 function nodeOf(call, result) {
-  const named = String(result?.nodeId ?? call.arguments?.node ?? '');
+  const named = String(result?.nodeId ?? call.nodeId ?? call.arguments?.node ?? '');
   return { named, node: nodeAt(named, result?.timestamp ?? Date.now()) };
 }
 

@@ -78,7 +78,7 @@ export function sessionList({ archived, limit, sessions, more, problem: trouble 
 function row(session, current) {
   const key = shortKey(session.key);
   const { name, kind } = describe(session);
-  return h('li.steady', { key }, h('a', { href: linkToSession(key), 'aria-current': key === current && 'true' },
+  return h('li', { key }, h('a', { href: linkToSession(key), 'aria-current': key === current && 'true' },
     h('span.line', {}, fitted(name)),
     h('span.line.dim', {}, session.updatedAt && timeAgo(session.updatedAt), kindBadge(kind))));
 }
