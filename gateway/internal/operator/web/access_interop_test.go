@@ -73,6 +73,8 @@ func TestInteropUsedInviteDoesNotLookValid(t *testing.T) {
 	tab := signIn(g, 0)
 	tab.Click("Add a node")
 	tab.Sees("Make an invite")
+	tab.Eval("(window.old = true, location.reload())")
+	tab.Await("!window.old && document.body.innerText", "Make an invite")
 	tab.Photograph("add-start")
 	Equal(t, "invites after opening", len(Do(g, api.ListInvites, api.None{}).Invites), 0)
 	shown := func() string {
@@ -182,10 +184,8 @@ func TestInteropTextFromANodeIsTextInEveryView(t *testing.T) {
 	node.Emit("ring", Object{})
 	node.Send(Object{"type": "invoke-res", "id": node.Expect("invoke")["id"], "ok": false, "error": Object{"code": "UNAVAILABLE", "message": evil}})
 	node.Say("main", evil)
-	Do(g, api.Reject, api.RejectParams{RequestID: func() string {
-		g.DialFrom("127.0.0.2").Send(Object{"type": "pair-request", "nodeId": markup})
-		return g.Pending(2)[0].ID
-	}()})
+	g.DialFrom("127.0.0.2").Send(Object{"type": "pair-request", "nodeId": markup})
+	Do(g, api.Reject, api.RejectParams{RequestID: g.Pending(2)[0].ID})
 	g.DialFrom("127.0.0.3").Send(Object{"type": "pair-request", "nodeId": "new", "displayName": evil, "platform": evil, "version": evil})
 	g.Pending(2)
 

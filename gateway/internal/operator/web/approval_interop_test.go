@@ -68,7 +68,7 @@ func (d *desk) sees(text string) {
 
 // control is an expression for the control with a label, in the card, row or dialog whose text holds owner.
 func control(owner, label string) string {
-	return fmt.Sprintf(`[...document.querySelectorAll('nav, article, details, dialog, li, .answered')].filter((e) => e.innerText.includes(%q))
+	return fmt.Sprintf(`[...document.querySelectorAll('nav, article, details, dialog, li, .card-head, .answered')].filter((e) => e.innerText.includes(%q))
 		.flatMap((e) => [...e.querySelectorAll('a, button, label, summary')]).find((e) => e.innerText.includes(%q))`, owner, label)
 }
 
@@ -271,6 +271,30 @@ func TestInteropUntickedCommandStaysUnticked(t *testing.T) {
 	d.sees("Approved tablet. Commands: none.")
 }
 
+func TestInteropGrantsAndRevokeIgnoreStrayInput(t *testing.T) {
+	g := Start(t)
+	g.Add("bravo", "camera.snap", "sms.send")
+	d := openDesk(g, 2400)
+	d.eval("location.hash = '#nodes/bravo'")
+	grantBox := func() point {
+		d.await(control("sms.send", "sms.send"))
+		time.Sleep(reactionTime)
+		return d.locate("sms.send", "sms.send")
+	}
+
+	d.click(grantBox(), 1)
+	d.click(grantBox(), 2)
+	time.Sleep(reactionTime)
+	Equal(t, "grants after a double-click", grantsOf(g, "bravo"), "camera.snap")
+
+	d.holdEnter("Revoke this node", "Revoke this node")
+	d.press("Revoke bravo", "Cancel")
+	Equal(t, "grants after Enter was held down", grantsOf(g, "bravo"), "camera.snap")
+	d.press("Revoke this node", "Revoke this node")
+	d.press("Revoke bravo", "Revoke")
+	d.sees("it has been revoked or replaced")
+}
+
 // fill replaces the text of the field with that name, in the card whose text holds owner.
 func (d *desk) fill(owner, name, text string) {
 	d.t.Helper()
@@ -341,4 +365,13 @@ func TestInteropRejectionByMistakeCanBeUndone(t *testing.T) {
 	d.press("camera.snap (dangerous)", "Grant")
 	d.sees("Granted phone camera.snap")
 	Equal(t, "grants", grantsOf(g, "phone"), "camera.snap")
+
+	script := Do(g, api.IssueToken, api.TokenParams{DeviceID: "script", Scopes: []string{"read"}}).Token
+	post(g, "/api/status", script, "{}")
+	d.press("wants to use the control plane", "Reject")
+	d.press("Rejected the request", "Trust it after all")
+	d.press("The client script", "Trust")
+	d.sees("Approved the client script")
+	status, _ := post(g, "/api/status", script, "{}")
+	Equal(t, "the status for the trusted client", status, 200)
 }

@@ -17,10 +17,15 @@ import { counted } from './text.js';
  * @typedef {import('./types.js').Outcome} Outcome
  */
 
-const EXAMPLE = `{ rules: [
-  { name: "doorbell", on: "porch:doorbell", cooldown: "10s",
-    do: [{ invoke: "porch:camera.snap" }, { webhook: "https://ntfy.example/door" }] },
-] }`;
+const EXAMPLE = `{ rules: [{
+  name: "doorbell",
+  on: "porch:doorbell",
+  cooldown: "10s",
+  do: [
+    { invoke: "porch:camera.snap" },
+    { webhook: "https://ntfy.example/door" },
+  ],
+}] }`;
 
 /** What became of the triggers that fired nothing. */
 const UNFIRED = { stale: 'too old', inCooldown: 'in the cooldown', superseded: 'overtaken by a newer one', conditionErrors: 'failed the condition with an error' };
