@@ -275,7 +275,7 @@ func TestInteropGrantsAndRevokeIgnoreStrayInput(t *testing.T) {
 	g := Start(t)
 	g.Add("bravo", "camera.snap", "sms.send")
 	d := openDesk(g, 2400)
-	d.eval("location.hash = '#nodes/bravo'")
+	d.eval("location.hash = '#nodes/bravo?tab=grants'")
 	grantBox := func() point {
 		d.await(control("sms.send", "sms.send"))
 		time.Sleep(reactionTime)
@@ -287,6 +287,7 @@ func TestInteropGrantsAndRevokeIgnoreStrayInput(t *testing.T) {
 	time.Sleep(reactionTime)
 	Equal(t, "grants after a double-click", grantsOf(g, "bravo"), "camera.snap")
 
+	d.press("Settings", "Settings")
 	d.holdEnter("Revoke this node", "Revoke this node")
 	d.press("Revoke bravo", "Cancel")
 	Equal(t, "grants after Enter was held down", grantsOf(g, "bravo"), "camera.snap")

@@ -11,7 +11,10 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/gatewaytest/browser"
 )
 
-var everyView = []string{"overview", "nodes", "nodes/pi", "waiting", "rules", "chat/main", "activity", "access"}
+var everyView = []string{
+	"overview", "nodes", "nodes/pi", "nodes/pi?tab=commands", "nodes/pi?tab=grants", "nodes/pi?tab=history", "nodes/pi?tab=settings",
+	"waiting", "rules", "chat/main", "activity", "access",
+}
 
 // pageAsLines is an expression for all that a page shows: its elements, their attributes, the state of controls, and text.
 // It renders the page first, since times such as "just now" grow old between renders.

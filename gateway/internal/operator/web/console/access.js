@@ -146,7 +146,8 @@ function blockRow({ nodeId, holds, deadTokens, retired, names }) {
   const unblock = async () => {
     const question = [h('strong', {}, foreign(name)), ' may then ask to pair again, even with an old token, and an invite can admit it. It gets no access by this alone.'];
     if (!await confirmed('Unblock', question)) return '';
-    await gateway.call('nodes.unblock', { node: queryFor({ nodeId }) });
+    // The question may have been open for long, and the gateway would take an id that is not blocked for the start of another.
+    if (state.house.blocks.some((block) => block.nodeId === nodeId)) await gateway.call('nodes.unblock', { node: queryFor({ nodeId }) });
     return [foreign(name), ' may ask again.'];
   };
   return row(nodeId,
