@@ -14,12 +14,14 @@ const MAX_MEDIUM_BYTES = 32 << 20;
 /** @type {WeakMap<Element, number>} How far down each output could be scrolled at the last render. */
 const lastEnd = new WeakMap();
 
-/** @param {Element} element Is kept at its end, unless the user has scrolled away from that. */
+/** @param {HTMLElement} element Is kept at its end, unless the user has scrolled away from that. */
 function followEnd(element) {
   const NEAR = 24;
   const end = element.scrollHeight - element.clientHeight;
   const before = lastEnd.get(element) ?? 0;
-  if (end !== before && element.scrollTop > before - NEAR) element.scrollTop = end;
+  const follows = element.scrollTop > Math.min(before, end) - NEAR;
+  element.style.overflowAnchor = follows ? 'none' : 'auto'; // When old text goes, anchoring scrolls back as a user would.
+  if (follows && end !== before) element.scrollTop = end;
   lastEnd.set(element, end);
 }
 
