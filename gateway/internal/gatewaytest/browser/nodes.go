@@ -4,7 +4,10 @@ package browser
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
+	"github.com/chromedp/cdproto/performance"
 	"github.com/chromedp/chromedp"
 
 	"github.com/nodegate/nodegate/gateway/internal/gatewaytest"
@@ -30,6 +33,19 @@ func (b *Tab) NodesFill(name, value string) {
 		for (const type of ['input', 'change']) control.dispatchEvent(new Event(type));
 		return 'filled';
 	})(document.getElementsByName(%s)[0], %s)`, gatewaytest.JSON(name), gatewaytest.JSON(value)), "filled")
+}
+
+// NodesWork returns a meter of the processor time that the page's thread uses. Unlike
+// the time on the clock, that does not grow when the machine is busy.
+func (b *Tab) NodesWork() func() time.Duration {
+	_, err := chromedp.Call(b.ctx, performance.Enable, performance.EnableParams{TimeDomain: "threadTicks"})
+	gatewaytest.Check(b.t, err)
+	return func() time.Duration {
+		result, err := chromedp.Call(b.ctx, performance.GetMetrics, struct{}{})
+		gatewaytest.Check(b.t, err)
+		i := slices.IndexFunc(result.Metrics, func(metric *performance.Metric) bool { return metric.Name == "TaskDuration" })
+		return time.Duration(result.Metrics[i].Value * float64(time.Second))
+	}
 }
 
 // NodesKeys types into whatever has the focus.

@@ -67,10 +67,13 @@ func BenchmarkConsole(b *testing.B) {
 		const keys = "node-12\b\b\b\b\b\b\b9 z\b\b\b"
 		tab.NodesPress("input.search")
 		tab.Eval(timeKeys)
-		typed := 0
+		typed, work := 0, tab.NodesWork()
+		var worked []time.Duration // from one key to the next, with the readings that come meanwhile
 		for ; b.Loop(); typed++ {
+			before := work()
 			tab.NodesKeys(string(keys[typed%len(keys)]))
 			time.Sleep(100 * time.Millisecond)
+			worked = append(worked, work()-before)
 		}
 		tab.Await(fmt.Sprint("keyTimes.length === ", typed), "true")
 		var times []float64
@@ -80,7 +83,10 @@ func BenchmarkConsole(b *testing.B) {
 			times = append(times, ms)
 		}
 		slices.Sort(times)
+		slices.Sort(worked)
 		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(worked[typed/2].Seconds()*1000, "median-cpu-ms")
+		b.ReportMetric(worked[typed-1].Seconds()*1000, "worst-cpu-ms")
 		b.ReportMetric(times[len(times)/2], "median-ms")
 		b.ReportMetric(times[len(times)*95/100], "p95-ms")
 		b.ReportMetric(times[len(times)-1], "worst-ms")

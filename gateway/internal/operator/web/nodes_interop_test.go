@@ -74,7 +74,7 @@ func TestInteropNodeList(t *testing.T) {
 	tab.Photograph("nodes")
 
 	tab.Click("Next")
-	tab.Sees("51–61 of 61")
+	tab.Sees("26–50 of 61")
 	tab.Type("input.search", "SENSOR-5")
 	tab.Sees("11 nodes · 0 online")
 	sameAsFresh(t, tab, "11 nodes")
@@ -231,4 +231,11 @@ func TestInteropNodeCharts(t *testing.T) {
 	tab.Click("temperature")
 	tab.Await(countOf("li.value"), "[100]")
 	sameAsFresh(t, tab, "The newest 100")
+
+	n.Send(`{"type":"event","event":"temperature","payload":9007199254740993}`)
+	tab.Await("document.querySelector('li.value').innerText", "9007199254740993")
+	tab.NodesOpen("#activity?kind=node-event")
+	tab.Sees("Waiting for readings")
+	n.Send(`{"type":"event","event":"reading","payload":` + ExactValues + `}`)
+	tab.Sees("id 9007199254740993 · big -123456789012345678901234567890 · fine 0.12345678901234567890")
 }

@@ -135,7 +135,7 @@ export function chart(reading, field, points, range, endMs) {
   const words = caption(points, pointed, field, range);
 
   return h('figure.chart', { key: field },
-    h('figcaption.line.dim', {}, h('span.clipped', {}, foreign(field)), h('span.aside', { 'aria-live': pointed && 'polite' }, words)),
+    h('figcaption.line.dim', {}, !pointed && h('span.clipped.grow', {}, foreign(field)), h('span.aside.clipped', { 'aria-live': pointed && 'polite' }, words)),
     h('div.values', { 'aria-hidden': 'true' }, labels.toReversed().map((label) => h('span', {}, label))),
     h('div.plot', { role: 'img', 'aria-label': plain(`${reading} ${field}: ${words}`), ...picking(pointer, key, points, (share) => startMs + share * range.spanMs) },
       h('svg', { viewBox: `0 0 ${SIZE} ${SIZE}`, preserveAspectRatio: 'none' },

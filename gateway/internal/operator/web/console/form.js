@@ -37,7 +37,7 @@ function fieldsOf({ params, schema }) {
   }
   const properties = isObject(schema.properties) ? schema.properties : {};
   const required = Array.isArray(schema.required) ? schema.required.filter((name) => typeof name === 'string') : [];
-  return [...new Set([...Object.keys(properties), ...required])]
+  return [...new Set([...required, ...Object.keys(properties)])]
     .map((name) => schemaField(name, isObject(properties[name]) ? properties[name] : {}, required.includes(name)));
 }
 

@@ -88,7 +88,7 @@ export function grantsView(node) {
     held: node.scopes.includes(name),
     params: { scopes: [name] },
     question: dangerous && ['Give ', named(node), ' the scope ', code(name), `? It lets that node ${help.toLowerCase()}.`],
-    marks: [dangerous && dangerMark(), h('span.dim', {}, help)],
+    marks: [dangerous && dangerMark(), h('span.dim.help', {}, help)],
   });
   return h('div.columns.tops', {},
     card('Commands', '',

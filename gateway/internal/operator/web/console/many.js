@@ -62,8 +62,8 @@ function results({ call, rows }) {
   const choice = (/** @type {string} */ label, /** @type {boolean} */ only) =>
     h('a', { href: linkWith({ results: only ? 'failed' : '', page: '' }), 'aria-current': only === onlyFailed && 'true' }, label);
   return h('section.card.run.paged', { key: call.id },
-    call.heading([count(ended.length - failed.length, 'done', 'good'), count(failed.length, 'not done', 'bad'), count(rows.length - ended.length, 'to go')]),
-    h('div', {}, h('div.segments', {}, choice('All', false), choice('Not done', true))),
+    call.heading([count(ended.length - failed.length, 'done', 'good'), count(failed.length, 'unsuccessful', 'bad'), count(rows.length - ended.length, 'to go')]),
+    h('div', {}, h('div.segments', {}, choice('All', false), choice('Unsuccessful', true))),
     h('table.results', {},
       h('thead', {}, h('tr', {}, ['Node', 'Outcome', 'Answer'].map((title) => h('th', { scope: 'col' }, title)))),
       h('tbody', {}, shown.map(resultRow))),
@@ -102,7 +102,7 @@ function form(nodes) {
 export function manyView(title, nodes) {
   const { latest } = fanOuts();
   return [
-    pageHead(title, h('a.button', { href: linkWith({ run: '', results: '', page: '' }) }, 'Back to the list')),
+    pageHead(title, h('a.button', { href: linkWith({ run: '', results: '', page: '' }) }, 'Back')),
     nodes.length > 0 ? form(nodes) : !latest && h('div.card', {}, empty('No node is chosen', 'Tick some in the list, or choose a tag there.')),
     latest && results(latest),
   ];

@@ -18,7 +18,7 @@ const TABS = [
   { tab: '', label: 'State', show: (node) => [readingsView(node), details(node)] },
   { tab: 'commands', label: 'Commands', show: commandsView },
   { tab: 'grants', label: 'Grants', show: grantsView },
-  { tab: 'history', label: 'History', show: (node) => h('section.card', {}, eventList({ node: node.nodeId })) },
+  { tab: 'history', label: 'History', show: (node) => card('What has happened', '', eventList({ node: node.nodeId })) },
   { tab: 'settings', label: 'Settings', show: settingsView },
 ];
 

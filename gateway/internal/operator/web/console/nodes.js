@@ -11,7 +11,7 @@ import { ago, counted, wordsFor } from './text.js';
 
 /** @typedef {import('./types.js').Node} Node */
 
-const PAGE = 50;
+const PAGE = 25;
 const SHOWN_TAGS = 3;
 
 /** @type {{show: string, label: string, keeps: (node: Node) => boolean}[]} */
@@ -89,7 +89,7 @@ function toolbar(tags) {
   });
   const listed = !tag || tags.includes(tag) ? tags : [...tags, tag];
   return h('div.row', { role: 'search' },
-    h('input.search', { type: 'search', 'aria-label': 'Find a node', placeholder: 'Find by name, id, address or tag', autocomplete: 'off', ...narrowBy('q') }),
+    h('input.search', { type: 'search', 'aria-label': 'Find a node', placeholder: 'Name, id or address', autocomplete: 'off', ...narrowBy('q') }),
     listed.length > 0 && h('select.tag-choice', { 'aria-label': 'Tag', ...narrowBy('tag') },
       h('option', { value: '' }, 'Any tag'), listed.map((one) => h('option', { key: one, value: one }, plain(`@${one}`)))),
     h('div.segments', {}, FILTERS.map(({ show, label }) => h('a', { href: linkWith({ show, page: '' }), 'aria-current': show === queried('show') && 'true' }, label))));

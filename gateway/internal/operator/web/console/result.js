@@ -25,8 +25,8 @@ export function kindOfBytes(bytes) {
 
 /** @param {unknown} value */
 function kindOfBase64(value) {
-  const start = typeof value === 'string' && value.match(/^\s*([\w+/]{32})/)?.[1];
-  return start && !start.includes('_') ? kindOfBytes(atob(start)) : undefined;
+  const start = typeof value === 'string' && value.match(/^\s*([A-Za-z\d+/]{32})/)?.[1];
+  return start ? kindOfBytes(atob(start)) : undefined;
 }
 
 /**
