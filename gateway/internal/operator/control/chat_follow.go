@@ -13,9 +13,9 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/chat"
 	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
-	"github.com/nodegate/nodegate/gateway/internal/chat/markdown"
 	"github.com/nodegate/nodegate/gateway/internal/chat/transcript"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
+	"github.com/nodegate/nodegate/gateway/internal/operator/markdown"
 )
 
 const (

@@ -35,7 +35,7 @@ func (s *Store) AppendEvents(events []audit.Event, keep int) error {
 			slots[topic]++
 			return []any{
 				string(topic), slots[topic], seq, e.TS, string(e.Kind), e.NodeID, e.Address, e.Reason, e.Message, e.Actor, e.Subject,
-				string(e.Via), e.Program, e.ExitCode,
+				e.Via, e.Program, e.ExitCode,
 			}
 		})
 	})

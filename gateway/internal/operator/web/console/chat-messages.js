@@ -4,7 +4,7 @@ import { nodeAt } from './events.js';
 import { markdown } from './markdown.js';
 import { fitted, foreign, media, nodeLink, plainLines, problem, timeOfDay } from './parts.js';
 import { h } from './render.js';
-import { gateway, nameOf, state } from './state.js';
+import { gateway, nameOf } from './state.js';
 
 /**
  * @typedef {import('./render.js').Child} Child
@@ -26,12 +26,13 @@ export const isThisBrowser = ({ kind, id }) => kind === 'device' && id === gatew
 /**
  * A node is a link, so that none can pass for the user or the agent by its name.
  * @param {Speaker} speaker
+ * @param {number} [ms] When it spoke, unless that is now.
  * @returns {Child}
  */
-export function speakerName(speaker) {
+export function speakerName(speaker, ms = Infinity) {
   const { kind, id = '' } = speaker;
   if (isThisBrowser(speaker)) return h('strong', {}, 'You');
-  if (kind === 'node') return state.house.nodes.has(id) ? [nodeLink(id), h('span.badge', {}, 'node')] : h('strong', {}, 'A node that is no longer paired');
+  if (kind === 'node') return nodeAt(id, ms) ? [nodeLink(id), h('span.badge', {}, 'node')] : h('strong', {}, 'A node that is no longer paired');
   if (kind === 'rule') return [h('strong.line', {}, fitted(id)), h('span.badge', {}, 'rule')];
   if (kind === 'device') return [h('strong.line', {}, fitted(id)), h('span.badge', {}, id.startsWith('console-') ? 'browser' : 'client')];
   return h('strong', {}, kind === 'operator' ? 'The command line' : 'Someone');
@@ -54,7 +55,7 @@ const pictures = (body, caption) => body.content.map((part) => part.type === 'im
  */
 function nodeOf(call, result) {
   const named = String(result?.nodeId ?? call.nodeId ?? call.arguments?.node ?? '');
-  return { named, node: nodeAt(named, result?.timestamp ?? Date.now()) };
+  return { named, node: nodeAt(named, result?.timestamp ?? Infinity) };
 }
 
 /**
@@ -90,7 +91,7 @@ export const bubble = (key, mine, head, ...content) => h('article.message', { ke
 export const typed = (text) => text && h('p.typed', { dir: 'auto' }, plainLines(text));
 
 /** @param {Message} message */
-const question = ({ id, speaker, body }) => bubble(`question ${id}`, isThisBrowser(speaker), [speakerName(speaker), timeOfDay(body.timestamp)], typed(textOf(body)), pictures(body));
+const question = ({ id, speaker, body }) => bubble(`question ${id}`, isThisBrowser(speaker), [speakerName(speaker, body.timestamp), timeOfDay(body.timestamp)], typed(textOf(body)), pictures(body));
 
 /**
  * One step of an answer: what the agent said, and the calls that it made then.
@@ -123,7 +124,7 @@ function answer(messages, progress) {
   }
   const { turn, speaker, body } = messages[0];
   const stored = messages.findLast((message) => message.id !== undefined);
-  const who = body.stopReason === 'injected' ? [speakerName(speaker), h('span', {}, 'as the agent')] : h('strong', {}, 'Agent');
+  const who = body.stopReason === 'injected' ? [speakerName(speaker, body.timestamp), h('span', {}, 'as the agent')] : h('strong', {}, 'Agent');
   return bubble(`answer ${turn}`, false, [who, stored && timeOfDay(stored.body.timestamp)],
     steps.map(({ message, results }) => (message ? step(message, results) : results.map((result) => toolCall({ type: 'toolCall', name: result.toolName }, result, false)))),
     progress);

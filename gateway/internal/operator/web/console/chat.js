@@ -199,7 +199,8 @@ function composer(session) {
     goToEnd(session.scroller);
   };
   const onkeydown = (/** @type {KeyboardEvent} */ event) => event.key === 'Enter' && !event.shiftKey && !event.isComposing && submit(event);
+  const onbeforeinput = (/** @type {InputEvent} */ event) => event.inputType === 'insertLineBreak' && !draft.text && event.preventDefault();
   return h('form.composer', { onsubmit: submit },
-    h('textarea.grow', { ...bound(draft, 'text'), rows: 1, dir: 'auto', placeholder: 'Message the agent', 'aria-label': 'Message', onkeydown }),
+    h('textarea.grow', { ...bound(draft, 'text'), rows: 1, dir: 'auto', placeholder: 'Message the agent', 'aria-label': 'Message', onkeydown, onbeforeinput }),
     h('button.primary', {}, 'Send'));
 }

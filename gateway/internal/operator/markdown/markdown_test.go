@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/nodegate/nodegate/gateway/control/api"
-	"github.com/nodegate/nodegate/gateway/internal/chat/markdown"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
+	"github.com/nodegate/nodegate/gateway/internal/operator/markdown"
 )
 
 // outline writes an element as tag{children}, so that text cannot pass for one.
