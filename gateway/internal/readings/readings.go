@@ -64,6 +64,7 @@ type Keeper struct {
 	// writing is held for each transaction, and is taken before mu.
 	writing sync.Mutex
 	budget  budget
+	changes changes
 
 	mu      sync.Mutex
 	next    *Commit
@@ -89,6 +90,7 @@ func (k *Keeper) SetPolicy(policy Policy) {
 	if old := k.policy.Swap(&policy); old != nil && old.MaxBytes != policy.MaxBytes {
 		k.shortage = ""
 	}
+	k.changes.noteAll()
 }
 
 // inBothSpellings lets porch:readings.door, as a token's allow has it, stand for porch:door.

@@ -32,6 +32,8 @@ type Message struct {
 	ToolCallID string `json:"toolCallId,omitempty"`
 	ToolName   string `json:"toolName,omitempty"`
 	IsError    bool   `json:"isError,omitzero"`
+	// NodeID is the node that a tool's result is from, where that is known.
+	NodeID string `json:"nodeId,omitempty"`
 
 	Provider     string `json:"provider,omitempty"`
 	Model        string `json:"model,omitempty"`
@@ -63,6 +65,8 @@ type Part struct {
 	ID        string         `json:"id,omitempty"`
 	Name      string         `json:"name,omitempty"`
 	Arguments jsontext.Value `json:"arguments,omitzero"`
+	// NodeID is set only for those who hear of a call while it runs. Its result stores it.
+	NodeID string `json:"nodeId,omitempty"`
 
 	// Of an image. Content is base64.
 	MimeType string `json:"mimeType,omitempty"`

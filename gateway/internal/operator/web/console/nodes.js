@@ -1,124 +1,134 @@
-import { ago, code, confirmed, empty, facts, fill, foreign, guarded, h, input, problemLine, reconcile } from './dom.js';
-import { runPanel } from './run.js';
+// The list of nodes, where some can be chosen to run a command.
+
+import { remember } from './live.js';
+import { fanOuts, manyView } from './many.js';
+import { paged } from './pages.js';
+import { empty, foreign, nodeLink, pageHead, plain, presenceDot, presenceWords, tagLinks } from './parts.js';
+import { h } from './render.js';
+import { linkTo, linkWith, queried, setQuery } from './route.js';
+import { nameOf, oncePerNode, state } from './state.js';
+import { ago, counted, wordsFor } from './text.js';
 
 /** @typedef {import('./types.js').Node} Node */
 
-const PAGE = 50;
+const PAGE = 25;
+const SHOWN_TAGS = 3;
 
-/** @param {Node} node */
-const nameOf = (node) => node.displayName || node.nodeId;
+/** @type {{show: string, label: string, keeps: (node: Node) => boolean}[]} */
+const FILTERS = [
+  { show: '', label: 'All', keeps: () => true },
+  { show: 'online', label: 'Online', keeps: (node) => node.connected },
+  { show: 'offline', label: 'Offline', keeps: (node) => !node.connected },
+  { show: 'reporting', label: 'Reporting', keeps: (node) => state.house.readings.has(node.nodeId) },
+];
 
-/** @param {Node} node */
-function presence(node) {
-  if (node.connected) return node.roundTripMs ? `online · ${node.roundTripMs.toFixed(1)} ms` : 'online';
-  return node.lastSeenMs ? `seen ${ago(node.lastSeenMs)}` : 'never seen';
+/** @param {string} text */
+const folded = (text) => text.normalize('NFKC').toLowerCase();
+
+const searchTextOf = oncePerNode((node) => folded([nameOf(node), node.nodeId, node.remoteIp, node.platform, ...node.tags.map((tag) => `@${tag}`)].join(' ')));
+
+/** @type {WeakMap<Node[], {texts: string[], tags: string[]}>} */
+const indexes = new WeakMap();
+
+/** @param {Node[]} nodes Returns what a search needs, which is made before the first key and not for each. */
+function indexOf(nodes) {
+  const index = indexes.get(nodes) ?? { texts: nodes.map(searchTextOf), tags: [...new Set(nodes.flatMap((node) => node.tags))].sort() };
+  indexes.set(nodes, index);
+  return index;
 }
 
+/** @returns {Map<string, number>} For each ticked id, when it was paired, so that a tick does not pass to its next owner. */
+const ticks = () => remember('ticked nodes', () => new Map());
+
+/** @param {Node} node */
+const isTicked = (node) => ticks().get(node.nodeId) === node.createdAtMs;
+
+const tickedNodes = () => (ticks().size > 0 ? state.house.sorted.filter(isTicked) : []);
+
 /**
- * @param {import('./gateway.js').Gateway} gateway
- * @returns {import('./types.js').View}
+ * @param {string} label
+ * @param {Node[]} nodes
+ * @param {number} ticked How many of them are.
  */
-export function nodesView(gateway) {
-  /** @type {Node[]} */
-  let nodes = [];
-  let shown = PAGE;
-  const search = input('input', { type: 'search', placeholder: 'Find a node', ariaLabel: 'Find a node', className: 'grow', oninput: render });
-  const [count, rows, footer, invitation, problem] = [h('span.dim'), h('div.card.list'), h('div.stack'), h('div.card.stack', { hidden: true }), problemLine()];
-  const more = h('button', { onclick: () => { shown += 4 * PAGE; render(); } });
+function tickBox(label, nodes, ticked) {
+  const all = ticked > 0 && ticked === nodes.length;
+  const onchange = () => {
+    for (const node of nodes) {
+      if (all) ticks().delete(node.nodeId);
+      else ticks().set(node.nodeId, node.createdAtMs);
+    }
+  };
+  return h('label.tick', {}, h('input', { type: 'checkbox', 'aria-label': label, checked: all, indeterminate: ticked > 0 && !all, onchange }));
+}
 
-  async function refresh() {
-    ({ nodes } = await gateway.call('nodes.status'));
-    render();
-  }
+/** @param {Node} node */
+function newestReading(node) {
+  const newest = state.house.readings.get(node.nodeId)?.reduce((a, b) => (b.atMs > a.atMs ? b : a));
+  return newest && [
+    h('span.clipped', {}, foreign(newest.value === null ? newest.name : wordsFor(newest.value).slice(0, 80))),
+    h('span.dim.clipped', {}, newest.value !== null && [foreign(newest.name), ' · '], ago(newest.atMs)),
+  ];
+}
 
-  function render() {
-    const words = search.value.trim().toLowerCase();
-    const found = nodes.filter((node) => `${nameOf(node)} ${node.nodeId} ${node.remoteIp ?? ''}`.toLowerCase().includes(words));
-    const page = found.slice(0, shown);
-    reconcile(rows, page, (node) => node.nodeId, row).forEach((element, i) => fill(/** @type {HTMLElement} */ (element.firstChild),
-      h(page[i].connected ? 'span.dot.online' : 'span.dot'), h('strong', {}, foreign(nameOf(page[i]))),
-      h('span.dim.wide', {}, foreign(page[i].platform ?? '')), h('span.dim.wide', {}, page[i].remoteIp), h('span.dim', {}, presence(page[i]))));
-    rows.hidden = found.length === 0;
-    more.hidden = found.length <= shown;
-    fill(more, `Show more (${found.length - shown} left)`);
-    fill(count, nodes.length > 0 && `${nodes.filter((node) => node.connected).length} of ${nodes.length} online`);
-    footer.hidden = !rows.hidden;
-    fill(footer, nodes.length > 0 ? empty('No node matches', 'Search by name, id or address.')
-      : empty('No node is paired', 'Run ', code('nodegate node'), ' on a device and approve it under Waiting, or make an invite.'));
-  }
+/** @param {Node} node */
+const row = (node) => h('li.node-row', { key: node.nodeId },
+  tickBox(`Tick ${plain(nameOf(node))}`, [node], Number(isTicked(node))),
+  h('div.who', {},
+    h('div.line', {}, presenceDot(node), nodeLink(node.nodeId)),
+    h('span.dim.clipped', {}, presenceWords(node), [node.platform, node.remoteIp].map((fact) => fact && [' · ', foreign(fact)]))),
+  h('div.row.tags', {}, tagLinks(node.tags.slice(0, SHOWN_TAGS)), node.tags.length > SHOWN_TAGS && h('span.dim', {}, `+${node.tags.length - SHOWN_TAGS}`)),
+  h('div.newest', {}, newestReading(node)));
 
-  /**
-   * Returns how to name a node to the gateway, to which a leading @ would mean a tag.
-   * @param {Node} node
-   */
-  function queryFor({ nodeId }) {
-    return nodeId.startsWith('@') ? `\\${nodeId}` : nodeId;
-  }
+/** @param {string[]} tags */
+function toolbar(tags) {
+  const tag = queried('tag');
+  const narrowBy = (/** @type {string} */ name) => ({
+    name,
+    value: queried(name),
+    oninput: (/** @type {Event} */ event) => setQuery({ [name]: /** @type {HTMLInputElement} */ (event.target).value, page: '' }),
+  });
+  const listed = !tag || tags.includes(tag) ? tags : [...tags, tag];
+  return h('div.row', { role: 'search' },
+    h('input.search', { type: 'search', 'aria-label': 'Find a node', placeholder: 'Name, id or address', autocomplete: 'off', ...narrowBy('q') }),
+    listed.length > 0 && h('select.tag-choice', { 'aria-label': 'Tag', ...narrowBy('tag') },
+      h('option', { value: '' }, 'Any tag'), listed.map((one) => h('option', { key: one, value: one }, plain(`@${one}`)))),
+    h('div.segments', {}, FILTERS.map(({ show, label }) => h('a', { href: linkWith({ show, page: '' }), 'aria-current': show === queried('show') && 'true' }, label))));
+}
 
-  /** @param {Node} node */
-  function row(listed) {
-    const nodeId = queryFor(listed);
-    const body = h('div.stack');
-    const open = async () => {
-      /** @type {[Node, {commands: import('./types.js').Command[]}]} */
-      const [node, { commands }] = await Promise.all(/** @type {const} */ ([gateway.call('nodes.describe', { node: nodeId }), gateway.call('nodes.commands', { node: nodeId })]));
-      const runner = h('section.stack', {}, ...runPanel(gateway, nodeId, commands));
-      fill(body, ...details(node, async () => fill(runner, ...runPanel(gateway, nodeId, (await gateway.call('nodes.commands', { node: nodeId })).commands))));
-      body.insertBefore(runner, body.children[1]);
-    };
-    const element = h('details', { ontoggle: guarded(problem, async () => element.hasAttribute('open') && open()) }, h('summary'), body);
-    return element;
-  }
+/** @param {Node[]} found */
+function listHead(found) {
+  const ticked = tickedNodes().length;
+  const online = state.connection === 'live' && `${found.filter((node) => node.connected).length.toLocaleString('en')} online`;
+  const run = (/** @type {string} */ whom, /** @type {string} */ label, primary = false) =>
+    h('a.button.small', { href: linkWith({ run: whom, page: '' }), class: primary && 'primary' }, label);
+  return h('div.list-head', {},
+    tickBox('Tick all that are found', found, ticked && found.filter(isTicked).length),
+    h('span.dim.grow', { role: 'status' }, [counted(found.length, 'node'), ticked > 0 ? `${ticked.toLocaleString('en')} ticked` : online].filter(Boolean).join(' · ')),
+    ticked > 0 && [h('button.small', { onclick: () => ticks().clear() }, 'Untick'), run('ticked', 'Run a command', true)],
+    ticked === 0 && queried('tag') && run('tag', 'Run on this tag'),
+    ticked === 0 && !queried('tag') && fanOuts().latest && run('ticked', 'Last results'));
+}
 
-  /**
-   * @param {Node} node
-   * @param {() => Promise<unknown>} onGrants
-   */
-  function details(node, onGrants) {
-    const failure = problemLine();
-    const change = async (/** @type {string} */ method, params = {}) => {
-      const { warnings } = await gateway.call(method, { node: queryFor(node), ...params });
-      await refresh();
-      if (warnings?.length) await confirmed('OK', foreign(warnings.join(' ')));
-    };
-    const name = input('input', { value: nameOf(node), ariaLabel: 'Name' });
-    const grants = [...new Set([...node.commands, ...node.granted])].sort().map((command) => {
-      const box = input('input', { type: 'checkbox', checked: node.granted.includes(command) });
-      box.onchange = guarded(failure, async () => {
-        await change(box.checked ? 'nodes.grant' : 'nodes.ungrant', { commands: [command], literal: true }).catch((error) => {
-          box.checked = !box.checked;
-          throw error;
-        });
-        await onGrants();
-      });
-      return h('label', {}, box, foreign(command));
-    });
-    const revoke = async () => {
-      const latest = nodes.find(({ nodeId }) => nodeId === node.nodeId) ?? node; // It may have been renamed.
-      const question = ['Revoke ', foreign(nameOf(latest)), ' (id ', foreign(node.nodeId), ')?'];
-      if (await confirmed('Revoke', ...question, ' Its token dies, and it must pair again.')) await change('nodes.revoke');
-    };
-    return [
-      h('div.columns', {},
-        h('section.verified', {}, h('h3', {}, 'Verified'), facts(['Id', node.nodeId], ['Address', node.remoteIp], ['Transport', node.transport],
-          ['Machine', node.tailnet?.machine], ['User', node.tailnet?.user], ['Scopes', node.scopes.join(', ')])),
-        h('section.claimed', {}, h('h3', {}, 'Claimed by the node'), facts(
-          ['Name', node.claimedName], ['Platform', node.platform], ['Model', node.modelIdentifier], ['Version', node.version]))),
-      grants.length > 0 && h('fieldset', {}, h('legend', {}, h('h3', {}, 'Granted commands')), h('div.checks.steady', {}, ...grants)),
-      failure,
-      h('form.row.steady', { onsubmit: guarded(failure, () => change('nodes.rename', { name: name.value })) },
-        name, h('button', {}, 'Rename'), h('span.grow'),
-        h('button.danger', { type: 'button', onclick: guarded(failure, revoke) }, 'Revoke')),
-    ];
-  }
+export function nodesView() {
+  const nodes = state.house.sorted;
+  const tag = queried('tag');
+  if (queried('run') === 'tag') return manyView(['Run on ', foreign(`@${tag}`)], nodes.filter((node) => node.tags.includes(tag)));
+  if (queried('run')) return manyView('Run on the ticked nodes', tickedNodes());
 
-  async function invite() {
-    const { url, expiresAtMs } = await gateway.call('nodes.invite');
-    fill(invitation, h('p', {}, `Run this on the device. It pairs one node with all its commands, until ${new Date(expiresAtMs).toLocaleTimeString()}.`),
-      h('pre', { tabIndex: 0 }, `nodegate node '${url}'`)).hidden = false;
-  }
+  const head = pageHead('Nodes', h('a.button.primary', { href: linkWith({ add: 'pi' }) }, 'Add a node'));
+  if (nodes.length === 0) return [head, h('div.card', {}, empty('No node is paired yet', 'Add a Pi, a phone or a microcontroller, and it shows up here.'))];
 
-  const toolbar = h('div.row', {}, search, count, h('button', { onclick: guarded(problem, invite) }, 'Make an invite'));
-  more.hidden = rows.hidden = true;
-  return { title: 'Nodes', element: h('div.stack', {}, toolbar, problem, invitation, rows, more, footer), refresh };
+  const { texts, tags } = indexOf(nodes);
+  const words = folded(queried('q')).split(/\s+/).filter(Boolean);
+  const { keeps } = FILTERS.find(({ show }) => show === queried('show')) ?? FILTERS[0];
+  const found = nodes.filter((node, i) => words.every((word) => texts[i].includes(word)) && (!tag || node.tags.includes(tag)) && keeps(node));
+  const { shown, pager } = paged(found, PAGE);
+  return [
+    head,
+    toolbar(tags),
+    h('section.card.node-list.paged', {},
+      listHead(found),
+      found.length > 0 ? h('ul.rows', {}, shown.map(row)) : empty('No node matches', h('a', { href: linkTo('nodes') }, 'Show all nodes')),
+      pager),
+  ];
 }

@@ -1,72 +1,172 @@
-import { fill, foreign, guarded, h, input, media, problemLine } from './dom.js';
-import { mayBeRounded, parseExact } from './json.js';
+// Running a command: choosing it, filling its form, stopping it, and the results of one node.
 
-const ROUNDS = 'This browser rounds numbers above 9007199254740991. For every digit, use a newer one or "nodegate nodes invoke".';
-
-/** @typedef {import('./types.js').Command} Command */
-
-/**
- * Returns the form that runs a node's commands.
- * @param {import('./gateway.js').Gateway} gateway
- * @param {string} node
- * @param {Command[]} commands
- */
-export function runPanel(gateway, node, commands) {
-  if (commands.length === 0) return [h('p.dim', {}, 'No command of this node can be run. Grant one below, or add a script on the node.')];
-  const [fields, result, problem] = [h('div.columns'), h('div.stack', { role: 'status' }), problemLine()];
-  const choice = input('select', { ariaLabel: 'Command', onchange: choose }, ...commands.map(({ name }, i) => h('option', { value: i }, name)));
-  const summary = h('span.dim.grow');
-  /** @type {() => object} */
-  let readParams;
-
-  function choose() {
-    const command = commands[Number(choice.value)];
-    fill(summary, foreign(command.summary ?? ''), command.dangerous && ' ', command.dangerous && h('span.tag.bad', {}, 'dangerous'));
-    const inputs = command.params.map(paramInput);
-    const raw = input('textarea', { className: 'code', rows: 2, value: '{}', spellcheck: false });
-    const label = (/** @type {string} */ text, /** @type {HTMLElement} */ control) => h('label.field', {}, h('span.dim', {}, text), control);
-    fill(fields, ...(inputs.length > 0 ? inputs.map(({ param, control }) => label(param.name, control)) : [label('Params, as JSON', raw)]));
-    readParams = () => (inputs.length === 0 ? parse('The params', raw.value || '{}') : Object.fromEntries(inputs
-      .filter(({ param, control }) => control.value !== '' || param.required)
-      .map(({ param, control }) => [param.name, param.type === 'string' ? control.value : parse(param.name, control.value)])));
-  }
-
-  async function run() {
-    const command = commands[Number(choice.value)];
-    const params = readParams();
-    if (mayBeRounded(params)) throw new Error(ROUNDS);
-    fill(result, h('p.dim', {}, 'Waiting for the node…'));
-    const { payload } = await gateway.call('nodes.invoke', { node, command: command.name, params }).finally(() => fill(result));
-    if (command.result && typeof payload?.base64 === 'string') fill(result, media(command.result, payload.base64));
-    else fill(result, h('pre', { tabIndex: 0 }, payload === null ? 'Done.' : JSON.stringify(payload, null, 2).slice(0, 200_000)));
-    if (mayBeRounded(payload)) result.append(h('p.problem', {}, ROUNDS));
-  }
-
-  choose();
-  return [h('form.stack', { onsubmit: guarded(problem, run) },
-    h('div', {}, h('h3', {}, 'Run a command'),
-      h('div.row.steady', {}, choice, h('button.primary', {}, 'Run'), summary)), fields), problem, result];
-}
-
-/** @param {import('./types.js').Param} param */
-function paramInput(param) {
-  const options = param.type === 'boolean' ? ['true', 'false'] : param.enum;
-  /** @type {Record<string, string>} */
-  const examples = { strings: '["ls", "-l"]', objects: '[{…}]', object: '{…}' };
-  const control = options
-    ? input('select', { title: param.help }, h('option', { value: '' }, 'default'), ...options.map((value) => h('option', {}, value)))
-    : input('input', { placeholder: examples[param.type] ?? param.help, title: param.help });
-  return { param, control };
-}
+import { checkedParams, newDraft, paramsForm } from './form.js';
+import { Lost } from './gateway.js';
+import { action, Action, load, remember } from './live.js';
+import { Output } from './output.js';
+import { card, empty, fitted, foreign, plain, problem, timeOfDay, whileBusy } from './parts.js';
+import { h } from './render.js';
+import { failureOf, resultOf, resultView, verdictBadge } from './result.js';
+import { linkWith, queried, setQuery } from './route.js';
+import { changed, gateway, queryFor, state } from './state.js';
 
 /**
- * @param {string} what
- * @param {string} text
+ * @typedef {import('./form.js').Command} Command
+ * @typedef {import('./render.js').Child} Child
+ * @typedef {import('./result.js').Result} Result
+ * @typedef {import('./types.js').Node} Node
+ * @typedef {{call: Call, output: Output, result?: Result}} Run
  */
-function parse(what, text) {
-  try {
-    return parseExact(text);
-  } catch (error) {
-    throw new Error(`${what} must be JSON: ${/** @type {Error} */ (error).message}`, { cause: error });
+
+const MAX_CHARACTERS = 100_000;
+const KEPT_RUNS = 10;
+
+/** A command that has been sent. Stopping it leaves the call open, so that the answer says how that went. */
+export class Call {
+  id = crypto.getRandomValues(new Uint32Array(4)).join('-');
+  atMs = Date.now();
+  running = true;
+  #stopping = false;
+  #stop = new Action();
+
+  /**
+   * @param {string} command
+   * @param {unknown} params
+   */
+  constructor(command, params) {
+    this.command = command;
+    this.params = params;
   }
+
+  /**
+   * Returns why the call has failed, if it has.
+   * @param {string} method
+   * @param {object} whom
+   * @param {(payload: any) => void} take Gets each event of a stream, or else the answer.
+   * @returns {Promise<Result | undefined>}
+   */
+  async send(method, whom, take) {
+    try {
+      const answer = await gateway.call(method, { ...whom, command: this.command, params: this.params, callId: this.id }, (event) => {
+        take(event);
+        changed();
+      });
+      if (answer) take(answer);
+      return undefined;
+    } catch (error) {
+      if (error instanceof Lost) return { verdict: 'unknown', tone: 'warn', note: `${error.message} The command may have run, or may still be running.` };
+      return failureOf(/** @type {Error} */ (error));
+    } finally {
+      this.running = false;
+    }
+  }
+
+  /** @param {Child} status Is shown with the command, its time and its params. */
+  heading(status) {
+    const MAX_PARAMS = 300;
+    const stop = this.#stop.handler(async () => {
+      this.#stopping ||= (await gateway.call('nodes.cancel', { callId: this.id })).found;
+    });
+    const params = JSON.stringify(this.params);
+    return [
+      h('div.row.run-head', {},
+        h('h3.line', {}, fitted(this.command)), h('span.row', { role: 'status' }, status), h('span.dim.aside', {}, timeOfDay(this.atMs)),
+        this.running && h('button.small.danger', { onclick: stop, ...whileBusy({ busy: this.#stopping }) }, this.#stopping ? 'Stopping…' : 'Stop')),
+      params !== '{}' && h('p.dim.clamped.sent', {}, foreign(params.length > MAX_PARAMS ? `${params.slice(0, MAX_PARAMS)}…` : params)),
+      this.running && problem(this.#stop.problem),
+    ];
+  }
+}
+
+/**
+ * @param {Node} node
+ * @returns {{value: Command[] | undefined, problem: string}} The commands that can be run on it.
+ */
+const commandsOf = (node) => load(`commands ${node.nodeId}`, node, async () => (await gateway.call('nodes.commands', { node: queryFor(node) })).commands);
+
+/**
+ * The form that runs the command which the URL names. No command is chosen by default, since a grant could change that.
+ * @param {object} options
+ * @param {string} options.key Tells its drafts from those of other forms.
+ * @param {string[]} options.names The commands to choose from.
+ * @param {Node | undefined} options.node One that can run the chosen command, and describes it.
+ * @param {string} options.label That of its button.
+ * @param {Child} options.caution
+ * @param {(command: string, params: unknown) => Promise<unknown>} options.run
+ */
+export function commandForm({ key, names, node, label, caution, run }) {
+  const name = queried('command');
+  const described = node && commandsOf(node);
+  const command = described?.value?.find((one) => one.name === name);
+  const draft = remember(JSON.stringify(['params', key, name]), newDraft);
+  const running = action(JSON.stringify(['run', key, name]));
+  const onsubmit = running.handler(async () => {
+    const params = command && checkedParams(command, draft);
+    if (params !== undefined) await run(name, params);
+  });
+  const onchange = (/** @type {Event} */ event) => setQuery({ command: /** @type {HTMLSelectElement} */ (event.target).value });
+  const listed = !name || names.includes(name) ? names : [...names, name];
+  const form = command && paramsForm(command, draft);
+
+  return h('form.stack', { onsubmit },
+    h('div.row', {},
+      h('select.command', { 'aria-label': 'Command', name: 'command', value: name, onchange },
+        h('option', { value: '' }, 'Choose a command…'), listed.map((one) => h('option', { key: one, value: one }, plain(one)))),
+      node?.dangerous?.includes(name) && h('span.badge.bad', {}, 'dangerous'),
+      command?.summary && h('span.dim.summary', {}, foreign(command.summary))),
+    problem(described?.problem ?? ''),
+    form && h('div.stack', { key: name }, form.controls),
+    caution && h('p.caution', {}, caution),
+    problem(running.problem),
+    form && h('div.row.steady', {}, h('button.primary', whileBusy(running), label), form.toggle));
+}
+
+/**
+ * @param {string} nodeId
+ * @returns {Run[]} The newest first.
+ */
+const runsOn = (nodeId) => remember(`runs ${nodeId}`, () => []);
+
+/**
+ * @param {Node} node
+ * @param {string} command
+ * @param {unknown} params
+ */
+async function runOn(node, command, params) {
+  /** @type {Run} */
+  const run = { call: new Call(command, params), output: new Output() };
+  const runs = runsOn(node.nodeId);
+  runs.splice(0, runs.length, run, ...runs.filter((old, i) => old.call.running || i + 1 < KEPT_RUNS));
+  const failure = await run.call.send(command === 'system.run' ? 'nodes.stream' : 'nodes.invoke', { node: queryFor(node) }, (event) => {
+    if (event.output) run.output.add(event.output, event.data ?? '');
+    else if (event.ok) run.result = resultOf(command, event.payload, MAX_CHARACTERS);
+  });
+  run.result ??= failure;
+  if (run.result) run.result.media = [...(run.result.media ?? []), ...run.output.media()];
+}
+
+/** @param {string} nodeId Shows what this page has run on it. */
+export const runsView = (nodeId) => runsOn(nodeId).map(({ call, output, result }) =>
+  h('article.card.run', { key: call.id }, call.heading(verdictBadge(result)), output.view(), result && resultView(result)));
+
+/** @param {Node} node */
+export function commandsView(node) {
+  const name = queried('command');
+  const grants = h('a', { href: linkWith({ tab: 'grants' }) }, 'Grants');
+  if (node.invokable.length === 0 && !name) {
+    return [h('div.card', {}, empty('No command can be run', 'Give it one under ', grants, ', or add a script on the node.')), runsView(node.nodeId)];
+  }
+  const invokable = node.invokable.includes(name);
+  const offline = state.connection === 'live' && !node.connected && 'The node is offline.';
+  return [
+    card('Run a command', '', commandForm({
+      key: `node ${node.nodeId}`,
+      names: node.invokable,
+      node: invokable ? node : undefined,
+      label: 'Run',
+      caution: name && !invokable ? ['This command cannot be run on this node. See ', grants, '.'] : offline,
+      run: (command, params) => runOn(node, command, params),
+    })),
+    runsView(node.nodeId),
+  ];
 }
