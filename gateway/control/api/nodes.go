@@ -68,6 +68,9 @@ type Node struct {
 	ByNameOnly []string `json:"byNameOnly,omitempty"`
 	Scopes     []string `json:"scopes"`
 	TLSOnly    bool     `json:"tlsOnly"`
+	// Dangerous is filled in by WatchState. Of the commands that are declared or granted,
+	// it has those that see, hear, locate, spend or execute.
+	Dangerous []string `json:"dangerous,omitempty"`
 
 	// InviteID names the invite that paired it, if one did.
 	InviteID string `json:"inviteId,omitempty"`
@@ -209,6 +212,13 @@ type ApproveParams struct {
 	Replace string `json:"replace,omitempty"`
 }
 
+// PreviewParams asks what approving a request would do.
+type PreviewParams struct {
+	RequestID string `json:"requestId"`
+	// Replace is as in ApproveParams.
+	Replace string `json:"replace,omitempty"`
+}
+
 // Approval is what an approval did.
 type Approval struct {
 	RequestID string `json:"requestId"`
@@ -228,6 +238,36 @@ type Rejection struct {
 	RequestID string `json:"requestId"`
 	Kind      string `json:"kind"`
 	NodeID    string `json:"nodeId"`
+}
+
+// Blocks lists the node ids that are blocked, in order.
+type Blocks struct {
+	Blocks []Block `json:"blocks"`
+}
+
+// Block is all that unblocking a node id would lift.
+type Block struct {
+	NodeID string `json:"nodeId"`
+	Holds  []Hold `json:"holds"`
+	// DeadTokens counts its revoked or replaced tokens, which raise no request.
+	DeadTokens int `json:"deadTokens"`
+	// Retired is "revoked" or "replaced" if no invite admits the id, nor any of Names.
+	Retired string   `json:"retired,omitempty"`
+	Names   []string `json:"names"`
+}
+
+// Hold keeps a rejected node from asking again from an address.
+type Hold struct {
+	RemoteIP string `json:"remoteIp"`
+	// Until is zero for a hold that lasts for good.
+	Until int64 `json:"untilMs,omitzero"`
+}
+
+// UnblockParams names what to unblock.
+type UnblockParams struct {
+	Node string `json:"node"`
+	// RemoteIP lifts only the hold at that address. Node is then an exact id.
+	RemoteIP string `json:"remoteIp,omitempty"`
 }
 
 // Unblocked counts the holds and dead tokens that were lifted.
@@ -348,6 +388,10 @@ type Added struct {
 	NodeID string `json:"nodeId"`
 	Token  string `json:"token"`
 	Node   Node   `json:"node"`
+	// Addresses are where the node can reach the gateway, best first.
+	Addresses []string `json:"addresses,omitempty"`
+	// Fingerprint is that of the gateway's certificate, for the node to pin. It is empty without TLS.
+	Fingerprint string `json:"fingerprint,omitempty"`
 	// Warnings are sentences for the operator.
 	Warnings []string `json:"warnings,omitempty"`
 }

@@ -36,11 +36,11 @@ func DataURL(text, format string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	mediaType, draw := "image/png", code.ToPNGBytes
-	if format == "svg" {
-		mediaType, draw = "image/svg+xml", code.ToSVGBytes
+	mediaType, draw, border := "image/png", code.ToPNGBytes, margin
+	if format == "svg" { // The library counts this border in pixels, and that of a PNG in modules.
+		mediaType, draw, border = "image/svg+xml", code.ToSVGBytes, margin*scale
 	}
-	image, err := draw(qr.NewQrCodeImgConfig(scale, margin*scale, qr.WithOptimalSVG()))
+	image, err := draw(qr.NewQrCodeImgConfig(scale, border, qr.WithOptimalSVG()))
 	if err != nil {
 		return "", err
 	}

@@ -64,6 +64,7 @@ type Control struct {
 	operations  map[string]operation
 	devices     devices
 	cancellable cancellable
+	decisions   decisions
 	unfed       unfed
 	// params and calls are what callers share: the memory of long params, and the
 	// number of operations in flight.
@@ -95,10 +96,12 @@ func New(options Options) *Control {
 	const read, write, execute, admin = pairing.ScopeRead, pairing.ScopeWrite, pairing.ScopeExecute, pairing.ScopeAdmin
 
 	unary(c, api.GetStatus, read, c.status)
+	stream(c, api.WatchState, read, c.watchState)
 	unary(c, api.GetWideArea, read, c.wideArea)
 	unary(c, api.GetActivity, read, c.activity)
 	unary(c, api.ListEvents, read, c.listEvents)
 	stream(c, api.FollowEvents, read, c.followEvents)
+	stream(c, api.WatchEvents, read, c.watchEvents)
 
 	unary(c, api.LatestReadings, read, c.lookup().Latest)
 	unary(c, api.ReadingHistory, read, c.lookup().History)
@@ -107,7 +110,9 @@ func New(options Options) *Control {
 	unary(c, api.ListPending, read, c.pending)
 	unary(c, api.Approve, admin, c.approve)
 	unary(c, api.Reject, admin, c.reject)
-	unary(c, api.Unblock, admin, c.unblock)
+	unary(c, api.Preview, read, c.preview)
+	unary(c, api.ListBlocks, read, c.listBlocks)
+	unary(c, api.LiftHold, admin, c.unblock)
 
 	unary(c, api.FilterNodes, read, c.listNodes)
 	unary(c, api.Describe, read, c.describe)
@@ -136,6 +141,8 @@ func New(options Options) *Control {
 
 	stream(c, api.Send, write, c.send)
 	stream(c, api.Watch, read, c.watch)
+	stream(c, api.FollowChat, read, c.followChat)
+	stream(c, api.WatchSessions, read, c.watchSessions)
 	unary(c, api.Abort, write, c.abort)
 	unary(c, api.GetHistory, read, c.history)
 	unary(c, api.ListSessions, read, c.listSessions)

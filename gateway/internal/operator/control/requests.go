@@ -37,6 +37,18 @@ func (c *Control) pending(ctx context.Context, _ access.Principal, _ api.None) (
 	return pending, nil
 }
 
+// steadyPending leaves out what changes all the time about a node that is to be replaced,
+// or a watcher would send the list anew at each look.
+func (c *Control) steadyPending(ctx context.Context, caller access.Principal, params api.None) (api.Pending, error) {
+	pending, err := c.pending(ctx, caller, params)
+	for _, request := range pending.Requests {
+		if old := request.Replaces; old != nil && old.Connected {
+			old.LastSeen, old.RoundTripMs, old.Receiving = 0, 0, 0
+		}
+	}
+	return pending, err
+}
+
 func (c *Control) requestView(ctx context.Context, request pairing.Request) api.Request {
 	view := api.Request{
 		ID: request.ID, Kind: string(request.Kind), Declaration: api.Declaration(request.Declaration), Peer: peer(request.Origin),
@@ -82,15 +94,33 @@ func notesOn(request pairing.Request) (notes []string) {
 	return notes
 }
 
-func (c *Control) approve(_ context.Context, caller access.Principal, params api.ApproveParams) (api.Approval, error) {
-	choice := choiceOf(params.Choice)
-	choice.Name = params.Name
-	if params.Replace != "" {
-		var err error
-		if choice.Replace, err = c.Registry.Find(params.Replace); err != nil {
-			return api.Approval{}, err
-		}
+// nodeToReplace returns nil for an empty query.
+func (c *Control) nodeToReplace(query string) (*pairing.Node, error) {
+	if query == "" {
+		return nil, nil
 	}
+	return c.Registry.Find(query)
+}
+
+func (c *Control) preview(ctx context.Context, _ access.Principal, params api.PreviewParams) (api.Request, error) {
+	replace, err := c.nodeToReplace(params.Replace)
+	if err != nil {
+		return api.Request{}, err
+	}
+	request, err := c.Registry.Preview(strings.TrimSpace(params.RequestID), replace)
+	if err != nil {
+		return api.Request{}, c.explainStale(err)
+	}
+	return c.requestView(ctx, request), nil
+}
+
+func (c *Control) approve(_ context.Context, caller access.Principal, params api.ApproveParams) (api.Approval, error) {
+	replace, err := c.nodeToReplace(params.Replace)
+	if err != nil {
+		return api.Approval{}, err
+	}
+	choice := choiceOf(params.Choice)
+	choice.Name, choice.Replace = params.Name, replace
 	request, node, err := c.Registry.Approve(strings.TrimSpace(params.RequestID), choice)
 	if err != nil {
 		return api.Approval{}, c.explainStale(err)
@@ -142,17 +172,9 @@ func (c *Control) explainStale(err error) error {
 	return fault.Invalid("%s. Waiting now: %s", cause, strings.Join(open, ", "))
 }
 
-func (c *Control) unblock(_ context.Context, caller access.Principal, params api.NodeParams) (api.Unblocked, error) {
-	id, lifted, err := c.Registry.Unblock(params.Node)
-	if err != nil {
-		return api.Unblocked{}, err
-	}
-	c.record(caller, audit.KindChanged, id, "unblocked %.80q", id)
-	return api.Unblocked{NodeID: id, Lifted: lifted}, nil
-}
-
 // record adds a sentence of which caller is the subject.
 func (c *Control) record(caller access.Principal, kind audit.Kind, nodeID, format string, args ...any) {
+	c.decisions.announce()
 	c.Trail.Record(audit.Event{
 		Kind: kind, Actor: caller.Key(), Via: caller.Via(), NodeID: nodeID, Message: caller.String() + " " + fmt.Sprintf(format, args...),
 	})

@@ -3,6 +3,8 @@
 import { parseExact } from './json.js';
 
 const STORAGE_KEY = 'nodegate';
+/** A frozen gateway takes a connection and never answers. */
+const ANSWER_MS = 5000;
 /** After these, only a new link helps. */
 const SIGNED_OUT = ['TOKEN_EXPIRED', 'DEVICE_REVOKED', 'DEVICE_NOT_TRUSTED', 'UNAUTHORIZED'];
 
@@ -16,18 +18,22 @@ const SIGNED_OUT = ['TOKEN_EXPIRED', 'DEVICE_REVOKED', 'DEVICE_NOT_TRUSTED', 'UN
 const stored = () => JSON.parse(localStorage.getItem(STORAGE_KEY) ?? 'null');
 
 /**
- * Gets and stores a token. It throws if the gateway cannot be reached.
+ * Gets a token. It throws if the gateway cannot be reached.
  * @param {string} path
  * @param {RequestInit} request
  * @returns {Promise<{token?: Token, error?: {code: string, message: string}}>}
  */
 async function obtain(path, request) {
-  const response = await fetch(path, { method: 'POST', ...request });
+  const response = await fetch(path, { method: 'POST', signal: AbortSignal.timeout(ANSWER_MS), ...request });
   const body = await response.json();
-  if (!response.ok) return body;
-  localStorage.setItem(STORAGE_KEY, JSON.stringify(body));
-  return { token: body };
+  return response.ok ? { token: body } : body;
 }
+
+/** @param {Token} token */
+const store = (token) => localStorage.setItem(STORAGE_KEY, JSON.stringify(token));
+
+/** The error of a call that may or may not have reached the gateway. */
+export class Lost extends Error {}
 
 export class Gateway {
   /** @type {WebSocket | undefined} */
@@ -37,17 +43,61 @@ export class Gateway {
   #lastId = 0;
   #retryMs = 250;
   #timer = 0;
+  #signedOut = false;
   #onState;
 
   /** @param {(state: State, why?: string) => void} onState */
   constructor(onState) {
     this.#onState = onState;
+    addEventListener('storage', () => { // Another tab has signed out or in.
+      if (!stored()) this.#signOut();
+      else if (this.#signedOut) this.renew();
+    });
   }
 
   /** @param {string} secret That of a link from "nodegate console". */
   async signIn(secret) {
-    const { error } = await obtain('signin', { body: JSON.stringify({ secret, deviceId: stored()?.deviceId }) });
+    const { token, error } = await obtain('signin', { body: JSON.stringify({ secret, deviceId: stored()?.deviceId }) })
+      .catch(() => ({ token: undefined, error: { message: 'the gateway cannot be reached' } }));
+    if (token) store(token);
     await this.renew(error?.message);
+  }
+
+  /** The id under which the gateway trusts this browser. */
+  get deviceId() {
+    return stored()?.deviceId;
+  }
+
+  get socket() {
+    return this.#socket;
+  }
+
+  /** Ends this browser's access, in all its tabs. If the gateway is away, forgetting the only token has to do. */
+  async signOut() {
+    // Revoking closes the socket, perhaps before the answer.
+    await this.call('devices.revoke', { deviceId: this.deviceId }).catch(() => {});
+    localStorage.removeItem(STORAGE_KEY);
+    this.#signOut();
+  }
+
+  /**
+   * Gives up a socket, unless another has taken its place, and connects anew. It does not wait for the close, which a
+   * frozen gateway would never confirm.
+   * @param {WebSocket | undefined} socket
+   */
+  reconnect(socket) {
+    if (!socket || socket !== this.#socket) return;
+    this.#drop();
+    this.#retry();
+  }
+
+  #drop() {
+    const socket = this.#socket;
+    this.#socket = undefined;
+    if (socket) socket.onopen = socket.onmessage = socket.onclose = null;
+    socket?.close();
+    for (const call of this.#calls.values()) call.reject(new Lost('The connection to the gateway was lost.'));
+    this.#calls.clear();
   }
 
   /**
@@ -57,12 +107,15 @@ export class Gateway {
    */
   async renew(why) {
     clearTimeout(this.#timer);
+    this.#signedOut = false;
     const old = stored();
     if (!old) return this.#signOut(why);
     const { token, error } = await obtain('api/token.refresh', { headers: { Authorization: `Bearer ${old.token}` } })
       .catch(() => ({ token: undefined, error: undefined }));
+    if (!stored()) return this.#signOut(); // That has happened meanwhile.
     if (error && error.code !== 'UNAVAILABLE') return this.#signOut(why ?? error.message);
     if (!token) return this.#retry();
+    store(token);
     if (this.#socket) this.#send({ type: 'auth', token: token.token });
     else this.#connect(token);
     this.#renewIn(Math.min(token.ttlMs / 2, 3600_000));
@@ -83,9 +136,8 @@ export class Gateway {
   /** @param {string} [why] */
   #signOut(why) {
     clearTimeout(this.#timer);
-    const socket = this.#socket;
-    this.#socket = undefined;
-    socket?.close();
+    this.#drop();
+    this.#signedOut = true;
     this.#onState('signed-out', why);
   }
 
@@ -99,25 +151,20 @@ export class Gateway {
       this.#onState('open');
     };
     socket.onmessage = (message) => this.#receive(parseExact(message.data));
-    socket.onclose = () => {
-      for (const call of this.#calls.values()) call.reject(new Error('The connection to the gateway was lost.'));
-      this.#calls.clear();
-      if (this.#socket !== socket) return;
-      this.#socket = undefined;
-      this.#retry();
-    };
+    socket.onclose = () => this.reconnect(socket);
+    setTimeout(() => socket.readyState === WebSocket.CONNECTING && this.reconnect(socket), ANSWER_MS);
   }
 
-  /** @param {{type: string, id?: string, code?: string, message?: string, payload?: unknown}} frame */
-  #receive({ type, id = '', code = '', message, payload }) {
+  /** @param {{type: string, id?: string, code?: string, message?: string, details?: object, payload?: unknown}} frame */
+  #receive({ type, id = '', code = '', message, details, payload }) {
     const call = this.#calls.get(id);
     if (type === 'ping') this.#send({ type: 'pong' });
     else if (type === 'event') call?.onEvent?.(payload);
     else if (call) {
       this.#calls.delete(id);
-      if (type === 'error') call.reject(new Error(message));
+      if (type === 'error') call.reject(Object.assign(new Error(message), { code, details }));
       else call.resolve(payload);
-    } else if (SIGNED_OUT.includes(code)) this.#socket?.close(); // Another tab may have a newer token.
+    } else if (SIGNED_OUT.includes(code)) this.reconnect(this.#socket); // Another tab may have a newer token.
   }
 
   /** @param {object} frame */
