@@ -227,7 +227,7 @@ func (g *gateway) openRules(ruleList []*rules.Rule) error {
 	g.readings.Observe(g.rules.Reading)
 	g.fleet.Watch(watchers{g.rules, g.mqtt})
 	g.spawn(g.rules.Run)
-	g.warnOfRules()
+	g.logWarnings()
 	return nil
 }
 
@@ -251,7 +251,7 @@ func (g *gateway) openBridge() error {
 	g.registry.Observe(observers{desk, g.mqtt})
 	var upgrade bridge.Upgrade
 	if g.config.OpenClaw.Enabled {
-		upgrade = (&openclaw.Transport{Name: settings.Name, Started: g.started, Events: g.methods, Phones: methods.Phones{Table: g.methods}}).Upgrade
+		upgrade = (&openclaw.Transport{Registry: g.registry, Name: settings.Name, Started: g.started, Events: g.methods, Phones: methods.Phones{Table: g.methods}}).Upgrade
 	}
 	g.bridge = bridge.New(bridge.Options{
 		Upgrade: upgrade,
@@ -311,7 +311,7 @@ func (g *gateway) startControl() (err error) {
 	operations := control.New(control.Options{
 		Registry: g.registry, Fleet: g.fleet, Trail: g.trail, Readings: g.readings, Chat: g.chat, Spool: g.spool, Answers: g.answers, Reload: g.reload,
 		Home: g.config.Home, Database: g.store, Secret: secret, Fingerprint: g.network.Fingerprint,
-		Status: g.status, Network: &g.network, Rules: g.rules,
+		Status: g.status, Network: &g.network, Rules: g.rules, Warnings: g.warnings,
 	})
 	g.spawn(func(ctx context.Context) { g.mqtt.Run(ctx, operations) })
 	g.serveHTTP("control", g.network.Control, tlsConfig, web.Handler(web.Options{

@@ -61,3 +61,12 @@ func TestTheAgentNeedsExecuteForAnUnknownCommandOfOpenClaw(t *testing.T) {
 	Contains(t, tools, "device_status", "lamp_on")
 	Lacks(t, tools, "brand_new", "file_write")
 }
+
+func TestAToolsResultIsReadAsItsOwnNodeGivesIt(t *testing.T) {
+	model := StartModel(t, obedientModel)
+	g := Start(t, model.Use, mayCall("*:*"))
+	g.Join(NewDevice("phone", "photos.latest")) // Its id sorts first, and its result is an image.
+	script, speaker := g.Connect("script", "photos.latest"), g.Connect("speaker")
+	g.Grant("speaker", "execute")
+	Equal(t, "the reply", order(speaker, `node_photos_latest {"node":"script"}`, script, `{"count":3}`), "Done.")
+}

@@ -224,3 +224,49 @@ func TestAnUnknownCommandOfAnOpenClawNodeIsDangerous(t *testing.T) {
 	request := g.Pending(1)[0]
 	Equal(t, "the request", [][]string{request.Dangerous, request.ByNameOnly}, [][]string{{"never.heard.of"}, {"system.run"}})
 }
+
+func TestARevokedDeviceIsToldToBeUnblocked(t *testing.T) {
+	g := Start(t)
+	host, spent := NewDevice("host"), setupCode(g)
+	socket, welcome := host.Enter(t, g.Address, "node", spent)
+	socket.Request("node.pending.pull", nil)
+	for _, code := range []Object{spent, {"bootstrapToken": "unknown"}} {
+		_, refused := host.Enter(t, g.Address, "node", code)
+		message := refused.Text("error.message")
+		Equal(t, "the advice", []int{strings.Count(message, "nodes invite"), strings.Count(message, "nodes invite --openclaw")}, []int{1, 1})
+	}
+	Do(g, api.Revoke, api.NodeParams{Node: host.ID})
+	fresh := setupCode(g)
+	for _, auth := range []Object{{"token": welcome.Text("payload.auth.deviceToken")}, fresh} {
+		_, refused := host.Enter(t, g.Address, "node", auth)
+		for _, field := range []string{"message", "details.userMessage", "details.actionCommand"} {
+			Contains(t, refused.Text("error."+field), "nodegate nodes unblock "+host.ID)
+			Lacks(t, refused.Text("error."+field), "nodes invite")
+		}
+	}
+	Do(g, api.Unblock, api.NodeParams{Node: host.ID})
+	_, welcome = host.Enter(t, g.Address, "node", fresh)
+	Equal(t, "the answer", welcome.Text("payload.type"), "hello-ok")
+}
+
+func TestAHostsHeartbeatIsAcknowledged(t *testing.T) {
+	g := Start(t)
+	socket, _, _ := joinByCode(g, NewDevice("host"))
+	Equal(t, "the answer", socket.Request("node.invoke.progress", Object{"invokeId": "1", "seq": 0, "chunk": ""})["ok"], any(true))
+}
+
+func TestTheOperatorIsToldWhatAnOpenClawNodeCanDo(t *testing.T) {
+	g := Start(t)
+	host := NewDevice("host", "file.fetch", "system.run", "system.which")
+	joinByCode(g, host)
+	Equal(t, "the dangerous", Do(g, api.Describe, api.NodeParams{Node: host.ID}).Dangerous, []string{"file.fetch", "system.run"})
+	Contains(t, JSON(Do(g, api.Grant, api.GrantParams{Node: host.ID, Commands: []string{"system.*"}}).Warnings), "skipped", "system.run")
+	_, err := Try(g, api.Grant, api.GrantParams{Node: host.ID, Commands: []string{"system.r*"}})
+	Fails(t, err, "only by name")
+	Equal(t, "the warnings", len(Do(g, api.Grant, api.GrantParams{Node: host.ID, Commands: []string{"system.*", "system.run"}}).Warnings), 0)
+
+	refusalOf(g, host, "operator", nil)
+	Eventually(t, "the refusal has its own reason", func() bool {
+		return strings.Contains(JSON(Do(g, api.ListEvents, api.EventsParams{})), "no-operator-token")
+	})
+}

@@ -60,8 +60,11 @@ func rulesOf(settings config.Config) ([]*rules.Rule, error) {
 	return parsed, nil
 }
 
-func (g *gateway) warnOfRules() []string {
-	warnings := g.rules.Warnings()
+// warnings say which rules and MQTT patterns would not work as things are.
+func (g *gateway) warnings() []string { return slices.Concat(g.rules.Warnings(), g.mqtt.Warnings()) }
+
+func (g *gateway) logWarnings() []string {
+	warnings := g.warnings()
 	for _, warning := range warnings {
 		g.log.Warn(warning)
 	}
@@ -78,9 +81,7 @@ func (g *gateway) apply(settings config.Config) {
 	for _, warning := range access.Unmatched(g.registry, pattern.Rules(settings.Agent.MayCall)) {
 		g.log.Warn("agent.mayCall: " + warning)
 	}
-	for _, warning := range g.mqtt.Set(settings) {
-		g.log.Warn(warning)
-	}
+	g.mqtt.Set(settings)
 }
 
 // changes returns the file's settings, and the keys in which they differ from what runs.
@@ -117,7 +118,7 @@ func (g *gateway) reload(caller access.Principal) (api.Reloaded, error) {
 	if slices.ContainsFunc(keys.Applied, func(key string) bool { return strings.HasPrefix(key, "agent.") && key != "agent.mayCall" }) {
 		g.chat.SetAgent(agent.New(file.Agent))
 	}
-	keys.Warnings = g.warnOfRules()
+	keys.Warnings = g.logWarnings()
 	message := fmt.Sprintf("%s reloaded the settings; changed: %s", caller, cmp.Or(strings.Join(keys.Applied, ", "), "nothing"))
 	if keys.NeedRestart != nil {
 		message += "; these need a restart: " + strings.Join(keys.NeedRestart, ", ")

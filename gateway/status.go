@@ -28,8 +28,12 @@ func (g *gateway) status() api.Status {
 		if err != nil {
 			detail = err.Error()
 		}
+		service := api.Service{Name: name, OK: err == nil, Detail: detail}
+		if warner, ok := part.(interface{ Warnings() []string }); ok {
+			service.Warnings = warner.Warnings()
+		}
 		if detail != "" {
-			status.Services = append(status.Services, api.Service{Name: name, OK: err == nil, Detail: detail})
+			status.Services = append(status.Services, service)
 		}
 	}
 	for _, t := range g.network.Tailnets {

@@ -69,6 +69,8 @@ func (r *Registry) checkRedeem(secret TokenHash, id string, origin Origin) (invi
 	defer r.mu.RUnlock()
 	invite, known := r.invites[secret]
 	switch node := r.nodes[id]; {
+	case !known && origin.Keyed:
+		return invite, nil, invalid("the setup code is unknown here")
 	case !known:
 		return invite, nil, ErrInviteUnknown
 	case invite.Uses > 1 && !origin.TLS:
@@ -78,6 +80,8 @@ func (r *Registry) checkRedeem(secret TokenHash, id string, origin Origin) (invi
 			return invite, nil, errJoining
 		}
 		return invite, node, nil
+	case invite.closedBecause() != "" && origin.Keyed:
+		return invite, nil, invalid("the setup code %s", invite.closedBecause())
 	case invite.closedBecause() != "":
 		return invite, nil, invalid(`the invite %s: make a new one with "nodegate nodes invite" on the gateway`, invite.closedBecause())
 	case node != nil && node.HasKey() && origin.Keyed:

@@ -156,7 +156,7 @@ func (c *cli) transfer(ctx context.Context, target api.InvokeParams, pipes api.P
 	}
 	result, err := api.InvokeStream(ctx, c.client(), target, pipes)
 	if err != nil {
-		return copied, c.explainCopy(err)
+		return copied, c.explainCopy(ctx, target.Node, err)
 	}
 	if err := peerjson.Unmarshal(result.Payload, &copied); err != nil {
 		return copied, fmt.Errorf("the node's answer to %s is not what that command gives: %w", target.Command, err)
@@ -164,9 +164,12 @@ func (c *cli) transfer(ctx context.Context, target api.InvokeParams, pipes api.P
 	return copied, nil
 }
 
-func (c *cli) explainCopy(err error) error {
+func (c *cli) explainCopy(ctx context.Context, node string, err error) error {
 	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Details["reason"] == "undeclared" {
 		refusal.Message = `the node offers no files: start it as "nodegate node --allow-files FOLDER", and update it first if it lacks that flag`
+		if described, err := api.Describe.Call(ctx, c.client(), api.NodeParams{Node: node}); err == nil && described.OpenClaw {
+			refusal.Message = `"nodes cp" does not work with an OpenClaw node: invoke its file.fetch or file.write, or run "nodegate node" on that machine`
+		}
 	}
 	return c.explainCut(err)
 }

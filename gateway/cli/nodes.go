@@ -167,6 +167,9 @@ func (c *cli) printNode(node api.Node) {
 		case !slices.Contains(node.Commands, command):
 			state = "granted, but not declared"
 		}
+		if slices.Contains(node.Dangerous, command) {
+			state += " (dangerous)"
+		}
 		c.printf("  %-28s %s", command, state)
 	}
 	if node.Alias == "" && node.OpenClaw {

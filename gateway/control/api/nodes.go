@@ -68,7 +68,7 @@ type Node struct {
 	ByNameOnly []string `json:"byNameOnly,omitempty"`
 	Scopes     []string `json:"scopes"`
 	TLSOnly    bool     `json:"tlsOnly"`
-	// Dangerous is filled in by WatchState. Of the commands that are declared or granted,
+	// Dangerous is filled in by Describe and WatchState. Of the commands that are declared or granted,
 	// it has those that see, hear, locate, spend or execute.
 	Dangerous []string `json:"dangerous,omitempty"`
 

@@ -80,7 +80,7 @@ type Reloaded struct {
 	Applied []string `json:"applied"`
 	// NeedRestart take effect only at the next start.
 	NeedRestart []string `json:"needRestart"`
-	// Warnings are those of the rules.
+	// Warnings are those of the rules and of the MQTT patterns.
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -117,6 +117,8 @@ type Service struct {
 	Name   string `json:"name"`
 	OK     bool   `json:"ok"`
 	Detail string `json:"detail"`
+	// Warnings say which of its settings would not work as things are.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // WideArea is the gateway's DNS-SD zone.

@@ -21,7 +21,7 @@ func (p Principal) FindNode(registry *pairing.Registry, query string) (*pairing.
 		// The start of an id does not count, since other nodes decide whether that is ambiguous.
 		spelled := func(text string) bool { return goesBy(node, query) && goesBy(node, text) }
 		if node == nil || !allow.Mention(spelled) {
-			return nil, outside(allow, query)
+			return nil, p.outside(allow, query)
 		}
 	}
 	return node, err
@@ -76,7 +76,7 @@ func (p Principal) findMembers(registry *pairing.Registry, tag string) ([]*pairi
 	}
 	members := p.visible(registry.Tagged(tag))
 	if len(members) == 0 {
-		return nil, outside(confinement[0], tag)
+		return nil, p.outside(confinement[0], tag)
 	}
 	return members, nil
 }
@@ -98,8 +98,8 @@ func (p Principal) visible(nodes []*pairing.Node) []*pairing.Node {
 	return nodes
 }
 
-func outside(allow pattern.Rules, query string) error {
-	return fault.Forbidden("%.80q names no node within what this caller is allowed (--allow %q)", query, []string(allow)).Because("not-allowed")
+func (p Principal) outside(allow pattern.Rules, query string) error {
+	return fault.Forbidden("%.80q names no node within what this caller is allowed (%s)", query, p.allowance(allow)).Because("not-allowed")
 }
 
 func goesBy(node *pairing.Node, text string) bool {

@@ -26,7 +26,7 @@ func (p Principal) mayExecute(node *pairing.Node, command string) error {
 	}
 	for _, allow := range p.allowed() {
 		if !allow.Cover(node.AnswersTo, command) {
-			return notAllowed(allow, node, command)
+			return p.notAllowed(allow, node, command)
 		}
 	}
 	return nil
@@ -39,8 +39,27 @@ func (p Principal) allowed() []pattern.Rules {
 	return p.limits.allow
 }
 
-func notAllowed(allow pattern.Rules, node *pairing.Node, command string) error {
-	message := fmt.Sprintf("%.80q on %.80q is outside what this caller is allowed (--allow %q)", command, node.NodeID, []string(allow))
+// allowance names the patterns that limit the Principal, and where they are written.
+func (p Principal) allowance(allow pattern.Rules) string {
+	switch p.holder.(type) {
+	case *Broker:
+		return fmt.Sprintf("of mqtt.mayCall, %q can count for this command", []string(allow))
+	case *ruleHolder:
+		return fmt.Sprintf("the rule's step allows %q", []string(allow))
+	}
+	return fmt.Sprintf("--allow %q", []string(allow))
+}
+
+// mayCallKey names the setting that says what the Principal's agent may call.
+func (p Principal) mayCallKey() string {
+	if _, ok := p.holder.(*ruleHolder); ok {
+		return "the step's mayCall"
+	}
+	return "agent.mayCall"
+}
+
+func (p Principal) notAllowed(allow pattern.Rules, node *pairing.Node, command string) error {
+	message := fmt.Sprintf("%.80q on %.80q is outside what this caller is allowed (%s)", command, node.NodeID, p.allowance(allow))
 	for _, name := range allow.Nodes() {
 		if node.OnlyClaims(name) && allow.Cover(func(text string) bool { return text == name }, command) {
 			message += ": " + adviseRename(node, name)
@@ -84,10 +103,10 @@ func (p Principal) agentMayInvoke(node *pairing.Node, command string, params []b
 	delegated := p.limits.mayCall.Cover(p.namesOf(node), command)
 	switch {
 	case self && known.Shows && !delegated:
-		return staysOnCanvasHost(known, params)
+		return p.staysOnCanvasHost(known, params)
 	case !delegated:
-		return fault.Forbidden("the agent may not call %q on %q: add %q to agent.mayCall to allow it",
-			command, node.NodeID, node.NodeID+":"+command).Because("not-delegated")
+		return fault.Forbidden("the agent may not call %q on %q: add %q to %s to allow it",
+			command, node.NodeID, node.NodeID+":"+command, p.mayCallKey()).Because("not-delegated")
 	}
 	needsExecute := known.RunsPrograms() || known.Dangerous && !self
 	if needsExecute && p.mayExecute(node, command) != nil {
@@ -97,10 +116,10 @@ func (p Principal) agentMayInvoke(node *pairing.Node, command string, params []b
 }
 
 // staysOnCanvasHost keeps a misled model from sending the conversation out in a URL.
-func staysOnCanvasHost(command commands.Command, params []byte) error {
+func (p Principal) staysOnCanvasHost(command commands.Command, params []byte) error {
 	if err := command.CheckLocal(params); err != nil {
-		return fault.Forbidden("the agent may show only the canvas host's own pages and images, and %v: add %q to agent.mayCall to allow others",
-			err, pattern.Self+":"+command.Name).Because("not-delegated")
+		return fault.Forbidden("the agent may show only the canvas host's own pages and images, and %v: add %q to %s to allow others",
+			err, pattern.Self+":"+command.Name, p.mayCallKey()).Because("not-delegated")
 	}
 	return nil
 }

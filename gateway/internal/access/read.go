@@ -83,7 +83,7 @@ func (v ReadingView) all(covers func(pattern.Rules) bool) bool {
 func (v ReadingView) Refusal(node, name string) error {
 	where := "--allow"
 	if v.who.IsAgent() {
-		where = "agent.mayCall"
+		where = v.who.mayCallKey()
 	}
 	return fault.Forbidden("that is outside the readings that this caller is allowed: it needs a paired node, and a pattern such as %.240q in %s",
 		node+":readings."+name, where).Because("not-allowed")

@@ -69,6 +69,9 @@ func (l *Link) streamConn(node *pairing.Node, in Invocation) (StreamConn, error)
 		return conn, nil
 	case in.Pipes == nil, in.Pipes.Input == nil && in.Command == commands.Run:
 		return nil, nil
+	case node.SpeaksOpenClaw():
+		return nil, fault.Unavailable("%q cannot stream, which input and copies need, and no OpenClaw node can: run \"nodegate node\" on that machine for those",
+			node.Label()).Because("cannot-stream")
 	}
 	return nil, fault.Unavailable("%q cannot stream, which input and copies need: update its node host, or use a node that runs \"nodegate node\"",
 		node.Label()).Because("cannot-stream")

@@ -77,14 +77,32 @@ func (t Tools) knows(node *pairing.Node, command string) bool {
 	return t.speaker.Is(node) || t.agent().MayInvoke(node, command, nil) == nil || len(t.offered(node)) > 0
 }
 
-// Invoke runs a command for the agent of a session, and calls use with the
-// result, which it must not retain.
-func (t Tools) Invoke(ctx context.Context, session, nodeName, command string, params map[string]any, use func(io.Reader, int64)) error {
+// find returns the node that the agent has named, or nil if it may not learn of it.
+func (t Tools) find(nodeName, command string) *pairing.Node {
 	node := t.speaker.Node()
 	if nodeName != pattern.Self {
 		node, _ = t.fleet.registry.Find(nodeName) // Its error would list nodes that are not the speaker's business.
 	}
 	if node == nil || !t.knows(node, command) {
+		return nil
+	}
+	return node
+}
+
+// CommandOn describes a command as the named node has it. An Offer has only the first node's.
+func (t Tools) CommandOn(nodeName, command string) (_ commands.Command, found bool) {
+	node := t.find(nodeName, command)
+	if node == nil {
+		return commands.Command{}, false
+	}
+	return commands.On(node, command), true
+}
+
+// Invoke runs a command for the agent of a session, and calls use with the
+// result, which it must not retain.
+func (t Tools) Invoke(ctx context.Context, session, nodeName, command string, params map[string]any, use func(io.Reader, int64)) error {
+	node := t.find(nodeName, command)
+	if node == nil {
 		return fault.Invalid("%.80q names no single node that the agent may call: see agent.mayCall", nodeName).Because("unknown-node")
 	}
 	if command == commands.Run {

@@ -34,6 +34,11 @@ type Invoker interface {
 // builtinOfferer is an Invoker that has tools of the gateway's own too.
 type builtinOfferer interface{ Builtins() []commands.Builtin }
 
+// describer is an Invoker whose nodes may mean different things by one command's name.
+type describer interface {
+	CommandOn(node, command string) (_ commands.Command, found bool)
+}
+
 type tool struct {
 	commands.Offer
 	name, description string
@@ -222,6 +227,11 @@ func (r *request) invoke(ctx context.Context, call Part) (content []Part, err er
 	}
 	if err := t.Check(call.Arguments); err != nil {
 		return nil, err
+	}
+	if nodes, ok := r.Tools.(describer); ok {
+		if command, found := nodes.CommandOn(node, t.Name); found {
+			t.Result = command.Result
+		}
 	}
 	if t.Result == commands.Image && r.pictureBytes >= maxTurnPictures {
 		return nil, errManyPictures

@@ -31,6 +31,8 @@ type Options struct {
 	Readings *readings.Keeper
 	Chat     *chat.Chat
 	Rules    Rules
+	// Warnings say which rules and MQTT patterns would not work as things are.
+	Warnings func() []string
 	Spool    *spool.Space
 	// Answers is the memory of large results while they are made and sent.
 	Answers *share.Pool

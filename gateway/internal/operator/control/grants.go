@@ -24,13 +24,19 @@ func (c *Control) grant(_ context.Context, caller access.Principal, params api.G
 		return node.LastOrigin.Unapprovable(node.Commands)
 	})
 	grant, err := expand(params, missing(declared, byNameOnly))
+	skipped := whom.skippedBy(params)
+	if err != nil && skipped != nil {
+		return api.Changed{}, fault.Invalid("%v that a pattern can grant; %s", err, skipped[0])
+	}
 	if err != nil {
 		return api.Changed{}, err
 	}
 	did := fmt.Sprintf("granted %s %s", whom, describeGrant(grant))
 	if whom.tag == "" {
 		_, err := c.Registry.Grant(whom.nodes[0].NodeID, grant)
-		return c.conclude(caller, whom, whom.nodes, did, err)
+		result, err := c.conclude(caller, whom, whom.nodes, did, err)
+		result.Warnings = append(result.Warnings, skipped...)
+		return result, err
 	}
 
 	if unknown := missing(grant.Commands, declared); unknown != nil {
@@ -38,11 +44,26 @@ func (c *Control) grant(_ context.Context, caller access.Principal, params api.G
 	}
 	changed, err := c.Registry.GrantEach(whom.nodes, grant)
 	result, err := c.conclude(caller, whom, changed, did, err)
+	result.Warnings = append(result.Warnings, skipped...)
 	named := slices.DeleteFunc(slices.Clone(grant.Commands), func(command string) bool { return !slices.Contains(params.Commands, command) })
 	for i := range result.Members {
 		result.Members[i].Undeclared = missing(named, whom.nodes[i].Commands)
 	}
 	return result, err
+}
+
+// skippedBy returns a warning if a grant's patterns match commands that are given only by
+// name, and that a node still lacks.
+func (s selection) skippedBy(params api.GrantParams) []string {
+	lacking := s.commands(func(node *pairing.Node) []string {
+		return slices.DeleteFunc(slices.Clone(node.LastOrigin.Unapprovable(node.Commands)), func(command string) bool {
+			return slices.Contains(node.Granted, command) || slices.Contains(params.Commands, command) || !pattern.Globs(params.Commands).Matches(command)
+		})
+	})
+	if params.Literal || len(lacking) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("skipped %.80q, which an OpenClaw node is granted only by name", first(lacking))}
 }
 
 func (c *Control) ungrant(_ context.Context, caller access.Principal, params api.GrantParams) (api.Changed, error) {
@@ -60,10 +81,10 @@ func (c *Control) ungrant(_ context.Context, caller access.Principal, params api
 		granted := whom.commands(func(node *pairing.Node) []string { return node.Granted })
 		return api.Changed{}, fault.Invalid("%s has no command %.80q; it is granted %.80q", whom, unknown[0], first(granted))
 	}
-	ruleWarnings := c.watchRules()
+	newWarnings := c.watchWarnings()
 	changed, err := c.Registry.UngrantEach(whom.nodes, grant)
 	result, err := c.conclude(caller, whom, changed, fmt.Sprintf("took from %s %s", whom, describeGrant(grant)), err)
-	result.Warnings = append(result.Warnings, ruleWarnings()...)
+	result.Warnings = append(result.Warnings, newWarnings()...)
 	return result, err
 }
 

@@ -113,8 +113,18 @@ func (c *Control) describe(ctx context.Context, _ access.Principal, params api.N
 		return api.Described{}, err
 	}
 	view := c.nodeView(node)
-	view.Tailnet = c.whoIs(ctx, node.LastOrigin)
+	view.Tailnet, view.Dangerous = c.whoIs(ctx, node.LastOrigin), dangerousOn(node)
 	return api.Described{TS: millis(time.Now()), Node: view}, nil
+}
+
+// dangerousOn returns the dangerous ones of the commands that a node declares or is granted.
+func dangerousOn(node *pairing.Node) (dangerous []string) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(node.Commands, node.Granted)))) {
+		if commands.Over(node, name).Dangerous {
+			dangerous = append(dangerous, name)
+		}
+	}
+	return dangerous
 }
 
 func (c *Control) whoIs(ctx context.Context, origin pairing.Origin) *api.TailnetPeer {
@@ -153,7 +163,7 @@ func (c *Control) change(caller access.Principal, query string, kind audit.Kind,
 	if err != nil {
 		return api.Node{}, err
 	}
-	ruleWarnings := c.watchRules()
+	newWarnings := c.watchWarnings()
 	changed, did, err := apply(node)
 	warnings, err := asWarning(err)
 	if err != nil {
@@ -161,7 +171,7 @@ func (c *Control) change(caller access.Principal, query string, kind audit.Kind,
 	}
 	c.record(caller, kind, node.NodeID, "%s", did)
 	view := c.nodeView(changed)
-	view.Warnings = slices.Concat(warnings, ruleWarnings())
+	view.Warnings = slices.Concat(warnings, newWarnings())
 	return view, nil
 }
 

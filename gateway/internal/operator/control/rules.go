@@ -11,17 +11,15 @@ import (
 // Rules are the rules in effect.
 type Rules interface {
 	List(access.Principal) []api.Rule
-	// Warnings say which rules would not fire, or would fail, as things are.
-	Warnings() []string
 	Try(context.Context, access.Principal, api.RunRuleParams) (api.RuleOutcome, error)
 }
 
-// watchRules is called before a change to nodes. After it, the function that it returns
-// gives the warnings that the rules have gained.
-func (c *Control) watchRules() (gained func() []string) {
-	before := c.Rules.Warnings()
+// watchWarnings is called before a change to nodes. After it, the function that it returns
+// gives the warnings that the rules and the MQTT patterns have gained.
+func (c *Control) watchWarnings() (gained func() []string) {
+	before := c.Warnings()
 	return func() []string {
-		return slices.DeleteFunc(c.Rules.Warnings(), func(warning string) bool { return slices.Contains(before, warning) })
+		return slices.DeleteFunc(c.Warnings(), func(warning string) bool { return slices.Contains(before, warning) })
 	}
 }
 

@@ -95,9 +95,9 @@ func (c *Control) changeTags(caller access.Principal, params api.TagParams, appl
 	if err != nil {
 		return api.Changed{}, err
 	}
-	ruleWarnings := c.watchRules()
+	newWarnings := c.watchWarnings()
 	changed, err := apply(whom.nodes, params.Tags)
 	result, err := c.conclude(caller, whom, changed, fmt.Sprintf(did, whom, first(params.Tags)), err)
-	result.Warnings = append(result.Warnings, ruleWarnings()...)
+	result.Warnings = append(result.Warnings, newWarnings()...)
 	return result, err
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
-	"github.com/nodegate/nodegate/gateway/internal/fleet/commands"
 	"github.com/nodegate/nodegate/gateway/internal/readings"
 	"github.com/nodegate/nodegate/pairing"
 )
@@ -187,11 +186,7 @@ func (w *stateWatcher) steadyView(known *watched) api.Node {
 	if known.link != nil {
 		view.Connected, view.ConnectedAt, view.LastSeen = true, millis(known.link.Since), 0
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(view.Commands, view.Granted)))) {
-		if commands.Over(known.node, name).Dangerous {
-			view.Dangerous = append(view.Dangerous, name)
-		}
-	}
+	view.Dangerous = dangerousOn(known.node)
 	return view
 }
 

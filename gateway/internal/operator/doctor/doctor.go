@@ -73,6 +73,9 @@ func Examine(ctx context.Context, home config.Home, gateway *api.Client) []Findi
 	} else {
 		d.find("gateway", Warning, `start it with "nodegate serve"`, "not running")
 	}
+	for _, warning := range d.service("mqtt").Warnings {
+		d.find("mqtt", Warning, `put that right, or change the pattern and run "nodegate reload"`, "%s", warning)
+	}
 	if _, err := os.ReadDir(string(d.home)); errors.Is(err, fs.ErrPermission) {
 		d.find("state folder", Warning, "run doctor as the gateway's user to check its files too", "%s is closed to you", d.home)
 		d.checkNodes(ctx)

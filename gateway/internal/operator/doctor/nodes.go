@@ -84,16 +84,17 @@ func first[V any](found map[string]V) []string {
 // refusalFix is empty for refusals that keep nobody from connecting.
 func refusalFix(e audit.Event) string {
 	return map[string]string{ //nolint:gosec // These are hints, not tokens.
-		"bad-token":    `if it is yours, approve it: "nodegate nodes pending" lists it`,
-		"no-token":     `let it pair again, and approve that: "nodegate nodes pending"`,
-		"blocked":      hint.Command("nodes unblock", e.NodeID),
-		"tls-required": hint.Command("nodes grant --plaintext", e.NodeID),
-		"tls-off":      "remove bridge.tls.enabled, so that TLS and plaintext share the port",
-		"tls-only":     "remove bridge.tls.enabled, so that TLS and plaintext share the port",
-		"tls-failed":   `restore the certificate that it has pinned; for the original gateway's, run "nodegate import"`,
-		"http":         "for OpenClaw's apps, leave openclaw.enabled on; web pages and other programs that speak HTTP belong on the control port",
-		"bad-connect":  `OpenClaw's protocols 3 and 4 are taken: update the app, or join again with "nodegate nodes invite --openclaw"`,
-		"not-lan":      "if it is yours, connect it through a tailnet, or change bridge.bind",
+		"bad-token":         `if it is yours, approve it: "nodegate nodes pending" lists it`,
+		"no-token":          `let it pair again, and approve that: "nodegate nodes pending"`,
+		"no-operator-token": `chat needs a setup code, and an approval does not help: "nodegate nodes invite --openclaw"`,
+		"blocked":           hint.Command("nodes unblock", e.NodeID),
+		"tls-required":      hint.Command("nodes grant --plaintext", e.NodeID),
+		"tls-off":           "remove bridge.tls.enabled, so that TLS and plaintext share the port",
+		"tls-only":          "remove bridge.tls.enabled, so that TLS and plaintext share the port",
+		"tls-failed":        `restore the certificate that it has pinned; for the original gateway's, run "nodegate import"`,
+		"http":              "for OpenClaw's apps, leave openclaw.enabled on; web pages and other programs that speak HTTP belong on the control port",
+		"bad-connect":       `OpenClaw's protocols 3 and 4 are taken: update the app, or join again with "nodegate nodes invite --openclaw"`,
+		"not-lan":           "if it is yours, connect it through a tailnet, or change bridge.bind",
 	}[e.Reason]
 }
 

@@ -168,26 +168,38 @@ func (v *invoker) invoke(ctx context.Context, r request) *fault.Error {
 	if err != nil {
 		return fault.Invalid("write a %% in a command's name as %%25")
 	}
-	// One answer for both keeps the nodes that the lists leave out unknown.
-	notAllowed := fault.Forbidden("mqtt.mayCall does not cover %.80q on a node with the topic level %.80q; "+
-		"it must spell out a dangerous command", command, r.node).Because("not-allowed")
-	node := v.nodeAt(r.node)
-	if node == nil {
-		return notAllowed
-	}
 	if peerjson.Validate(r.params) != nil || !bytes.HasPrefix(bytes.TrimSpace(r.params), []byte("{")) {
 		return fault.Invalid("the message must be the params as a JSON object, which is {} for none")
 	}
-	caller := v.link.settings.Load().broker.Invoking(node, command).Through(audit.ViaMQTT)
+	node, current := v.nodeAt(r.node), v.link.settings.Load()
+	if node == nil {
+		return current.notAllowed(nil, r.node, command)
+	}
+	caller := current.broker.Invoking(node, command).Through(audit.ViaMQTT)
 	head := peerjson.MustMarshal(api.InvokeParams{Node: pairing.Query(node.NodeID), Command: strings.ToValidUTF8(command, "\uFFFD")})
 	params := slices.Concat(head[:len(head)-1], []byte(`,"params":`), r.params, []byte("}"))
 	failure := v.operations.Do(ctx, caller, string(api.Invoke), params, func(result any) error {
 		return v.sendResult(ctx, r, commands.On(node, command), result)
 	})
-	if failure != nil && failure.Reason() == notAllowed.Reason() {
-		return notAllowed
+	if failure != nil && (failure.Reason() == reasonNotAllowed || !current.covers(node)) {
+		return current.notAllowed(node, r.node, command)
 	}
 	return failure
+}
+
+const reasonNotAllowed = "not-allowed"
+
+// notAllowed says why mqtt.mayCall does not cover a command. Node is nil if none has the
+// level. One that the lists leave out gets the same answer, and so stays unknown.
+func (s *settings) notAllowed(node *pairing.Node, level, command string) *fault.Error {
+	switch {
+	case node == nil || !s.covers(node):
+		return fault.Forbidden("no node that mqtt.mayCall or mqtt.publish covers has the topic level %.80q: "+
+			"write its name exactly, or its id if it has no name", level).Because(reasonNotAllowed)
+	case s.mayCall.Cover(node.AnswersTo, strings.TrimSpace(command)):
+		return fault.Forbidden("%.80q is dangerous, so a wildcard does not cover it: mqtt.mayCall must spell out its name", command).Because(reasonNotAllowed)
+	}
+	return fault.Forbidden("mqtt.mayCall does not cover %.80q on %.80q", command, level).Because(reasonNotAllowed)
 }
 
 // nodeAt returns the node that has exactly that level, or nil.

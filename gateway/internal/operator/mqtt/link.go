@@ -9,6 +9,7 @@ package mqtt
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -79,9 +80,9 @@ func New(options Options) *Link {
 	return l
 }
 
-// Set applies the settings from now on, and returns warnings about them. It never waits
-// for the broker. Calls must not overlap.
-func (l *Link) Set(all config.Config) (warnings []string) {
+// Set applies the settings from now on. It never waits for the broker.
+// Calls must not overlap.
+func (l *Link) Set(all config.Config) {
 	chosen, before := all.MQTT, l.settings.Load()
 	next := &settings{
 		dialing: dialing{
@@ -102,17 +103,9 @@ func (l *Link) Set(all config.Config) (warnings []string) {
 	if next.dialing != before.dialing {
 		l.redial.raise()
 	}
-	if next.url == "" {
-		return nil
+	if next.url != "" {
+		l.inbox.reviewAll.raise()
 	}
-	l.inbox.reviewAll.raise()
-	for _, warning := range access.Unmatched(l.Registry, next.publish) {
-		warnings = append(warnings, "mqtt.publish: "+warning)
-	}
-	for _, warning := range access.Unmatched(l.Registry, next.mayCall) {
-		warnings = append(warnings, "mqtt.mayCall: "+warning)
-	}
-	return warnings
 }
 
 // Run keeps the link up until ctx ends.
@@ -169,7 +162,14 @@ func (l *Link) serve(ctx context.Context, to dialing, operations *control.Contro
 // Status fails while the broker cannot be used, and says nothing while the link is off.
 func (l *Link) Status() (string, error) {
 	if health := l.health.Load(); health != nil {
-		return health.status()
+		detail, err := health.status()
+		if warnings := l.Warnings(); len(warnings) > 0 {
+			detail += "; WARNING: " + warnings[0]
+			if len(warnings) > 1 {
+				detail += fmt.Sprintf(`; "nodegate doctor" shows %d more`, len(warnings)-1)
+			}
+		}
+		return detail, err
 	}
 	return "", nil
 }

@@ -87,3 +87,22 @@ func TestBadSettingsAreRefusedWithoutThePassword(t *testing.T) {
 		Lacks(t, err.Error(), "hunter2")
 	}
 }
+
+func TestPatternsWithoutEffectAreWarnedOf(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	Check(t, err)
+	defer listener.Close()
+	g := start(t, Object{})
+	g.Connect("pi", "hello", "wave", "camera.snap")
+	Do(g, api.Rename, api.RenameParams{Node: "pi", Name: "porch"})
+	writeSettings(t, g.Config.Home, Object{
+		"url": "mqtt://" + listener.Addr().String(), "publish": "porch:*",
+		"mayCall": []string{"prch:hello", "porch:helo", "porch:camera.*", "porch:wave", "*:hello"},
+	})
+	warnings := Do(g, api.Reload, api.None{}).Warnings
+	Equal(t, "the warnings", len(warnings), 3)
+	Contains(t, JSON(warnings), "prch", "declares such a command", "no dangerous command")
+	Eventually(t, "the status warns", func() bool { return strings.Contains(JSON(Do(g, api.GetStatus, api.None{})), "porch:helo") })
+	Contains(t, JSON(Do(g, api.Ungrant, api.GrantParams{Node: "pi", Commands: []string{"wave"}}).Warnings), "porch:wave", "not granted")
+	Contains(t, JSON(Do(g, api.Rename, api.RenameParams{Node: "pi", Name: "shed"}).Warnings), "mqtt.publish", "mqtt.mayCall")
+}

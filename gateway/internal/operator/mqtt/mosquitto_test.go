@@ -81,13 +81,17 @@ func TestMosquittoRunsOnlyWhatIsAllowed(t *testing.T) {
 	v.awaitEntities(connected, "button light.on", "button camera.snap", "image camera.snap", "notify Notification")
 
 	for command, want := range map[string]string{
-		"door.open": "not-allowed", "screen.record": "not-allowed", "system.run": "not-allowed", "system.run%20": "not-allowed", "light.off": "ungranted",
+		"door.open": "does not cover", "screen.record": "must spell out", "system.run": "not-allowed", "system.run%20": "not-allowed", "light.off": "ungranted",
 	} {
 		b.publish("nodegate/porch/invoke/"+command, "{}")
 		v.await("nodegate/porch/result/"+command, want)
 	}
 	b.publish("nodegate/porc/invoke/light.on", "{}")
-	v.await("nodegate/porc/result/light.on", "not-allowed")
+	v.await("nodegate/porc/result/light.on", "has the topic level")
+	g.Connect("hidden", "light.on")
+	b.publish("nodegate/hidden/invoke/light.on", "{}")
+	v.await("nodegate/hidden/result/light.on", "has the topic level")
+	Lacks(t, JSON(Do(g, api.ListEvents, api.EventsParams{})), "--allow")
 	b.publish("nodegate/porch/invoke/light.on", "")
 	b.publish("nodegate/porch/invoke/light.on", `{},"waitMs":1000`)
 	v.await("nodegate/porch/result/light.on", "JSON object")

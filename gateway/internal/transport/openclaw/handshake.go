@@ -67,7 +67,7 @@ func (s *session) admitNode(c *connect) *refusal {
 	case c.Auth.BootstrapToken != "":
 		return s.redeem(c)
 	case errors.Is(err, pairing.ErrTokenDead):
-		return tokenIsDead()
+		return s.orUnblock(tokenIsDead())
 	}
 	switch err := s.Visitor().Ask(c.claim()); {
 	case errors.Is(err, pairing.ErrHeld):
@@ -88,7 +88,7 @@ func (s *session) redeem(c *connect) *refusal {
 	case err == nil:
 		return nil
 	case invalid, errors.Is(err, pairing.ErrInviteUnknown):
-		return badSetupCode(err)
+		return s.orUnblock(badSetupCode(err))
 	default:
 		return tryLater(err)
 	}
@@ -101,14 +101,20 @@ func (s *session) admitOperator(c *connect) *refusal {
 	if err == nil {
 		return nil
 	}
-	s.Visitor().Refused(s.nodeID, "no-token", "the operator socket of %.12q: %v", s.nodeID, err)
+	reason := "no-operator-token"
+	if errors.Is(err, pairing.ErrTLSRequired) {
+		reason = "tls-required"
+	} else if s.isRetired() {
+		reason = "blocked"
+	}
+	s.Visitor().Refused(s.nodeID, reason, "the operator socket of %.12q: %v", s.nodeID, err)
 	switch {
 	case errors.Is(err, pairing.ErrTLSRequired):
 		return tlsRequired(s.nodeID)
 	case c.Auth.BootstrapToken != "": // Its node socket is redeeming that, and will get both tokens.
 		return tryLater(errors.New("the node socket must use the setup code first"))
 	default:
-		return noOperatorToken()
+		return s.orUnblock(noOperatorToken())
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/nodegate/nodegate/gateway/internal/transport/bridge"
+	"github.com/nodegate/nodegate/pairing"
 )
 
 // The versions of the protocol that are served.
@@ -30,6 +31,7 @@ type Phones interface {
 
 // Transport is what the connections of one gateway share.
 type Transport struct {
+	Registry *pairing.Registry
 	// Name is the gateway's, as apps show it.
 	Name    string
 	Started time.Time

@@ -15,12 +15,15 @@ import (
 type refusal struct {
 	frames.Error
 	status websocket.StatusCode
+	// cause is the message without advice.
+	cause string
 }
 
 func refuse(code frames.Code, detailCode, message string) *refusal {
 	return &refusal{
 		Error:  frames.Error{Code: code, Message: message, Details: object{"code": detailCode}},
 		status: websocket.StatusPolicyViolation,
+		cause:  message,
 	}
 }
 
@@ -31,7 +34,7 @@ func (r *refusal) with(details object) *refusal {
 
 // advise adds the words that Apple's apps show. Other clients show only the message.
 func (r *refusal) advise(title, advice, command string) *refusal {
-	r.Message += ": " + advice + " " + command
+	r.Message = r.cause + ": " + advice + " " + command
 	return r.with(object{"title": title, "userMessage": advice + " " + command, "actionLabel": "Copy the command", "actionCommand": command})
 }
 
@@ -69,8 +72,22 @@ func rejected(nodeID string) *refusal {
 // tokenIsDead makes a host forget its token, so that it asks to pair at its next start.
 func tokenIsDead() *refusal {
 	return refuse(frames.CodeInvalidRequest, "AUTH_DEVICE_TOKEN_MISMATCH", "unauthorized: device token mismatch").
-		advise("This device was revoked, or its token replaced", "For a new setup code, run on the gateway:", inviteCommand).
+		advise("The token of this device has ended", "For a new setup code, run on the gateway:", inviteCommand).
 		with(object{"canRetryWithDeviceToken": false, "recommendedNextStep": "update_auth_credentials"})
+}
+
+// orUnblock changes the advice for a device that was revoked, which no setup code admits
+// until it has been unblocked.
+func (s *session) orUnblock(r *refusal) *refusal {
+	if !s.isRetired() {
+		return r
+	}
+	return r.advise("This device was revoked or replaced", "Before a setup code can admit this device again, run on the gateway:",
+		hint.Command("nodes unblock", s.nodeID))
+}
+
+func (s *session) isRetired() bool {
+	return s.transport.Registry.Node(s.nodeID) == nil && s.transport.Registry.RetiredUnder(s.nodeID) != nil
 }
 
 func badSetupCode(cause error) *refusal {

@@ -17,7 +17,7 @@ import (
 
 // What each kind of socket is told that it can use and get.
 var (
-	nodeMethods    = []string{"node.event", "node.invoke.result", "node.pending.pull", "node.pluginSurface.refresh"}
+	nodeMethods    = []string{"node.event", "node.invoke.progress", "node.invoke.result", "node.pending.pull", "node.pluginSurface.refresh"}
 	nodeEvents     = []string{"node.invoke.request", "node.invoke.cancel", "tick", "voicewake.changed"}
 	operatorEvents = []string{"agent", "chat", "health", "tick", "voicewake.changed"}
 )
@@ -73,6 +73,10 @@ func (s *session) Request(link *fleet.Link, method string, params []byte) (*flee
 	}
 	link.Spend(fleet.CostOf(len(params)))
 	switch node := link.Who.Node(); {
+	case method == "node.invoke.progress":
+		// A host sends this as a heartbeat during commands such as file.fetch. If that fails,
+		// it drops the command without an answer.
+		return acknowledged, nil, nil
 	case method == "node.pending.pull": // Held commands arrive as any others do.
 		return noActions, nil, nil
 	case method == "node.pluginSurface.refresh" && node != nil:
