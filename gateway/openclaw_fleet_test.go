@@ -68,5 +68,5 @@ func TestAToolsResultIsReadAsItsOwnNodeGivesIt(t *testing.T) {
 	g.Join(NewDevice("phone", "photos.latest")) // Its id sorts first, and its result is an image.
 	script, speaker := g.Connect("script", "photos.latest"), g.Connect("speaker")
 	g.Grant("speaker", "execute")
-	Equal(t, "the reply", order(speaker, `node_photos_latest {"node":"script"}`, script, `{"count":3}`), "Done.")
+	Equal(t, "the reply", order(speaker, `node_photos_latest {"node":"script"}`, script, `{"count":3}`), `{"count":3}`)
 }

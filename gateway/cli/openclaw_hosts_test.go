@@ -63,6 +63,7 @@ func TestRealOpenClawHosts(t *testing.T) {
 			h.runsOnlyOnceGranted()
 			h.reportsHowProgramsEnd()
 			h.cancels()
+			h.fetchesAFile()
 			h.keepsItsOwnGuard()
 			time.Sleep(time.Until(time.UnixMilli(connectedAt).Add(*stayTime)))
 			Equal(t, "the time of its connection", h.describe().ConnectedAt, connectedAt)
@@ -231,4 +232,18 @@ func (h *realHost) keepsItsOwnGuard() {
 	h.sh("nodegate nodes approvals allowlist remove --node " + h.id + ` "$(realpath /bin/echo)"`)
 	h.expectRun(`-- "$(realpath /bin/echo)" hello`, cmdline.StatusOfOurs, "SYSTEM_RUN_DENIED")
 	h.setGuard("full")
+}
+
+// fetchesAFile needs the gateway to acknowledge the host's heartbeats.
+func (h *realHost) fetchesAFile() {
+	if h.release == oldRelease {
+		return
+	}
+	h.sh("echo hello >~/fetched")
+	Contains(h.t, h.sh("nodegate nodes invoke --node "+h.id+` --command file.fetch --params "{\"path\":\"$HOME/fetched\"}"`), "aGVsbG8K")
+	Contains(h.t, h.sh("nodegate nodes describe "+h.id), "granted (dangerous)")
+	output, _ := h.try("nodegate nodes cp ~/fetched " + h.id + ":/copy")
+	Contains(h.t, output, "does not work with an OpenClaw node")
+	output, _ = h.try("echo | nodegate nodes run --stdin --node " + h.id + " -- /bin/cat")
+	Contains(h.t, output, "no OpenClaw node can")
 }
