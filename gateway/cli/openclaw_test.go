@@ -16,7 +16,7 @@ func TestTheOperatorLearnsWhatOnlyAGrantGives(t *testing.T) {
 		{"nodes pending", "OpenClaw, plaintext", "brand.new (dangerous)", `only "nodegate nodes grant" gives system.run`},
 		{"nodes approve " + g.Pending(1)[0].ID, "drives the machine: system.run.", "nodegate nodes grant claw-"},
 		{"nodes describe " + host.ID[:12], "OpenClaw, plaintext", `not granted; only "nodegate nodes grant" by name gives it`},
-		{"nodes invite --openclaw", "openclaw node run --pair eyJ", "nodes rename"},
+		{"nodes invite --openclaw", "openclaw node run --pair-if-needed eyJ", "nodes rename"},
 		{"status", "OpenClaw:     on"},
 	} {
 		output, err := begin(g, c[0])()
