@@ -51,6 +51,7 @@ func TestARefusedSetupCodeLeavesNoInvite(t *testing.T) {
 		{on, api.InviteParams{OpenClaw: true, QRFormat: "gif"}, `"svg" or "png"`},
 		{on, api.InviteParams{QRFormat: "png"}, "only a setup code"},
 		{on, api.InviteParams{OpenClaw: true, QRFormat: "png", Address: strings.Repeat("a", 4000)}, "not host:port"},
+		{on, api.InviteParams{Address: "http://my host:99999/"}, `the address "http://my host:99999/" is not host:port`},
 	} {
 		_, err := Try(c.g, api.Invite, c.params)
 		Fails(t, err, c.want)

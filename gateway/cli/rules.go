@@ -43,7 +43,7 @@ func (c *cli) printRule(rule api.Rule) {
 		c.fields(indent, "next", time.UnixMilli(rule.NextAtMs).Format(time.RFC3339))
 	}
 	c.fields(indent, "do", strings.Join(rule.Steps, ", then "))
-	last := "not fired yet"
+	last := "not fired since the gateway started"
 	if rule.Last != nil {
 		last = c.when(rule.Last.AtMs) + ": " + describeOutcome(*rule.Last)
 	}

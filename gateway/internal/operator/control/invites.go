@@ -28,7 +28,8 @@ func (c *Control) invite(_ context.Context, caller access.Principal, params api.
 	}
 	join.Secret = strings.Repeat("0", 32) // A stand-in, so that a bad address leaves no invite behind.
 	if _, err := discovery.ParseJoinURL(join.String()); err != nil {
-		return api.Invitation{}, fault.Invalid("%v", err)
+		return api.Invitation{}, fault.Invalid("the address %.300q is not host:port or a host alone, such as 192.168.1.5:18790 or gateway.example.com",
+			cmp.Or(params.Address, strings.Join(join.Addresses, ",")))
 	}
 	if params.Uses > 1 && status.Fingerprint == "" {
 		return api.Invitation{}, fault.Invalid("an invite of more than one use needs TLS, which is off: remove bridge.tls.enabled from the settings")

@@ -174,9 +174,22 @@ func TestInteropNodePage(t *testing.T) {
 	})
 	row("its history is its own", func() {
 		tab.Click("History")
-		tab.Sees("renamed")
+		tab.Sees(`renamed "pi" to "Kitchen Pi"`)
 		Lacks(t, tab.Eval(mainText), "other")
 		tab.Photograph("node-history")
+	})
+	row("a name in the URL leads to its node", func() {
+		tab.NodesOpen("#nodes/kitchen%20pi")
+		tab.Click("Kitchen Pi")
+		tab.Await("location.hash", "#nodes/pi")
+	})
+	row("Back cancels a question", func() {
+		tab.Click("Settings")
+		tab.Click("Revoke this node")
+		tab.Await(countOf("dialog"), "[1]")
+		tab.Eval("history.back()")
+		tab.Await(countOf("dialog"), "[0]")
+		Equal(t, "the node", Do(g, api.Describe, api.NodeParams{Node: "Kitchen Pi"}).NodeID, "pi")
 	})
 	row("revoke names the node, and its page says that it has gone", func() {
 		tab.Click("Settings")
@@ -185,6 +198,12 @@ func TestInteropNodePage(t *testing.T) {
 		tab.NodesPress("dialog .danger")
 		tab.Sees("it has been revoked or replaced")
 		sameAsFresh(t, tab, "not paired")
+	})
+	row("a revoked node's history is found by its name", func() {
+		tab.Click("Activity")
+		tab.Type("[type=search]", "kitchen pi\r")
+		tab.Await("location.hash", "node=pi")
+		tab.Sees("renamed")
 	})
 }
 

@@ -58,7 +58,7 @@ func TestInteropRunOnANode(t *testing.T) {
 	})
 	row("a script's schema gives a form, which a grant during its run leaves alone", "water", func() {
 		tab.NodesFill("param-zone", `"lawn"`)
-		tab.NodesFill("param-litres", "1.5")
+		tab.NodesFill("param-litres", "+01.5")
 		pressRun(tab)
 		tab.Sees("This must be a whole number.")
 		tab.NodesFill("param-litres", "9007199254740993")
@@ -129,8 +129,11 @@ func TestInteropRunStreamsAndStops(t *testing.T) {
 	Contains(t, tab.Eval(newestRun), "running", "Cut: the first")
 	tab.Await("((pre) => pre.scrollHeight - pre.scrollTop - pre.clientHeight < 2)(document.querySelector('.output'))", "true")
 	tab.Photograph("node-stream")
+	const asksBeforeLeaving = "!dispatchEvent(new Event('beforeunload', {cancelable: true}))"
+	tab.Await(asksBeforeLeaving, "true")
 	tab.Click("Stop")
 	tab.Await(newestRun, "confirmed that the command has stopped")
+	tab.Await(asksBeforeLeaving, "false")
 
 	run(`sh -c "exit 3"`)
 	tab.Await(newestRun, "exit status 3")

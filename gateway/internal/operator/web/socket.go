@@ -122,6 +122,9 @@ func (s *socket) read(ctx context.Context) error {
 	for {
 		// An ended context would cut the connection before its last frame.
 		_, reader, err := s.conn.Reader(context.WithoutCancel(ctx))
+		if websocket.CloseStatus(err) != -1 {
+			return errors.New("the caller closed its connection")
+		}
 		if err != nil {
 			return err
 		}

@@ -83,10 +83,10 @@ function nodeFilter(chosen) {
   };
   const oninput = (/** @type {Event} */ event) => { search.text = /** @type {HTMLInputElement} */ (event.target).value; };
   // A node that is not paired has events too, under its exact id.
-  const best = matches.find((node) => nameOf(node).toLowerCase() === text) ?? matches[0];
-  return h('form.row', { onsubmit: choose(best?.nodeId ?? search.text.trim()) },
+  const best = text && (state.house.idNamed(text) ?? matches[0]?.nodeId ?? search.text.trim());
+  return h('form.row', { onsubmit: choose(best) },
     h('input', { type: 'search', placeholder: 'Filter by node', 'aria-label': 'Filter by node', value: search.text, oninput }),
     chosen && !text && [h('span.line', {}, 'Only', nodeLink(chosen)), h('button.small', { type: 'button', onclick: choose('') }, 'All nodes')],
     matches.slice(0, MAX_SUGGESTIONS).map((node) => h('button.small.suggestion', { key: node.nodeId, type: 'button', onclick: choose(node.nodeId) }, plain(nameOf(node)))),
-    text && matches.length === 0 && h('span.dim', {}, 'No paired node matches. Enter looks for that exact id.'));
+    text && matches.length === 0 && h('span.dim', {}, 'No paired node matches. Enter looks for a revoked one of that name, or for that exact id.'));
 }

@@ -110,7 +110,7 @@ export function eventList({ node = '', kinds = [] } = {}) {
     problem(watched.problem),
     trail.shown.length === 0 && (onlyReadings
       ? empty('Waiting for readings', 'They are listed as they come. Earlier ones are on each node’s page.')
-      : empty('Nothing has happened yet', 'Pairings, connections, refusals and invokes are listed here as they happen.')),
+      : empty(node && !state.house.nodes.has(node) ? 'Nothing is recorded under that id' : 'Nothing has happened yet', 'Pairings, connections, refusals and invokes are listed here as they happen.')),
     h('ul.rows', { tabindex: -1, 'aria-label': 'Events', rendered: (/** @type {HTMLElement} */ list) => { trail.element = list; } },
       trail.shown.map((event) => row(event, !node))),
     problem(older.problem),
@@ -174,8 +174,8 @@ function verdictOn({ kind, reason = 'ok', exitCode }) {
 
 /** Matches a list, or quoted text with the word before it. */
 const QUOTED = /(\[[^\]]*\]|(?:\w+[ =])?"(?:[^"\\]|\\.)*")/;
-/** After these words comes something other than a node. */
-const OF_NO_NODE = ['invoked ', 'refused ', 'device ', 'rule ', 'session ', 'id='];
+/** After these words comes something other than a node, or a name as it was then. */
+const OF_NO_NODE = ['invoked ', 'refused ', 'renamed ', 'to ', 'device ', 'rule ', 'session ', 'id='];
 
 /**
  * Returns an event's sentence, with names where the gateway has quoted the id of its node or of the node that asked.

@@ -18,7 +18,8 @@ import { isObject, numberOf } from './text.js';
 
 export const ROUNDS = 'This browser rounds numbers above 9007199254740991. For every digit, use a newer one or "nodegate nodes invoke".';
 
-const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
+/** A number as people type it, such as +3, 07 or .5. Its groups are the parts that JSON wants. */
+const NUMBER = /^(?:\+|(-))?(?=\.?\d)0*(\d*)(\.\d+)?([eE][+-]?\d+)?$/;
 /** The catalogue's params that may have several lines. */
 const LONG_TEXTS = ['text', 'body', 'message', 'javaScript', 'jsonl'];
 const ONE_LINE_TYPES = ['string', 'strings', 'number', 'integer'];
@@ -85,11 +86,12 @@ function wordsOf(line) {
  * @param {string} text
  */
 function numberIn({ type, min, max }, text) {
-  if (!NUMBER.test(text)) throw new Error('This must be a number, such as 3 or 0.5.');
+  const [isNumber, sign = '', whole, fraction = '', exponent = ''] = text.match(NUMBER) ?? [];
+  if (!isNumber) throw new Error('This must be a number, such as 3 or 0.5.');
   if (type === 'integer' && !Number.isInteger(Number(text))) throw new Error('This must be a whole number.');
   if (Number(text) < min) throw new Error(`This must be at least ${min}.`);
   if (Number(text) > max) throw new Error(`This must be at most ${max}.`);
-  return parseExact(text);
+  return parseExact(sign + (whole || '0') + fraction + exponent);
 }
 
 /**

@@ -8,7 +8,7 @@ import { endUnasked, forgetAll } from './live.js';
 import { nodeView } from './node.js';
 import { nodesView } from './nodes.js';
 import { overviewView } from './overview.js';
-import { code, empty, fitted, openNotice, openQuestion, restoreFocus } from './parts.js';
+import { answerQuestion, code, empty, fitted, openNotice, openQuestion, restoreFocus } from './parts.js';
 import { h, render } from './render.js';
 import { followURL, linkTo, queried, route } from './route.js';
 import { rulesView } from './rules.js';
@@ -82,6 +82,7 @@ function signInFromURL() {
 }
 
 addEventListener('hashchange', signInFromURL);
+addEventListener('hashchange', () => answerQuestion(false)); // Back means Cancel.
 followURL(() => {
   renderNow();
   scrollTo(0, 0);

@@ -3,7 +3,7 @@
 import { eventList } from './events.js';
 import { action, load, remember } from './live.js';
 import { grantsView, lastChange, settingsView } from './manage.js';
-import { card, code, empty, facts, fitted, foreign, pageHead, presenceDot, presenceWords, problem, tagLinks, whileBusy } from './parts.js';
+import { card, code, empty, facts, fitted, foreign, nodeLink, pageHead, presenceDot, presenceWords, problem, tagLinks, whileBusy } from './parts.js';
 import { readingsView } from './readings.js';
 import { h } from './render.js';
 import { linkTo, linkWith, queried } from './route.js';
@@ -49,6 +49,14 @@ function details(node) {
       ['Platform', node.platform], ['Model', node.modelIdentifier], ['Version', node.version])));
 }
 
+/** @param {string} asked What the URL has in place of a paired node's id. */
+function notPaired(asked) {
+  const named = state.house.idNamed(asked) ?? asked;
+  if (state.house.nodes.has(named)) return empty('No node has this id', 'One has it as its name: ', nodeLink(named), '.');
+  return empty('This node is not paired', 'No node has the id ', code(asked), '. If one had, it has been revoked or replaced. ',
+    h('a', { href: linkTo('activity', '', { node: named }) }, 'See its history'), '.');
+}
+
 /** @param {string} nodeId */
 export function nodeView(nodeId) {
   const node = state.house.nodes.get(nodeId);
@@ -57,7 +65,7 @@ export function nodeView(nodeId) {
     return [
       pageHead('Node', h('a.button', { href: linkTo('nodes') }, 'All nodes')),
       warnings,
-      h('div.card', { role: 'alert' }, empty('This node is not paired', 'No node has the id ', code(nodeId), '. If one had, it has been revoked or replaced.')),
+      h('div.card', { role: 'alert' }, notPaired(nodeId)),
       runsView(nodeId),
     ];
   }

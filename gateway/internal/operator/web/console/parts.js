@@ -149,18 +149,21 @@ const question = () => remember('question', () => ({ label: '', text: /** @type 
  * @returns {Promise<boolean>}
  */
 export function confirmed(label, ...text) {
-  question().answer?.(false);
+  answerQuestion(false);
   changed();
   return new Promise((answer) => Object.assign(question(), { label, text, answer }));
+}
+
+/** @param {boolean} yes Answers the question of confirmed, if there is one. */
+export function answerQuestion(yes) {
+  question().answer?.(yes);
+  question().answer = undefined;
 }
 
 /** Shows the question of confirmed, while there is one. */
 export function openQuestion() {
   const asked = question();
-  const reply = (/** @type {boolean} */ yes) => () => {
-    asked.answer?.(yes);
-    asked.answer = undefined;
-  };
+  const reply = (/** @type {boolean} */ yes) => () => answerQuestion(yes);
   return asked.answer && dialog(`${asked.label}?`, reply(false), h('p', {}, asked.text),
     h('div.row.end.steady', {}, h('button', { autofocus: true, onclick: reply(false) }, 'Cancel'), h('button.danger', { onclick: reply(true) }, asked.label)));
 }

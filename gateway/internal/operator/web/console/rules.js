@@ -55,7 +55,7 @@ function ruleCard(rule) {
       ['When', triggerInWords(rule)],
       ['Then', h('ol.steps', { class: rule.steps.length === 1 && 'single' }, rule.steps.map((step) => h('li', {}, stepInWords(step))))],
       ['Next', nextAtMs ? [timeOfDay(nextAtMs), ', ', timeAgo(nextAtMs)] : ''],
-      ['Last', last ? outcomeLine(last) : 'It has not fired yet.'],
+      ['Last', last ? outcomeLine(last) : 'It has not fired since the gateway started.'],
       ['So far', countsInWords(rule.counts)]),
     last && failure(last),
     conditionError && h('p.caution', {}, 'The condition failed ', timeAgo(conditionError.atMs), forNode(conditionError), ': ', foreign(conditionError.error ?? '')),

@@ -46,6 +46,9 @@ export class Call {
    * @returns {Promise<Result | undefined>}
    */
   async send(method, whom, take) {
+    // A program outlives the page, but its Stop does not. This makes the browser ask before it leaves.
+    const askFirst = (/** @type {Event} */ event) => event.preventDefault();
+    addEventListener('beforeunload', askFirst);
     try {
       const answer = await gateway.call(method, { ...whom, command: this.command, params: this.params, callId: this.id }, (event) => {
         take(event);
@@ -58,6 +61,7 @@ export class Call {
       return failureOf(/** @type {Error} */ (error));
     } finally {
       this.running = false;
+      removeEventListener('beforeunload', askFirst);
     }
   }
 

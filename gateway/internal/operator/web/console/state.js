@@ -51,6 +51,15 @@ class House {
     this.rules = change.rules?.rules ?? this.rules;
   }
 
+  /**
+   * Returns the id of the node that has a name, or else of one that had it when it was revoked or replaced.
+   * @param {string} name
+   */
+  idNamed(name) {
+    const isIt = (/** @type {string} */ other) => other.toLowerCase() === name.toLowerCase();
+    return (this.sorted.find((node) => isIt(nameOf(node))) ?? this.blocks.find((block) => block.names.some(isIt)))?.nodeId;
+  }
+
   /** Returns the nodes by name. Being online does not count, so that rows stay where they are. */
   get sorted() {
     this.#sorted ??= [...this.nodes.values()].sort((a, b) => compare(sortKeyOf(a), sortKeyOf(b)));

@@ -6,12 +6,12 @@ import { announce } from './parts.js';
 /** How long it takes a person to notice a change, and to stop a click that is under way. */
 export const REACTION_MS = 750;
 
-
 /** @type {WeakMap<Element, {top: number, movedAt: number}>} */
 const places = new WeakMap();
 let pressedAt = 0;
 let lastHeight = 0;
 let lastScrollY = 0;
+let lastClickRefused = false;
 
 function recordMoves() {
   const rows = document.querySelectorAll('.steady');
@@ -34,15 +34,20 @@ function recordMoves() {
 function ignoreStrayClick(event) {
   const row = /** @type {Element} */ (event.target).closest('button, label')?.closest('.steady');
   const byKeyboard = event.detail === 0; // The focus moves with its row.
-  if (!row || byKeyboard) return;
+  if (!row) return;
 
   const repeated = event.detail > 1;
-  const justMoved = pressedAt - (places.get(row)?.movedAt ?? -Infinity) < REACTION_MS;
-  if (!repeated && !justMoved) return;
+  const justMoved = !byKeyboard && pressedAt - (places.get(row)?.movedAt ?? -Infinity) < REACTION_MS;
+  if (!repeated && !justMoved) {
+    if (lastClickRefused) announce(''); // That nothing was done is no longer true.
+    lastClickRefused = false;
+    return;
+  }
   event.preventDefault();
   event.stopPropagation();
   if (repeated) return;
 
+  lastClickRefused = true;
   announce('The page moved just before your click, so nothing was done. Check it and click again.', true);
 }
 
@@ -53,7 +58,6 @@ function ignoreHeldEnter(event) {
 
 /** Starts to watch the whole page. */
 export function ignoreStrayInput() {
-
   new MutationObserver(recordMoves).observe(document.body, { subtree: true, childList: true, attributeFilter: ['hidden', 'open'] });
   new ResizeObserver(recordMoves).observe(document.body); // A picture that loads moves rows without a mutation.
   addEventListener('scroll', () => { lastScrollY = scrollY; });
