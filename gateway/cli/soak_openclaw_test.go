@@ -133,6 +133,6 @@ func openClawNodes(count int, reads bool, first, again string) func(context.Cont
 	}
 }
 
-func framesOf(count int, kind byte, payload string) string {
-	return strings.Repeat(RawFrame(kind, payload), count)
+func emptyFrames(count int, kind byte) string {
+	return strings.Repeat(RawFrame(kind, ""), count)
 }

@@ -129,10 +129,10 @@ func TestSoakFloods(t *testing.T) {
 		"OpenClaw spent codes":    {run: spentCodes},
 		"OpenClaw old nonces":     {run: refusedFor(3000, "DEVICE_AUTH_NONCE_MISMATCH", connectWithOldNonce())},
 		"OpenClaw oversized":      {run: refusedFor(1000, "1009", RawFrame(TextFrame, strings.Repeat("x", 64<<10)))},
-		"OpenClaw pings":          {run: refusedFor(2000, "", framesOf(5000, PingFrame, ""))},
-		"OpenClaw empty messages": {run: refusedFor(2000, "", framesOf(5000, TextFrame, ""))},
+		"OpenClaw pings":          {run: refusedFor(2000, "", emptyFrames(5000, PingFrame))},
+		"OpenClaw empty messages": {run: refusedFor(2000, "", emptyFrames(5000, TextFrame))},
 		"OpenClaw nodes flooding": {run: openClawNodes(5, true, "", RequestFrame("node.event", Object{"event": "noise", "payload": Object{"n": 1}}))},
-		"OpenClaw nodes pinging":  {run: openClawNodes(5, true, "", framesOf(500, PingFrame, "")+framesOf(500, TextFrame, ""))},
+		"OpenClaw nodes pinging":  {run: openClawNodes(5, true, "", emptyFrames(500, PingFrame)+emptyFrames(500, TextFrame))},
 		"OpenClaw nodes stalling": {run: openClawNodes(30, true, RawFrame(FirstFragment, `{"type":"req","params":{"payload":"`+strings.Repeat("x", 20<<20)), "")},
 		"OpenClaw nodes deaf":     {run: openClawNodes(20, false, "", RequestFrame(strings.Repeat("x", 1000), nil))},
 	} {
