@@ -27,6 +27,7 @@ func (c *cli) approvalsCommand() *cobra.Command {
 		}
 		return t.cli.PrintJSON(result.Payload, true)
 	})
+	get.Example = "  nodegate nodes approvals get --node mac"
 	var path string
 	var stdin bool
 	set := c.editApprovals("set", cobra.NoArgs, func(_ context.Context, t *typed, _ map[string]any, _ []string) (map[string]any, error) {
@@ -36,11 +37,18 @@ func (c *cli) approvalsCommand() *cobra.Command {
 		}
 		return config.ParseJSON5(text)
 	})
+	set.Example = `  nodegate nodes approvals set --node mac --file approvals.json
+  nodegate nodes approvals set --node mac --stdin < approvals.json`
 	set.Flags().StringVar(&path, "file", "", "the `file` that holds the rules")
 	set.Flags().BoolVar(&stdin, "stdin", false, "read the rules from stdin")
 	set.MarkFlagsOneRequired("file", "stdin")
+	add := c.allowlistCommand("add", "Allow a program")
+	add.Example = `  nodegate nodes approvals allowlist add --node mac /usr/bin/uptime
+  nodegate nodes approvals allowlist add --node mac --enable /usr/bin/uname`
+	remove := c.allowlistCommand("remove", "Allow a program no longer")
+	remove.Example = "  nodegate nodes approvals allowlist remove --node mac /usr/bin/uptime"
 	return group("approvals", "Read and change a Mac's or Node.js host's own rules for running programs", get.Command, set,
-		group("allowlist", "Change the programs that those rules allow", c.allowlistCommand("add", "Allow a program"), c.allowlistCommand("remove", "Allow a program no longer")))
+		group("allowlist", "Change the programs that those rules allow", add, remove))
 }
 
 // approvalsChange returns what a node's rules are to become.

@@ -27,7 +27,7 @@ const (
 
 func (c *cli) backupCommand() *cobra.Command {
 	const short = "Save the running gateway's state, keys and all, as a .tar.gz"
-	return command("backup FILE", short, cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+	cmd := command("backup FILE", short, cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
 		if err := c.checkBackupPath(args[0]); err != nil {
 			return fmt.Errorf("cannot save a backup as %s: %w", args[0], err)
 		}
@@ -40,6 +40,8 @@ func (c *cli) backupCommand() *cobra.Command {
 			c.printf("Saved %s. To restore it, unpack it with tar into an empty state folder.", args[0])
 		})
 	})
+	cmd.Example = "  nodegate backup ~/nodegate-backup.tar.gz"
+	return cmd
 }
 
 // checkBackupPath keeps a backup from taking the place of anything but another one.

@@ -20,6 +20,8 @@ const cameraListTimeoutMs = 3000
 func (c *cli) cameraCommand() *cobra.Command {
 	clip := c.mediaCommand("clip", "camera.clip", "durationMs", "hasAudio").
 		flag("facing", "facing", "front").flag("device-id", "deviceId", "").flag("duration", "durationMs", "3s")
+	clip.Example = `  nodegate nodes camera clip --node phone --out clip.mp4
+  nodegate nodes camera clip --node phone --facing back --duration 10s --no-audio`
 	return group("camera", "Use a node's cameras", c.cameraListCommand(), c.snapCommand(), clip.Command)
 }
 
@@ -42,7 +44,7 @@ func (l cameraList) has(position string) bool {
 }
 
 func (c *cli) cameraListCommand() *cobra.Command {
-	return c.typed("list", "camera.list", cobra.NoArgs, func(ctx context.Context, t *typed, _ []string) error {
+	cmd := c.typed("list", "camera.list", cobra.NoArgs, func(ctx context.Context, t *typed, _ []string) error {
 		var cameras cameraList
 		if _, err := t.invokeInto(ctx, &cameras); err != nil {
 			return err
@@ -55,6 +57,8 @@ func (c *cli) cameraListCommand() *cobra.Command {
 			t.cli.table([]string{"NAME", "POSITION", "ID"}, rows)
 		})
 	}).Command
+	cmd.Example = "  nodegate nodes camera list --node phone"
+	return cmd
 }
 
 func (c *cli) snapCommand() *cobra.Command {
@@ -77,6 +81,8 @@ func (c *cli) snapCommand() *cobra.Command {
 		}
 		return errors.Join(t.cli.print(saved{"files": files}, func() {}), err)
 	})
+	t.Example = `  nodegate nodes camera snap --node phone --facing back --out photo.jpg
+  nodegate nodes camera snap --node @garden --max-width 1280 --out .`
 	t.params["format"] = "jpg"
 	t.Flags().StringVar(&facing, "facing", "", "front, back or both (default both if the node has both, but front for one file or camera)")
 	outFlag(t, &out)

@@ -17,11 +17,16 @@ func (c *cli) canvasCommand() *cobra.Command {
 		t.params["url"] = args[0]
 		return t.confirm(ctx, "canvas navigate ok")
 	})
+	navigate.Example = "  nodegate nodes canvas navigate --node phone https://example.com/dashboard"
 	snapshot := c.mediaCommand("snapshot", "canvas.snapshot", "format").flag("format", "format", "jpg").flag("max-width", "maxWidth", "").flag("quality", "quality", "")
-	return group("canvas", "Use a node's canvas", c.presentCommand(), navigate.Command, c.evalCommand(), snapshot.Command,
-		c.typed("hide", "canvas.hide", cobra.NoArgs, confirms("canvas hide ok")).Command,
-		group("a2ui", "Draw on the canvas with A2UI v0.8", c.pushCommand(),
-			c.typed("reset", "canvas.a2ui.reset", cobra.NoArgs, confirms("canvas a2ui reset ok")).Command))
+	snapshot.Example = `  nodegate nodes canvas snapshot --node phone --out canvas.jpg
+  nodegate nodes canvas snapshot --node phone --format png --max-width 800 --out canvas.png`
+	hide := c.typed("hide", "canvas.hide", cobra.NoArgs, confirms("canvas hide ok")).Command
+	hide.Example = "  nodegate nodes canvas hide --node phone"
+	reset := c.typed("reset", "canvas.a2ui.reset", cobra.NoArgs, confirms("canvas a2ui reset ok")).Command
+	reset.Example = "  nodegate nodes canvas a2ui reset --node phone"
+	return group("canvas", "Use a node's canvas", c.presentCommand(), navigate.Command, c.evalCommand(), snapshot.Command, hide,
+		group("a2ui", "Draw on the canvas with A2UI v0.8", c.pushCommand(), reset))
 }
 
 func (c *cli) presentCommand() *cobra.Command {
@@ -32,6 +37,8 @@ func (c *cli) presentCommand() *cobra.Command {
 		}
 		return t.confirm(ctx, "canvas present ok")
 	})
+	t.Example = `  nodegate nodes canvas present --node phone --target index.html
+  nodegate nodes canvas present --node mac --target https://example.com --width 800 --height 600`
 	for _, name := range []string{"x", "y", "width", "height"} {
 		t.Flags().Var(paramFlag{placement, commands.Param{Name: name, Type: commands.Number}}, name, "the window's "+name+", on a Mac")
 	}
@@ -39,7 +46,7 @@ func (c *cli) presentCommand() *cobra.Command {
 }
 
 func (c *cli) evalCommand() *cobra.Command {
-	return c.typed("eval [JS]", "canvas.eval", cobra.MaximumNArgs(1), func(ctx context.Context, t *typed, args []string) error {
+	cmd := c.typed("eval [JS]", "canvas.eval", cobra.MaximumNArgs(1), func(ctx context.Context, t *typed, args []string) error {
 		if len(args) > 0 {
 			t.params["javaScript"] = args[0]
 		}
@@ -56,6 +63,8 @@ func (c *cli) evalCommand() *cobra.Command {
 		fmt.Fprintln(passingOn(t.cli.Stdout), value.Result)
 		return nil
 	}).flag("js", "javaScript", "").Command
+	cmd.Example = "  nodegate nodes canvas eval --node phone 'document.title'"
+	return cmd
 }
 
 func (c *cli) pushCommand() *cobra.Command {
@@ -75,6 +84,8 @@ func (c *cli) pushCommand() *cobra.Command {
 		t.params["jsonl"] = strings.ReplaceAll(string(lines), "\r\n", "\n")
 		return t.confirm(ctx, fmt.Sprintf("canvas a2ui push ok (v0.8, %d messages)", count))
 	})
+	t.Example = `  nodegate nodes canvas a2ui push --node phone --text "Dinner is ready"
+  nodegate nodes canvas a2ui push --node phone --jsonl dashboard.jsonl`
 	t.Flags().StringVar(&file, "jsonl", "", "a `file` with one message a line, or - for stdin")
 	t.Flags().StringVar(&text, "text", "", "show just this `text`")
 	return t.Command

@@ -40,10 +40,11 @@ func (a gatewayAgent) Abort(ctx context.Context, params api.AbortParams) error {
 }
 
 func (c *cli) sessionsCommand() *cobra.Command {
-	return group("sessions", "List, read and clear conversations", c.sessionsListCommand(), c.sessionsShowCommand(), c.sessionsDeleteCommand(),
-		command("reset KEY", "Begin a session afresh, and archive its transcript", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
-			return show(ctx, c, api.ResetSession, api.SessionParams{Key: args[0]}, func(s api.Session) { c.printf("%q begins afresh.", s.Key) })
-		}))
+	reset := command("reset KEY", "Begin a session afresh, and archive its transcript", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+		return show(ctx, c, api.ResetSession, api.SessionParams{Key: args[0]}, func(s api.Session) { c.printf("%q begins afresh.", s.Key) })
+	})
+	reset.Example = "  nodegate sessions reset main"
+	return group("sessions", "List, read and clear conversations", c.sessionsListCommand(), c.sessionsShowCommand(), c.sessionsDeleteCommand(), reset)
 }
 
 func (c *cli) sessionsListCommand() *cobra.Command {
@@ -61,6 +62,8 @@ func (c *cli) sessionsListCommand() *cobra.Command {
 			}
 		})
 	})
+	cmd.Example = `  nodegate sessions list --limit 10
+  nodegate sessions list --archived`
 	cmd.Flags().IntVarP(&params.Limit, "limit", "n", 0, "how many to list (default all)")
 	cmd.Flags().BoolVar(&params.Archived, "archived", false, "list the transcripts that were put aside")
 	return cmd
@@ -85,6 +88,8 @@ func (c *cli) sessionsShowCommand() *cobra.Command {
 			}
 		})
 	})
+	cmd.Example = `  nodegate sessions show
+  nodegate sessions show holiday --limit 20`
 	cmd.Flags().IntVarP(&params.Limit, "limit", "n", 200, "how many messages to print")
 	return cmd
 }
@@ -117,6 +122,8 @@ func (c *cli) sessionsDeleteCommand() *cobra.Command {
 			c.printf("Deleted %q.%s", params.Key, labelled(" Its transcript is kept as ", list(result.Archived...)))
 		})
 	})
+	cmd.Example = `  nodegate sessions delete holiday
+  nodegate sessions delete holiday --erase`
 	cmd.Flags().BoolVar(&params.Erase, "erase", false, "erase the transcript instead; deleting an archive always does")
 	return cmd
 }

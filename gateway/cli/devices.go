@@ -18,12 +18,15 @@ func (c *cli) devicesCommand() *cobra.Command {
 			})
 		})
 	}
-	return group("devices", "Trust and revoke clients of the control plane",
-		command("list", "List the devices that are or were trusted", cobra.NoArgs, func(ctx context.Context, _ []string) error {
-			return show(ctx, c, api.ListDevices, api.None{}, c.printDevices)
-		}),
-		onDevice("trust DEVICE", "Let a device's tokens work", api.TrustDevice, "%q is trusted."),
-		onDevice("revoke DEVICE", "Close a device's sockets, and kill all its tokens so far", api.RevokeDevice, "Revoked %q. Its tokens are dead."))
+	listing := command("list", "List the devices that are or were trusted", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+		return show(ctx, c, api.ListDevices, api.None{}, c.printDevices)
+	})
+	listing.Example = "  nodegate devices list"
+	trust := onDevice("trust DEVICE", "Let a device's tokens work", api.TrustDevice, "%q is trusted.")
+	trust.Example = "  nodegate devices trust laptop"
+	revoke := onDevice("revoke DEVICE", "Close a device's sockets, and kill all its tokens so far", api.RevokeDevice, "Revoked %q. Its tokens are dead.")
+	revoke.Example = "  nodegate devices revoke laptop"
+	return group("devices", "Trust and revoke clients of the control plane", listing, trust, revoke)
 }
 
 func (c *cli) printDevices(result api.Devices) {
@@ -71,9 +74,11 @@ func (c *cli) tokenCommand() *cobra.Command {
 	flags.StringArrayVar(&params.Allow, "allow", nil, "narrow commands and readings to a `node:command` or node:readings.NAME pattern; may be repeated")
 	flags.Var(millis{&params.TTLMs}, "ttl", "how long it lasts (default 1h)")
 	flags.BoolVar(&params.Trust, "trust", false, "trust the device too")
-	cmd.AddCommand(command("secret", "Print the secret with which an outside issuer signs tokens", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+	showSecret := command("secret", "Print the secret with which an outside issuer signs tokens", cobra.NoArgs, func(ctx context.Context, _ []string) error {
 		return show(ctx, c, api.GetSecret, api.None{}, func(secret api.Secret) { c.printf("%s", secret.Secret) })
-	}))
+	})
+	showSecret.Example = "  nodegate token secret"
+	cmd.AddCommand(showSecret)
 	return cmd
 }
 
@@ -85,6 +90,8 @@ func (c *cli) consoleCommand() *cobra.Command {
 			c.remark("The link works once, and expires %s.", c.when(link.ExpiresAt))
 		})
 	})
+	cmd.Example = `  nodegate console
+  nodegate console --ttl 12h`
 	cmd.Flags().Var(millis{&params.TTLMs}, "ttl", "how long the browser stays signed in after it is closed (default 1h)")
 	return cmd
 }

@@ -58,6 +58,8 @@ func (c *cli) discoverCommand() *cobra.Command {
 			c.table([]string{"NAME", "DOMAIN", "ADDRESS", "STATE", "TAILNET", "FINGERPRINT"}, rows)
 		})
 	})
+	cmd.Example = `  nodegate discover
+  nodegate discover --dns 100.101.102.103 --timeout 5s`
 	cmd.Flags().Var(millis{&timeoutMs}, "timeout", "how long to listen")
 	cmd.Flags().StringVar(&server, "dns", "", "the DNS `server` to ask for the wide area (default the system's)")
 	return cmd
@@ -110,6 +112,8 @@ func (c *cli) dnsCommand() *cobra.Command {
 			}
 		})
 	})
+	setup.Example = `  nodegate dns setup
+  nodegate dns setup --zone > nodegate.zone`
 	setup.Flags().BoolVar(&zone, "zone", false, "print the records as a zone file, for a DNS server of your own")
 	return group("dns", "Wide-area discovery", setup)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func (c *cli) doctorCommand() *cobra.Command {
-	return command("doctor", "Find what is wrong, and how to fix it", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+	cmd := command("doctor", "Find what is wrong, and how to fix it", cobra.NoArgs, func(ctx context.Context, _ []string) error {
 		findings := doctor.Examine(ctx, c.home, c.client())
 		healthy := !slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Verdict == doctor.Problem })
 		err := c.print(map[string]any{"ok": healthy, "findings": findings}, func() {
@@ -25,4 +25,6 @@ func (c *cli) doctorCommand() *cobra.Command {
 		}
 		return err
 	})
+	cmd.Example = "  nodegate doctor"
+	return cmd
 }

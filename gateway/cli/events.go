@@ -38,6 +38,8 @@ func (c *cli) eventsCommand() *cobra.Command {
 			}
 		})
 	})
+	cmd.Example = `  nodegate events --follow
+  nodegate events --node porch --since 7d --kind invoked --kind refused`
 	cmd.Flags().BoolVarP(&following, "follow", "f", false, "keep printing events, those that nodes report too; with --json, one a line")
 	cmd.Flags().Var(oneNode{&params.Node}, "node", "only the events of this `node`")
 	cmd.Flags().Var(moment{&params.SinceMs}, "since", "only the events since a `time`: 2h, 7d, 2026-03-01 or '2026-03-01 18:30'")

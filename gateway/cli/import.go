@@ -30,6 +30,8 @@ func (c *cli) importCommand() *cobra.Command {
 		}
 		return c.print(report, func() { c.printReport(report) })
 	})
+	cmd.Example = `  nodegate import --dry-run
+  nodegate import ~/.clawdbot`
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would be imported, and change nothing")
 	return cmd
 }

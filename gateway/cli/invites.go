@@ -77,7 +77,7 @@ func (c *cli) printQRCode(text string) {
 }
 
 func (c *cli) invitesCommand() *cobra.Command {
-	return command("invites", "List the invites that can still pair a node", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+	cmd := command("invites", "List the invites that can still pair a node", cobra.NoArgs, func(ctx context.Context, _ []string) error {
 		return show(ctx, c, api.ListInvites, api.None{}, func(open api.Invites) {
 			if len(open.Invites) == 0 {
 				c.remark(`No invite is open. "nodegate nodes invite" makes one.`)
@@ -95,13 +95,17 @@ func (c *cli) invitesCommand() *cobra.Command {
 			c.table([]string{"ID", "USED", "EXPIRES", "TAGS", "SCOPES", "COMMANDS"}, rows)
 		})
 	})
+	cmd.Example = "  nodegate nodes invites"
+	return cmd
 }
 
 func (c *cli) uninviteCommand() *cobra.Command {
-	return command("uninvite ID", "End an invite; the nodes that it has paired stay", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+	cmd := command("uninvite ID", "End an invite; the nodes that it has paired stay", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
 		return show(ctx, c, api.Uninvite, api.UninviteParams{ID: args[0]}, func(ended api.Uninvited) {
 			c.printf("Ended the invite %s after %d of its %d uses.", ended.ID, ended.Used, ended.Uses)
 			c.warn(ended.Warnings)
 		})
 	})
+	cmd.Example = "  nodegate nodes uninvite 5c1e07a9b3d2"
+	return cmd
 }

@@ -102,5 +102,6 @@ func outFlag(t *typed, out *string) {
 
 func (c *cli) screenCommand() *cobra.Command {
 	record := c.mediaCommand("record", "screen.record", "durationMs", "fps", "screenIndex", "hasAudio")
+	record.Example = "  nodegate nodes screen record --node mac --duration 30s --no-audio --out screen.mp4"
 	return group("screen", "Use a node's screen", record.flag("screen", "screenIndex", "0").flag("duration", "durationMs", "10s").flag("fps", "fps", "10").Command)
 }

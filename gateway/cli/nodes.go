@@ -78,6 +78,8 @@ func (c *cli) nodesStatusCommand() *cobra.Command {
 			c.printNodes(result.Nodes)
 		})
 	})
+	cmd.Example = `  nodegate nodes status
+  nodegate nodes status --tag garden`
 	cmd.Flags().StringSliceVar(&params.Tags, "tag", nil, "list only the nodes that have one of these `tags`")
 	return cmd
 }
@@ -108,7 +110,7 @@ func (c *cli) printNodes(nodes []api.Node) {
 }
 
 func (c *cli) listCommand() *cobra.Command {
-	return command("list", "List what is pending and what is paired", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+	cmd := command("list", "List what is pending and what is paired", cobra.NoArgs, func(ctx context.Context, _ []string) error {
 		pending, err := call(ctx, c, api.ListPending, api.None{})
 		if err != nil {
 			return err
@@ -123,12 +125,16 @@ func (c *cli) listCommand() *cobra.Command {
 			c.printNodes(paired.Nodes)
 		})
 	})
+	cmd.Example = "  nodegate nodes list"
+	return cmd
 }
 
 func (c *cli) describeCommand() *cobra.Command {
-	return onNode("describe NODE", "Show all that is known of a node", 0, func(ctx context.Context, node string, _ []string) error {
+	cmd := onNode("describe NODE", "Show all that is known of a node", 0, func(ctx context.Context, node string, _ []string) error {
 		return show(ctx, c, api.Describe, api.NodeParams{Node: node}, func(described api.Described) { c.printNode(described.Node) })
 	})
+	cmd.Example = "  nodegate nodes describe kitchen"
+	return cmd
 }
 
 func (c *cli) printNode(node api.Node) {
@@ -204,25 +210,36 @@ func (c *cli) renameCommand() *cobra.Command {
 			c.warn(node.Warnings)
 		})
 	})
+	cmd.Example = "  nodegate nodes rename 6e55bdd1 laptop"
 	cmd.Flags().StringVar(&name, "name", "", "the new `name`")
 	return cmd
 }
 
 func (c *cli) revokeCommand() *cobra.Command {
-	return onNode("revoke NODE", "Unpair a node, and end its connection at once", 0, func(ctx context.Context, node string, _ []string) error {
+	cmd := onNode("revoke NODE", "Unpair a node, and end its connection at once", 0, func(ctx context.Context, node string, _ []string) error {
 		return show(ctx, c, api.Revoke, api.NodeParams{Node: node}, func(node api.Node) {
 			c.printf("Revoked %q (%s). Its token is dead, and its private session is archived.", node.Name(), node.NodeID)
 			c.warn(node.Warnings)
 		})
 	})
+	cmd.Example = "  nodegate nodes revoke old-phone"
+	return cmd
 }
 
 func (c *cli) grantCommand() *cobra.Command {
-	return c.rightsCommand(api.Grant, "grant", "Give a node commands or scopes", "let it connect without TLS")
+	cmd := c.rightsCommand(api.Grant, "grant", "Give a node commands or scopes", "let it connect without TLS")
+	cmd.Example = `  nodegate nodes grant porch camera.snap
+  nodegate nodes grant @garden 'light.*'
+  nodegate nodes grant phone --scope execute`
+	return cmd
 }
 
 func (c *cli) ungrantCommand() *cobra.Command {
-	return c.rightsCommand(api.Ungrant, "ungrant", "Take commands or scopes from a node", "refuse it without TLS")
+	cmd := c.rightsCommand(api.Ungrant, "ungrant", "Take commands or scopes from a node", "refuse it without TLS")
+	cmd.Example = `  nodegate nodes ungrant laptop system.run
+  nodegate nodes ungrant @garden 'camera.*'
+  nodegate nodes ungrant phone --scope execute`
+	return cmd
 }
 
 func (c *cli) rightsCommand(op api.Operation[api.GrantParams, api.Changed], verb, short, plaintext string) *cobra.Command {

@@ -15,7 +15,7 @@ import (
 )
 
 func (c *cli) pendingCommand() *cobra.Command {
-	return command("pending", "List what waits for your yes", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+	cmd := command("pending", "List what waits for your yes", cobra.NoArgs, func(ctx context.Context, _ []string) error {
 		pending, err := call(ctx, c, api.ListPending, api.None{})
 		if err != nil {
 			return err
@@ -27,6 +27,8 @@ func (c *cli) pendingCommand() *cobra.Command {
 			}
 		})
 	})
+	cmd.Example = "  nodegate nodes pending"
+	return cmd
 }
 
 func (c *cli) printPending(pending api.Pending) {
@@ -149,6 +151,9 @@ func (c *cli) approveCommand() *cobra.Command {
 			}
 		})
 	})
+	cmd.Example = `  nodegate nodes approve
+  nodegate nodes approve 7f3a9c01 --name porch --commands camera.snap,device.info
+  nodegate nodes approve 7f3a9c01 --replace porch`
 	cmd.Flags().StringVar(&params.Name, "name", "", "the node's `name` (default the one that the request shows)")
 	cmd.Flags().StringVar(&params.Replace, "replace", "", "let the device continue this paired `node`, whose token dies")
 	choice = choiceFlags(cmd, "grant only these of the request's `commands`")
@@ -195,14 +200,18 @@ func (c *cli) rejectCommand() *cobra.Command {
 			c.printf("Rejected %s (%s).", rejection.RequestID, list(rejection.Kind, shorten(rejection.NodeID, 80)))
 		})
 	})
+	cmd.Example = `  nodegate nodes reject 7f3a9c01
+  nodegate nodes reject 7f3a9c01 --forever`
 	cmd.Flags().BoolVar(&forever, "forever", false, `hold that id at that address until "nodes unblock"`)
 	return cmd
 }
 
 func (c *cli) unblockCommand() *cobra.Command {
-	return onNode("unblock NODE", "Let a rejected, revoked or replaced node ask again, or join by invite", 0, func(ctx context.Context, node string, _ []string) error {
+	cmd := onNode("unblock NODE", "Let a rejected, revoked or replaced node ask again, or join by invite", 0, func(ctx context.Context, node string, _ []string) error {
 		return show(ctx, c, api.Unblock, api.NodeParams{Node: node}, func(result api.Unblocked) { c.printf("%q may ask again.", result.NodeID) })
 	})
+	cmd.Example = "  nodegate nodes unblock porch"
+	return cmd
 }
 
 func (c *cli) addCommand() *cobra.Command {
@@ -221,16 +230,19 @@ func (c *cli) addCommand() *cobra.Command {
 			c.warn(added.Warnings)
 		})
 	})
+	cmd.Example = "  nodegate nodes add esp32 --name greenhouse --commands led,pump"
 	cmd.Flags().StringVar(&name, "name", "", "the node's `name`")
 	choice = choiceFlags(cmd, "the node's `commands`, all granted")
 	return cmd
 }
 
 func (c *cli) rotateCommand() *cobra.Command {
-	return onNode("rotate NODE", "Print a new token for a node, and end its old one", 0, func(ctx context.Context, node string, _ []string) error {
+	cmd := onNode("rotate NODE", "Print a new token for a node, and end its old one", 0, func(ctx context.Context, node string, _ []string) error {
 		return show(ctx, c, api.Rotate, api.NodeParams{Node: node}, func(rotated api.Added) {
 			c.printf("%s", rotated.Token)
 			c.remark(`That is the new token of %q, and it is shown only now. A node host takes it with "nodegate node --token".`, rotated.Node.Name())
 		})
 	})
+	cmd.Example = "  nodegate nodes rotate porch"
+	return cmd
 }

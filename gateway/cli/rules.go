@@ -15,7 +15,10 @@ import (
 
 func (c *cli) rulesCommand() *cobra.Command {
 	cmd := c.listRulesCommand("rules")
-	cmd.AddCommand(c.listRulesCommand("list"), c.runRuleCommand())
+	cmd.Example = "  nodegate rules"
+	listing := c.listRulesCommand("list")
+	listing.Example = "  nodegate rules list"
+	cmd.AddCommand(listing, c.runRuleCommand())
 	return cmd
 }
 
@@ -134,6 +137,8 @@ func (c *cli) runRuleCommand() *cobra.Command {
 		}
 		return err
 	})
+	cmd.Example = `  nodegate rules run doorbell
+  nodegate rules run frost --node porch --value -3.5`
 	cmd.Flags().Var(oneNode{&node}, "node", "the `node` that triggers it, if the rule covers several")
 	cmd.Flags().StringVar(&value, "value", "", "the reading's value as `JSON`; without one, the condition is not asked")
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, word string) ([]string, cobra.ShellCompDirective) {

@@ -156,7 +156,7 @@ func (c *cli) explainCut(err error) error {
 }
 
 func (c *cli) whichCommand() *cobra.Command {
-	return c.typed("which PROGRAM...", "system.which", cobra.MinimumNArgs(1), func(ctx context.Context, t *typed, names []string) error {
+	cmd := c.typed("which PROGRAM...", "system.which", cobra.MinimumNArgs(1), func(ctx context.Context, t *typed, names []string) error {
 		t.params["bins"] = names
 		// A Mac has the paths in paths, and other nodes in bins.
 		var found struct {
@@ -179,4 +179,6 @@ func (c *cli) whichCommand() *cobra.Command {
 		}
 		return err
 	}).Command
+	cmd.Example = "  nodegate nodes which --node kitchen git python3"
+	return cmd
 }

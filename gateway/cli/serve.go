@@ -23,6 +23,8 @@ func (c *cli) serveCommand() *cobra.Command {
 		Use: "serve", Short: "Run the gateway", Args: cobra.NoArgs,
 		Long: "Run the gateway until it is interrupted. It needs no config; settings are read\nfrom config.json in the state folder, from NODEGATE_* variables and from these flags.",
 	}
+	cmd.Example = `  nodegate serve
+  nodegate serve --bind lan,tailnet --name home`
 	flags := map[string]*pflag.Flag{}
 	for _, flag := range []struct{ name, key, usage string }{
 		{"port", "bridge.port", "the bridge's `port` (default 18790)"},
@@ -56,7 +58,7 @@ func (c *cli) serveCommand() *cobra.Command {
 }
 
 func (c *cli) reloadCommand() *cobra.Command {
-	return command("reload", "Apply what can change in config.json with no restart, such as rules, deny lists and the agent", cobra.NoArgs,
+	cmd := command("reload", "Apply what can change in config.json with no restart, such as rules, deny lists and the agent", cobra.NoArgs,
 		func(ctx context.Context, _ []string) error {
 			return show(ctx, c, api.Reload, api.None{}, func(keys api.Reloaded) {
 				c.printf("Applied: %s.", cmp.Or(list(keys.Applied...), "nothing"))
@@ -66,4 +68,6 @@ func (c *cli) reloadCommand() *cobra.Command {
 				}
 			})
 		})
+	cmd.Example = "  nodegate reload"
+	return cmd
 }

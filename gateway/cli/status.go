@@ -10,7 +10,7 @@ import (
 )
 
 func (c *cli) statusCommand() *cobra.Command {
-	return command("status", "Show the gateway at a glance", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+	cmd := command("status", "Show the gateway at a glance", cobra.NoArgs, func(ctx context.Context, _ []string) error {
 		return show(ctx, c, api.GetStatus, api.None{}, func(s api.Status) {
 			c.fields("",
 				"gateway", fmt.Sprintf("%s (nodegate %s, pid %d)", s.Name, s.Version, s.PID),
@@ -30,4 +30,7 @@ func (c *cli) statusCommand() *cobra.Command {
 			}
 		})
 	})
+	cmd.Example = `  nodegate status
+  nodegate status --url http://gateway.example.ts.net:18788 --token-file token`
+	return cmd
 }

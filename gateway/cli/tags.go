@@ -13,11 +13,16 @@ import (
 )
 
 func (c *cli) tagCommand() *cobra.Command {
-	return c.tagsCommand(api.Tag, "tag", "Put a node in groups, which commands and patterns name as @TAG")
+	cmd := c.tagsCommand(api.Tag, "tag", "Put a node in groups, which commands and patterns name as @TAG")
+	cmd.Example = `  nodegate nodes tag porch garden pis
+  nodegate nodes tag @garden outdoors`
+	return cmd
 }
 
 func (c *cli) untagCommand() *cobra.Command {
-	return c.tagsCommand(api.Untag, "untag", "Take a node out of groups")
+	cmd := c.tagsCommand(api.Untag, "untag", "Take a node out of groups")
+	cmd.Example = "  nodegate nodes untag porch pis"
+	return cmd
 }
 
 func (c *cli) tagsCommand(op api.Operation[api.TagParams, api.Changed], verb, short string) *cobra.Command {

@@ -167,12 +167,16 @@ func (c *cli) notifyCommand() *cobra.Command {
 		}
 		return t.confirm(ctx, "notify ok")
 	})
+	t.Example = `  nodegate nodes notify --node mac --title Kitchen --body "Dinner is ready"
+  nodegate nodes notify --node phone --body "The gate is open" --wait 1h`
 	t.params["title"], t.params["body"] = "", "" // A Mac wants both.
 	return t.flag("title", "title", "").flag("body", "body", "").flag("sound", "sound", "").flag("priority", "priority", "").flag("delivery", "delivery", "system").Command
 }
 
 func (c *cli) smsCommand() *cobra.Command {
-	return group("sms", "Use a phone's SMS", c.typed("send", "sms.send", cobra.NoArgs, confirms("sms send ok")).flag("to", "to", "").flag("message", "message", "").Command)
+	send := c.typed("send", "sms.send", cobra.NoArgs, confirms("sms send ok")).flag("to", "to", "").flag("message", "message", "").Command
+	send.Example = `  nodegate nodes sms send --node phone --to +15555550123 --message "On my way"`
+	return group("sms", "Use a phone's SMS", send)
 }
 
 func (c *cli) locationCommand() *cobra.Command {
@@ -188,5 +192,7 @@ func (c *cli) locationCommand() *cobra.Command {
 		}
 		return t.cli.print(result.Payload, func() { t.cli.printf("%v,%v ±%.1fm", *fix.Lat, *fix.Lon, fix.Accuracy) })
 	})
+	get.Example = `  nodegate nodes location get --node phone
+  nodegate nodes location get --node phone --accuracy precise --max-age 1m`
 	return group("location", "Use a node's location", get.flag("max-age", "maxAgeMs", "").flag("accuracy", "desiredAccuracy", "").flag("location-timeout", "timeoutMs", "10s").Command)
 }
