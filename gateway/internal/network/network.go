@@ -17,7 +17,7 @@ import (
 	"github.com/nodegate/nodegate/pairing"
 )
 
-// Network is the gateway's ports and tailnets. Its fields are set before
+// Network is the gateway's ports and tailnets. Its exported fields are set before
 // anything is served, and do not change after that.
 type Network struct {
 	Config    config.Config
@@ -30,6 +30,8 @@ type Network struct {
 	// Canvas is nil without a canvas host. CanvasPath returns a node's secret path there.
 	Canvas     *bind.Port
 	CanvasPath func(*pairing.Node) string
+
+	canvasAddresses recentAddresses
 }
 
 // reachedIn returns a tailnet's state, less what the bridge does not listen on.
@@ -73,7 +75,8 @@ func (n *Network) CanvasURL(node *pairing.Node, local netip.Addr) string {
 	if inTailnet := n.inTailnet().Addrs; slices.Contains(inTailnet, local) {
 		host = inTailnet[0]
 	} else if local.Is6() && !local.IsLoopback() {
-		if others := discovery.LocalAddresses(n.Canvas.Reaches); len(others) > 0 {
+		others := n.canvasAddresses.get(func() []netip.Addr { return discovery.LocalAddresses(n.Canvas.Reaches) })
+		if len(others) > 0 {
 			host = others[0]
 		}
 	}
