@@ -119,7 +119,7 @@ func TestInvitesThatAreRefused(t *testing.T) {
 		{api.InviteParams{TTLMs: math.MaxInt64}, "at most 365 days"},
 		{api.InviteParams{TTLMs: math.MinInt64}, "at most 365 days"},
 		{api.InviteParams{Tags: []string{"a:b"}}, "cannot be a tag"},
-		{api.InviteParams{Address: "a/b"}, "join URL"},
+		{api.InviteParams{Address: "a/b"}, `the address "a/b" is not host:port`},
 	} {
 		_, err := Try(g, api.Invite, c.params)
 		Fails(t, err, c.want)

@@ -39,6 +39,9 @@ func describe(cmd *cobra.Command) (page string) {
 	if cmd.HasParent() && (!cmd.HasSubCommands() || cmd.HasAvailableLocalFlags()) {
 		page = fmt.Sprintf("\n## %s\n\n%s.\n\n```text\n%s\n%s```\n", strings.TrimPrefix(cmd.CommandPath(), "nodegate "), cmd.Short,
 			strings.TrimSuffix(cmd.UseLine(), " [flags]"), cmd.LocalFlags().FlagUsages())
+		if cmd.Example != "" {
+			page += "\n```sh\n" + strings.ReplaceAll(strings.TrimSpace(cmd.Example), "\n  ", "\n") + "\n```\n"
+		}
 	}
 	for _, sub := range cmd.Commands() {
 		page += describe(sub)

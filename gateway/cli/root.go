@@ -33,7 +33,7 @@ func newRoot() *cobra.Command {
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return c.prepare(cmd) }
 	c.remote.addFlags(root.PersistentFlags())
 	c.nodeSide = &nodecli.Commands{Output: &c.Output, Home: &c.home, Program: root.Name(), HasGateway: true, CheckSchema: commands.CheckSchema}
-	root.AddCommand(c.nodeSideCommands()...)
+	root.AddCommand(c.nodeSide.Node(), c.nodeSide.Emit(), c.nodeSide.Chat(c.chooseAgent), c.nodeSide.Service(), c.nodeSide.Version())
 	root.AddCommand(c.serveCommand(), c.reloadCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(),
 		c.readingsCommand(),
 		c.sessionsCommand(), c.devicesCommand(), c.tokenCommand(), c.consoleCommand(),
@@ -41,32 +41,6 @@ func newRoot() *cobra.Command {
 		c.importCommand(), c.doctorCommand(), c.backupCommand())
 	c.addCompletions(root)
 	return root
-}
-
-// nodeSideCommands returns the commands that nodegate-node has too, with this program's examples.
-func (c *cli) nodeSideCommands() []*cobra.Command {
-	node := c.nodeSide.Node()
-	node.Example = `  nodegate node
-  nodegate node 192.168.1.5 --display-name kitchen
-  nodegate node --allow-run uptime --allow-files /var/log:ro`
-	chat := c.nodeSide.Chat(c.chooseAgent)
-	chat.Example = `  nodegate chat
-  nodegate chat "How warm is the greenhouse?"
-  nodegate chat --session holiday < question.txt`
-	service := c.nodeSide.Service()
-	for _, sub := range service.Commands() {
-		switch sub.Name() {
-		case "status":
-			sub.Example = `  nodegate service status
-  nodegate service status --node`
-		case "uninstall":
-			sub.Example = `  nodegate service uninstall
-  nodegate service uninstall --node`
-		}
-	}
-	version := c.nodeSide.Version()
-	version.Example = "  nodegate version"
-	return []*cobra.Command{node, c.nodeSide.Emit(), chat, service, version}
 }
 
 // prepare does what every command needs, once its flags are parsed.

@@ -39,30 +39,6 @@ Every other command, such as "nodegate nodes approve", is run on the gateway.`
 		return err
 	}
 	side := &nodecli.Commands{Output: &out, Home: &home, Program: root.Name()}
-	root.AddCommand(commands(side)...)
+	root.AddCommand(side.Node(), side.Emit(), side.Chat(side.HostAgent), side.Service(), side.Version())
 	return root
-}
-
-// commands returns the commands of the node's side, with this program's examples.
-func commands(side *nodecli.Commands) []*cobra.Command {
-	node := side.Node()
-	node.Example = `  nodegate-node node
-  nodegate-node node 192.168.1.5 --display-name kitchen
-  nodegate-node node --allow-run uptime --allow-files /var/log:ro`
-	chat := side.Chat(side.HostAgent)
-	chat.Example = `  nodegate-node chat
-  nodegate-node chat "How warm is the greenhouse?"
-  nodegate-node chat --session holiday < question.txt`
-	service := side.Service()
-	for _, sub := range service.Commands() {
-		switch sub.Name() {
-		case "status":
-			sub.Example = "  nodegate-node service status"
-		case "uninstall":
-			sub.Example = "  nodegate-node service uninstall"
-		}
-	}
-	version := side.Version()
-	version.Example = "  nodegate-node version"
-	return []*cobra.Command{node, side.Emit(), chat, service, version}
 }

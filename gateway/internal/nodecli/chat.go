@@ -61,6 +61,7 @@ func (c *Commands) Chat(chooseAgent func() Agent) *cobra.Command {
 		}
 		return c.say(ctx, agent, turn, strings.TrimSpace(string(text)))
 	})
+	cmd.Example = c.examples("chat", `chat "How warm is the greenhouse?"`, "chat --session holiday < question.txt")
 	cmd.Long = cmd.Short + ".\nOn a machine that runs only a node host, it talks as that node."
 	cmd.Flags().StringVarP(&turn.Key, "session", "s", "main", "the session's `key`")
 	cmd.Flags().BoolVar(&turn.Voice, "voice", false, "ask for a reply to be spoken: short, and in plain sentences")

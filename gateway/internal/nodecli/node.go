@@ -24,6 +24,7 @@ func (c *Commands) Node() *cobra.Command {
 gateway's certificate and reconnects by itself. Each executable in the state
 folder's commands/ is a command of that name: it gets the params as JSON on
 stdin, and its stdout is the result.`,
+		Example: c.examples("node", "node 192.168.1.5 --display-name kitchen", "node --allow-run uptime --allow-files /var/log:ro"),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&options.NodeID, "node-id", "", "the node's `id` (default the host name and a random suffix)")

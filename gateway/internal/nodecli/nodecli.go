@@ -5,6 +5,7 @@ package nodecli
 import (
 	"context"
 	"runtime"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -26,10 +27,18 @@ type Commands struct {
 	CheckSchema func(schema []byte) error
 }
 
+// examples returns a command's examples, each given without the program's name.
+func (c *Commands) examples(lines ...string) string {
+	start := "  " + c.Program + " "
+	return start + strings.Join(lines, "\n"+start)
+}
+
 // Version builds "version".
 func (c *Commands) Version() *cobra.Command {
-	return cmdline.Command("version", "Show which build this is", cobra.NoArgs, func(context.Context, []string) error {
+	cmd := cmdline.Command("version", "Show which build this is", cobra.NoArgs, func(context.Context, []string) error {
 		build := map[string]string{"version": release.Version(), "go": runtime.Version(), "platform": runtime.GOOS + "/" + runtime.GOARCH}
 		return c.Print(build, func() { c.Printf("%s %s (%s, %s)", c.Program, build["version"], build["go"], build["platform"]) })
 	})
+	cmd.Example = c.examples("version")
+	return cmd
 }

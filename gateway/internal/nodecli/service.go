@@ -64,17 +64,17 @@ func (c *Commands) Service() *cobra.Command {
 				c.Home.Path("node.json"))
 		}
 	}
-	install.Example = "  nodegate service install\n  nodegate service install --node -- --allow-run uname\n" +
-		"  nodegate service install --node --no-start -- JOIN-URL"
-	short := "Keep the gateway or the node host running"
+	uninstall := act("uninstall", "Stop it, and remove the service; its state stays", cobra.NoArgs, uninstallService)
+	uninstall.Example = c.examples("service uninstall")
+	status := act("status", "Say whether it is running", cobra.NoArgs, c.showService)
+	status.Example = c.examples("service status")
 	if !c.HasGateway {
-		short = "Keep the node host running"
 		install.Use = "install [-- ARGUMENT...]"
-		install.Example = fmt.Sprintf("  %[1]s service install -- --allow-run uname\n  %[1]s service install --no-start -- JOIN-URL", c.Program)
+		install.Example = c.examples("service install -- --allow-run uname", "service install --no-start -- JOIN-URL")
+		return cmdline.Group("service", "Keep the node host running", install, uninstall, status)
 	}
-	return cmdline.Group("service", short, install,
-		act("uninstall", "Stop it, and remove the service; its state stays", cobra.NoArgs, uninstallService),
-		act("status", "Say whether it is running", cobra.NoArgs, c.showService))
+	install.Example = c.examples("service install", "service install --node -- --allow-run uname", "service install --node --no-start -- JOIN-URL")
+	return cmdline.Group("service", "Keep the gateway or the node host running", install, uninstall, status)
 }
 
 func registerService(managed service.Service) error {

@@ -38,6 +38,7 @@ func connectOnce(t *testing.T, g *Gateway, options Options, approve bool) {
 	}
 	if approve {
 		await("waiting for approval")
+		Eventually(t, "its own request has replaced that of its dead token", func() bool { return g.Pending(1)[0].Kind != api.KindAdopt })
 		g.Approve()
 	}
 	await("connected to")
