@@ -7,6 +7,8 @@ linters:
     gosec:
       # Paths, programs and addresses come from the operator: that is the product.
       excludes: [G104, G204, G304, G703, G704]
+    misspell:
+      ignore-rules: [mosquitto]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -180,7 +180,7 @@ func (c *connection) subscribe(ctx context.Context, subscriptions ...paho.Subscr
 // refusalOr marks an error that comes from the broker's answer or its stated limits.
 func refusalOr(err error, answered bool) error {
 	if err != nil && answered || errors.Is(err, paho.ErrInvalidArguments) {
-		return fmt.Errorf("%w (%.200q)", errRefused, err)
+		return fmt.Errorf("%w (%.200q)", errRefused, err.Error())
 	}
 	return err
 }
