@@ -88,7 +88,8 @@ bench: build .build/nats-server
 soak:
 	CGO_ENABLED=0 go test -tags netns,soak -run Soak -timeout 2h -v -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./gateway/cli
 
+# Shrinking is bounded, since over real sockets it can take all of a fuzzer's time.
 FUZZTIME ?= 5m
 fuzz:
 	for file in $$(git grep -l '^func Fuzz'); do for target in $$(sed -n 's/^func \(Fuzz[A-Za-z]*\).*/\1/p' $$file); do \
-		CGO_ENABLED=0 go test -run none -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $(TESTFLAGS) ./$$(dirname $$file) || exit; done; done
+		CGO_ENABLED=0 go test -run none -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x $(TESTFLAGS) ./$$(dirname $$file) || exit; done; done
