@@ -10,8 +10,8 @@ import (
 
 // Why a control client is not let in.
 var (
-	ErrDeviceUntrusted = errors.New("the device is not trusted")
-	ErrDeviceRevoked   = errors.New("the token is from before its device was revoked")
+	ErrDeviceUntrusted = errors.New("the client is not trusted")
+	ErrDeviceRevoked   = errors.New("the token is from before its client was revoked")
 )
 
 // Device is a client of the control plane, such as a browser. Its JSON is a
@@ -122,7 +122,7 @@ func (r *Registry) Devices() []Device {
 // CheckDeviceID returns why text cannot be a device's id, or nil.
 func CheckDeviceID(id string) error {
 	if blank(id) || len(id) > 200 {
-		return invalid("a device's id must have 1 to 200 bytes")
+		return invalid("a client's id must have 1 to 200 bytes")
 	}
 	return nil
 }
@@ -148,7 +148,7 @@ func (r *Registry) RevokeDevice(id string) (Device, error) {
 	known = known || r.deviceRequest(id) != nil
 	r.mu.RUnlock()
 	if !known {
-		return Device{}, invalid(`unknown device %q: "nodegate devices list" shows the known ones`, id)
+		return Device{}, invalid(`unknown client %q: "nodegate clients list" shows the known ones`, id)
 	}
 	return r.editDevice(id, "was rejected", func(device *Device) {
 		bySteadyClock := r.opened.Round(0).Add(time.Since(r.opened))

@@ -44,7 +44,7 @@ func (c *cli) sessionsCommand() *cobra.Command {
 		return show(ctx, c, api.ResetSession, api.SessionParams{Key: args[0]}, func(s api.Session) { c.printf("%q begins afresh.", s.Key) })
 	})
 	reset.Example = "  nodegate sessions reset main"
-	return group("sessions", "List, read and clear conversations", c.sessionsListCommand(), c.sessionsShowCommand(), c.sessionsDeleteCommand(), reset)
+	return group("sessions", "List, read and clear the sessions of chat", c.sessionsListCommand(), c.sessionsShowCommand(), c.sessionsDeleteCommand(), reset)
 }
 
 func (c *cli) sessionsListCommand() *cobra.Command {

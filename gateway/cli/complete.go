@@ -72,8 +72,8 @@ func (c *cli) offererOfFlag(flag *pflag.Flag) offerer {
 		return c.offerPatterns
 	case "session":
 		return c.offerSessions
-	case "device":
-		return c.offerDevices
+	case "client":
+		return c.offerClients
 	case "kind":
 		return offerKinds
 	case "scope":
@@ -147,8 +147,8 @@ func (c *cli) offererOfArgument(cmd *cobra.Command, placeholder string) offerer 
 		return c.offerTags
 	case "KEY":
 		return c.offerSessions
-	case "DEVICE":
-		return c.offerDevices
+	case "CLIENT":
+		return c.offerClients
 	case "ID":
 		if cmd.Name() == "approve" || cmd.Name() == "reject" {
 			return c.offerRequests

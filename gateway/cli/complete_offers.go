@@ -158,7 +158,7 @@ func (c *cli) offerSessions(ctx context.Context, _ typing) (words []string) {
 	return plainOnly(words)
 }
 
-func (c *cli) offerDevices(ctx context.Context, _ typing) (words []string) {
+func (c *cli) offerClients(ctx context.Context, _ typing) (words []string) {
 	for _, device := range lookUp(ctx, c, api.ListDevices).Devices {
 		words = append(words, device.DeviceID)
 	}

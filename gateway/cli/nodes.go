@@ -110,7 +110,7 @@ func (c *cli) printNodes(nodes []api.Node) {
 }
 
 func (c *cli) listCommand() *cobra.Command {
-	cmd := command("list", "List what is pending and what is paired", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+	cmd := command("list", "List the pending requests and the paired nodes", cobra.NoArgs, func(ctx context.Context, _ []string) error {
 		pending, err := call(ctx, c, api.ListPending, api.None{})
 		if err != nil {
 			return err

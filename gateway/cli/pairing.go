@@ -15,7 +15,7 @@ import (
 )
 
 func (c *cli) pendingCommand() *cobra.Command {
-	cmd := command("pending", "List what waits for your yes", cobra.NoArgs, func(ctx context.Context, _ []string) error {
+	cmd := command("pending", "List the requests that wait for your approval", cobra.NoArgs, func(ctx context.Context, _ []string) error {
 		pending, err := call(ctx, c, api.ListPending, api.None{})
 		if err != nil {
 			return err
@@ -80,7 +80,11 @@ func (c *cli) printRequests(requests []api.Request) {
 				c.when(request.TS), list(commands...), list(labelled("REPLACES ", replaces), labelled("CONTESTED: ", contested), notes, byName)}})
 			continue
 		}
-		c.printf("%s  %s  %.80q", request.ID, request.Kind, request.Name())
+		kind := request.Kind
+		if kind == api.KindDevice {
+			kind = "client"
+		}
+		c.printf("%s  %s  %.80q", request.ID, kind, request.Name())
 		c.fields("  ", "REPLACES", replaces, "CONTESTED", contested, "NOTE", notes, "name", request.NewName,
 			"from", describePeer(request.Peer),
 			"claims", shorten(list("id "+request.NodeID, describeDevice(request.Declaration)), 200),
@@ -135,7 +139,7 @@ func asScopes(words []string) (scopes []string) {
 func (c *cli) approveCommand() *cobra.Command {
 	var params api.ApproveParams
 	var choice func() api.Choice
-	cmd := command("approve [ID]", "Say yes to a request; with no id, show the list and ask", cobra.MaximumNArgs(1), func(ctx context.Context, args []string) (err error) {
+	cmd := command("approve [ID]", "Approve a request; with no id, show the list and ask", cobra.MaximumNArgs(1), func(ctx context.Context, args []string) (err error) {
 		id := cmp.Or(args...)
 		if len(args) == 0 {
 			if id, err = c.chooseRequest(ctx); err != nil {
@@ -195,7 +199,7 @@ func (c *cli) chooseRequest(ctx context.Context) (id string, err error) {
 
 func (c *cli) rejectCommand() *cobra.Command {
 	var forever bool
-	cmd := command("reject ID", "Say no to a request, and hold the node off for 10 minutes", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
+	cmd := command("reject ID", "Reject a request, and hold the node off for 10 minutes", cobra.ExactArgs(1), func(ctx context.Context, args []string) error {
 		return show(ctx, c, api.Reject, api.RejectParams{RequestID: args[0], Forever: forever}, func(rejection api.Rejection) {
 			c.printf("Rejected %s (%s).", rejection.RequestID, list(rejection.Kind, shorten(rejection.NodeID, 80)))
 		})

@@ -168,7 +168,7 @@ func (c *cli) remoteAdvice(err error) string {
 	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case refused && (refusal.Code == api.CodeTokenExpired || refusal.Code == api.CodeUnauthorized):
-		return fmt.Sprintf(`Make a new one on that gateway with "nodegate token --device DEVICE --ttl 30d", and save it in %s`, c.remote.tokenFile)
+		return fmt.Sprintf(`Make a new one on that gateway with "nodegate token --client CLIENT --ttl 30d", and save it in %s`, c.remote.tokenFile)
 	case errors.Is(err, api.ErrPlaintext):
 		return "Set control.tls.enabled on the gateway and use https://, or reach it through Tailscale or an SSH tunnel"
 	case errors.Is(err, api.ErrNoGateway):

@@ -36,7 +36,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(c.nodeSide.Node(), c.nodeSide.Emit(), c.nodeSide.Chat(c.chooseAgent), c.nodeSide.Service(), c.nodeSide.Version())
 	root.AddCommand(c.serveCommand(), c.reloadCommand(), c.statusCommand(), c.eventsCommand(), c.nodesCommand(),
 		c.readingsCommand(),
-		c.sessionsCommand(), c.devicesCommand(), c.tokenCommand(), c.consoleCommand(),
+		c.sessionsCommand(), c.clientsCommand(), c.tokenCommand(), c.consoleCommand(),
 		c.rulesCommand(), c.mcpCommand(), c.discoverCommand(), c.dnsCommand(),
 		c.importCommand(), c.doctorCommand(), c.backupCommand())
 	c.addCompletions(root)

@@ -45,7 +45,7 @@ func (c *cli) serveCommand() *cobra.Command {
 			return err
 		}
 		if _, err := os.Stat(c.home.Database()); err != nil && legacy.Find() != "" {
-			log.Warn(fmt.Sprintf(`found an installation in %s; to keep its devices paired, stop this and run "nodegate import"`, legacy.Find()))
+			log.Warn(fmt.Sprintf(`found an installation in %s; to keep its nodes paired, stop this and run "nodegate import"`, legacy.Find()))
 		}
 		hangups := make(chan os.Signal, 1)
 		signal.Notify(hangups, syscall.SIGHUP)

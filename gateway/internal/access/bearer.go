@@ -1,9 +1,12 @@
 package access
 
 import (
+	"crypto/rand"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +23,22 @@ type Token struct {
 	Expires time.Time
 	// Lifetime is how long it was issued for, or 0 if it does not say.
 	Lifetime time.Duration
+}
+
+var browserID = regexp.MustCompile(`^console-[a-z0-9]{8}$`)
+
+// NewBrowserID returns an id for a browser that signs in to the console.
+func NewBrowserID() string { return "console-" + strings.ToLower(rand.Text()[:8]) }
+
+// IsBrowserID reports whether a client's id has the form that NewBrowserID gives.
+func IsBrowserID(id string) bool { return browserID.MatchString(id) }
+
+// NameClient returns what the audit trail calls a client: `client "laptop"`, or `browser "console-…"`.
+func NameClient(id string) string {
+	if IsBrowserID(id) {
+		return fmt.Sprintf("browser %q", id)
+	}
+	return fmt.Sprintf("client %q", id)
 }
 
 // bearer is a client of the control plane.
@@ -39,7 +58,7 @@ func Bearer(registry *pairing.Registry, token Token) Principal {
 	return p
 }
 
-func (b *bearer) name() string { return fmt.Sprintf("device %q", b.token.Load().DeviceID) }
+func (b *bearer) name() string { return NameClient(b.token.Load().DeviceID) }
 func (b *bearer) key() string  { return "device:" + b.token.Load().DeviceID }
 
 func (b *bearer) scopes() (pairing.Scopes, error) {
@@ -55,7 +74,7 @@ func (b *bearer) scopes() (pairing.Scopes, error) {
 
 // DeviceRevoked returns the refusal of a bearer whose device is trusted no longer.
 func DeviceRevoked() *fault.Error {
-	return fault.New(fault.CodeDeviceRevoked, "this device has been revoked").Because("revoked")
+	return fault.New(fault.CodeDeviceRevoked, "this client has been revoked").Because("revoked")
 }
 
 // TokenExpired returns the refusal of a bearer whose token is too old.

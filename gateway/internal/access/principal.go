@@ -69,7 +69,7 @@ func (p Principal) String() string {
 	}
 }
 
-// Key is equal for Principals that share one allowance: all tokens of a device,
+// Key is equal for Principals that share one allowance: all tokens of a client,
 // or all connections of a node.
 func (p Principal) Key() string {
 	if p.holder == nil {

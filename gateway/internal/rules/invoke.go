@@ -77,7 +77,7 @@ func (s *invoke) checkPlaceholders(origin pairing.Origin) error {
 	if s.params.isFixed() || !takesCode && !takesPath {
 		return nil
 	}
-	return fmt.Errorf("the params of %s cannot have a placeholder, or a device could choose what runs or which file is touched: "+
+	return fmt.Errorf("the params of %s cannot have a placeholder, or a node could choose what runs or which file is touched: "+
 		"a run step gets the values on stdin", s.command)
 }
 

@@ -90,7 +90,7 @@ func (s *webhook) parseBody(body jsontext.Value) (err error) {
 	case kind == typeJSON && s.body.strings[0].keepsType():
 		s.alwaysJSON = true
 	default:
-		return errors.New("a string with placeholders can only be sent as text/plain, or a device could break out of it: " +
+		return errors.New("a string with placeholders can only be sent as text/plain, or a node could break out of it: " +
 			"for JSON write the body as an object, and for other formats use a run step")
 	}
 	return nil

@@ -163,7 +163,7 @@ func TestOpenAICompatibleServers(t *testing.T) {
 		"no index or id": {script: then(calls(whole("", 1), whole("", 2)), done), text: "ok", invoked: two, requests: 2, unsent: []string{`"tool_call_id":""`}},
 		"repeated ids":   {script: then(calls(whole(`"index":0,"id":"a",`, 1), whole(`"index":1,"id":"a",`, 2)), done), text: "ok", invoked: two, requests: 2, unsent: []string{`"tool_call_id":"a"}]`}},
 		"a photo": {script: then(calls(`{"id":"a","function":{"name":"node_camera_snap"}}`), done), text: "ok", invoked: []string{"camera.snap{}"}, requests: 2,
-			sent: []string{`{"content":"The device took this picture.","role":"tool"`, `"url":"data:image/jpeg;base64,/9j/`}},
+			sent: []string{`{"content":"The node took this picture.","role":"tool"`, `"url":"data:image/jpeg;base64,/9j/`}},
 		"half a call":   {script: raw(calls(whole(`"id":"a",`, 1)), Finish("length"), done), err: "agent.maxTokens"},
 		"bad arguments": {script: then(calls(`{"id":"a","function":{"name":"node_lamp_set","arguments":"{n:"}}`), done), text: "ok", requests: 2, sent: []string{"must be a JSON object"}},
 		"a wrong param": {script: then(calls(`{"id":"a","function":{"name":"node_camera_snap","arguments":"{\"facing\":\"rear\"}"}}`), done), text: "ok", requests: 2, sent: []string{"must be one of"}},

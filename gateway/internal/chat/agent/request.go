@@ -63,7 +63,7 @@ func (r *request) offered() []tool {
 
 func (r *request) instructions() string {
 	if r.noTools && r.tools != nil {
-		return r.system + " You have no tools, so you cannot act on any device."
+		return r.system + " You have no tools, so you cannot act on any node."
 	}
 	return r.system
 }

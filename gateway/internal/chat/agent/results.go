@@ -38,9 +38,9 @@ func (r *request) present(ctx context.Context, kind commands.Result, result io.R
 			return nil, err
 		}
 		r.pictureBytes += len(picture.Content)
-		return []Part{{Type: PartText, Text: "The device took this picture."}, picture}, nil
+		return []Part{{Type: PartText, Text: "The node took this picture."}, picture}, nil
 	case kind == commands.Video:
-		text = fmt.Sprintf("The device recorded a video of about %d KB, which cannot be shown here and was not kept.", size*3/4000)
+		text = fmt.Sprintf("The node recorded a video of about %d KB, which cannot be shown here and was not kept.", size*3/4000)
 	case size == 0:
 		text = "Done."
 	default:

@@ -69,7 +69,7 @@ func toolsOf(invoker Invoker) (tools []tool) {
 		if slices.ContainsFunc(tools, func(other tool) bool { return other.name == t.name }) {
 			t.name += fmt.Sprintf("_%08x", crc32.ChecksumIEEE([]byte(offer.Name)))
 		}
-		t.description = fmt.Sprintf("%s (the device command %s). Devices: %s.", cmp.Or(offer.Summary, "Run a command of the owner's"), offer.Name, listNodes(offer.Nodes))
+		t.description = fmt.Sprintf("%s (the node command %s). Nodes: %s.", cmp.Or(offer.Summary, "Run a command of the owner's"), offer.Name, listNodes(offer.Nodes))
 		tools = append(tools, t)
 	}
 	return tools
@@ -77,7 +77,7 @@ func toolsOf(invoker Invoker) (tools []tool) {
 
 func schemaOf(command commands.Command) map[string]any {
 	schema := command.Schema()
-	schema["properties"].(map[string]any)["node"] = map[string]any{"type": "string", "description": "the id of the device"}
+	schema["properties"].(map[string]any)["node"] = map[string]any{"type": "string", "description": "the id of the node"}
 	return schema
 }
 
@@ -223,7 +223,7 @@ func (r *request) invoke(ctx context.Context, call Part) (content []Part, err er
 	delete(params, "node")
 	maps.DeleteFunc(params, func(_ string, value any) bool { return value == nil })
 	if node = t.nodeFor(node); node == "" {
-		return nil, errors.New(`name the device in "node"`)
+		return nil, errors.New(`name the node in "node"`)
 	}
 	if err := t.Check(call.Arguments); err != nil {
 		return nil, err

@@ -179,7 +179,7 @@ func (c *Control) Do(ctx context.Context, caller access.Principal, name string, 
 	}
 	if !caller.Has(access.ScopeLocal) { // The operator can always get through, if only to revoke.
 		if !c.calls.Take(caller.Key(), 1) {
-			return fault.Unavailable("this device has its share of calls in flight: wait for some to end").Because("busy")
+			return fault.Unavailable("this client has its share of calls in flight: wait for some to end").Because("busy")
 		}
 		defer c.calls.Return(caller.Key(), 1)
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"maps"
-	"regexp"
-	"strings"
 	"sync"
 	"time"
 
@@ -83,7 +81,7 @@ func (c *Control) listDevices(context.Context, access.Principal, api.None) (resu
 func (c *Control) trustDevice(_ context.Context, caller access.Principal, params api.DeviceParams) (api.Device, error) {
 	device, err := c.Registry.TrustDevice(params.DeviceID)
 	if err == nil {
-		c.record(caller, audit.KindApproved, "", "trusted the device %q", device.ID)
+		c.record(caller, audit.KindApproved, "", "trusted the %s", access.NameClient(device.ID))
 	}
 	return c.deviceView(device), err
 }
@@ -99,7 +97,7 @@ func (c *Control) revokeDevice(_ context.Context, caller access.Principal, param
 		(*end)(access.DeviceRevoked())
 	}
 	c.devices.mu.Unlock()
-	c.record(caller, audit.KindRevoked, "", "revoked the device %q", device.ID)
+	c.record(caller, audit.KindRevoked, "", "revoked the %s", access.NameClient(device.ID))
 	view := c.deviceView(device)
 	view.Warnings = warnings
 	return view, nil
@@ -118,8 +116,6 @@ func (c *Control) consoleLink(_ context.Context, caller access.Principal, params
 	return api.Invitation{URL: c.Network.ConsoleURL() + "/#signin=" + secret, ExpiresAt: millis(now.Add(linkTime))}, nil
 }
 
-var browserID = regexp.MustCompile(`^console-[a-z0-9]{8}$`)
-
 // SignIn swaps a console link's secret for a token with every scope, and trusts
 // the browser. One that has been here before keeps its device id.
 func (c *Control) SignIn(ctx context.Context, secret, deviceID string) (api.Token, error) {
@@ -130,8 +126,8 @@ func (c *Control) SignIn(ctx context.Context, secret, deviceID string) (api.Toke
 	if time.Now().After(link.expires) {
 		return api.Token{}, fault.New(fault.CodeUnauthorized, "this link has expired or was already used")
 	}
-	if !browserID.MatchString(deviceID) {
-		deviceID = "console-" + strings.ToLower(rand.Text()[:8])
+	if !access.IsBrowserID(deviceID) {
+		deviceID = access.NewBrowserID()
 	}
 	return c.issueToken(ctx, link.maker, api.TokenParams{DeviceID: deviceID, Scopes: pairing.DeviceScopes(), TTLMs: link.ttlMs, Trust: true})
 }

@@ -126,12 +126,12 @@ func (c *Control) approve(_ context.Context, caller access.Principal, params api
 		return api.Approval{}, c.explainStale(err)
 	}
 	if request.Device != nil {
-		c.record(caller, audit.KindApproved, "", "trusted the device %q", request.Device.DeviceID)
+		c.record(caller, audit.KindApproved, "", "trusted the %s", access.NameClient(request.Device.DeviceID))
 		return api.Approval{RequestID: request.ID, Kind: string(request.Kind), DeviceID: request.Device.DeviceID}, nil
 	}
 	c.record(caller, audit.KindApproved, node.NodeID, "approved %.80q at %s (%s); it has %q", node.Label(), request.Origin.Addr, request.Kind, node.Granted)
 	if old := request.Replaces; old != nil && old.NodeID != node.NodeID {
-		c.record(caller, audit.KindRevoked, old.NodeID, "replaced %.80q with the device %.80q", old.Label(), node.NodeID)
+		c.record(caller, audit.KindRevoked, old.NodeID, "replaced %.80q with the node %.80q", old.Label(), node.NodeID)
 	}
 	return api.Approval{RequestID: request.ID, Kind: string(request.Kind), Node: new(c.nodeView(node))}, nil
 }

@@ -95,7 +95,7 @@ func (c *Control) Authenticate(text, deviceID string, origin pairing.Origin) (ac
 	if errors.Is(err, pairing.ErrDeviceUntrusted) {
 		c.Registry.AskForDevice(token.DeviceClaim, origin)
 		return access.Principal{}, fault.New(fault.CodeDeviceNotTrusted,
-			"this device is not trusted yet; on the gateway, run: %s", hint.Command("devices trust", token.DeviceID))
+			"this client is not trusted yet; on the gateway, run: %s", hint.Command("clients trust", token.DeviceID))
 	}
 	refusal := fault.New(fault.CodeUnauthorized, "the token is refused: %.200s", err)
 	if errors.Is(err, jwt.ErrTokenExpired) {
@@ -127,7 +127,7 @@ func (c *Control) verify(text, deviceID string) (access.Token, error) {
 	case time.Until(token.IssuedAt) > clockSlack:
 		return token, errors.New("it was issued in the future")
 	case deviceID != "" && deviceID != token.DeviceID:
-		return token, errors.New("it belongs to another device")
+		return token, errors.New("it belongs to another client")
 	}
 	return token, pairing.CheckDeviceID(token.DeviceID)
 }
@@ -178,7 +178,7 @@ func (c *Control) issueToken(ctx context.Context, caller access.Principal, param
 			return api.Token{}, err
 		}
 	}
-	c.record(caller, audit.KindAdded, "", "issued a token with %v for the device %q, for %v", params.Scopes, params.DeviceID, lifetime)
+	c.record(caller, audit.KindAdded, "", "issued a token with %v for the %s, for %v", params.Scopes, access.NameClient(params.DeviceID), lifetime)
 	claim := pairing.DeviceClaim{DeviceID: params.DeviceID, Subject: cmp.Or(params.Subject, params.DeviceID), Scopes: scopes, IssuedAt: time.Now()}
 	claim.Revocations = new(c.Registry.Device(params.DeviceID).Revocations)
 	token, err := c.sign(access.Token{DeviceClaim: claim, Allow: params.Allow, Lifetime: lifetime})

@@ -26,7 +26,7 @@ var (
 var invokeSchema = map[string]any{
 	"type": "object",
 	"properties": map[string]any{
-		"node":    map[string]any{"type": "string", "description": "the device's id or name"},
+		"node":    map[string]any{"type": "string", "description": "the node's id or name"},
 		"command": commandSchema,
 		"params":  paramsSchema,
 	},
@@ -118,7 +118,7 @@ func (s server) run(ctx context.Context, in invokeInput) (mcp.Content, error) {
 }
 
 type photoInput struct {
-	Node   string `json:"node" jsonschema:"the device's id or name"`
+	Node   string `json:"node" jsonschema:"the node's id or name"`
 	Facing string `json:"facing,omitempty" jsonschema:"front (the default) or back"`
 }
 

@@ -24,9 +24,9 @@ var invokeManySchema = map[string]any{
 	"type": "object",
 	"properties": map[string]any{
 		"nodes": map[string]any{
-			"type": "array", "items": map[string]any{"type": "string"}, "description": "the devices' ids or names, or @TAG for a group",
+			"type": "array", "items": map[string]any{"type": "string"}, "description": "the nodes' ids or names, or @TAG for a group",
 		},
-		"all":     map[string]any{"type": "boolean", "description": "instead of nodes: every device that has the command"},
+		"all":     map[string]any{"type": "boolean", "description": "instead of nodes: every node that has the command"},
 		"command": commandSchema,
 		"params":  paramsSchema,
 	},
@@ -54,7 +54,7 @@ func (s server) invokeMany(ctx context.Context, request *mcp.CallToolRequest) (*
 	case err != nil && all.count() == 0:
 		return failure(err), nil
 	case err != nil:
-		return failure(fmt.Errorf("%w; the command may have run on more devices than these.\n%s", err, all.text())), nil
+		return failure(fmt.Errorf("%w; the command may have run on more nodes than these.\n%s", err, all.text())), nil
 	}
 	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: all.text()}}, IsError: len(all.succeeded) == 0}, nil
 }
@@ -68,7 +68,7 @@ func readEachParams(arguments []byte) (api.EachParams, error) {
 	}
 	command := commands.Lookup(strings.TrimSpace(in.Command))
 	if command.Result != "" {
-		return api.EachParams{}, errors.New("that command gives a photo or a video: use the tool invoke, once for each device")
+		return api.EachParams{}, errors.New("that command gives a photo or a video: use the tool invoke, once for each node")
 	}
 	params, err := paramsObject(in.Params)
 	if err != nil {
@@ -117,7 +117,7 @@ const cutMark = "… (cut off)"
 func (d *digest) text() string {
 	slices.Sort(d.failed)
 	slices.Sort(d.succeeded)
-	lines := []string{fmt.Sprintf("%d of %d devices succeeded.", len(d.succeeded), d.count())}
+	lines := []string{fmt.Sprintf("%d of %d nodes succeeded.", len(d.succeeded), d.count())}
 	room := maxText
 	for i, whole := range slices.Concat(d.failed, d.succeeded) {
 		shown := fmt.Sprintf("%.*s", shareOf(d.count()), whole)

@@ -116,12 +116,12 @@ func TestInvokeManyGivesEachNodeItsShare(t *testing.T) {
 	invoke := b.Expect("invoke")
 	b.Answer(invoke, invoke.Text("paramsJSON"))
 	answer := textOf(wait())
-	Contains(t, answer, "2 of 3 devices succeeded.\n\"away\" failed: node not connected", cutMark+"\n\"b\": "+ExactValues)
+	Contains(t, answer, "2 of 3 nodes succeeded.\n\"away\" failed: node not connected", cutMark+"\n\"b\": "+ExactValues)
 
 	for arguments, want := range map[string]string{
 		`{"command":"echo"}`:                   "either nodes or all",
 		`{"all":true}`:                         "command required",
-		`{"all":true,"command":"camera.snap"}`: "once for each device",
+		`{"all":true,"command":"camera.snap"}`: "once for each node",
 	} {
 		result := call("invoke_many", arguments)()
 		Equal(t, "isError", result.IsError, true)
@@ -149,6 +149,6 @@ func TestAPatternMayNameATag(t *testing.T) {
 	Contains(t, textOf(call("list_nodes", "{}")()), `{"commands":["light.on"],"name":"lamp"`, `"tags":["garden"]`, `{"commands":[],"name":"safe"`)
 	wait := call("invoke_many", `{"all":true,"command":"light.on"}`)
 	lamp.Answer(lamp.Expect("invoke"), "1")
-	Equal(t, "the answer", textOf(wait()), "1 of 1 devices succeeded.\n\"lamp\": 1")
+	Equal(t, "the answer", textOf(wait()), "1 of 1 nodes succeeded.\n\"lamp\": 1")
 	Equal(t, "frames to the other node", len(safe.Drain()), 0)
 }

@@ -151,7 +151,7 @@ func (s *server) serveOperation(w http.ResponseWriter, r *http.Request) {
 func vouch(w http.ResponseWriter, r *http.Request, caller access.Principal) (done func(), ok bool) {
 	done, ok = httpserve.Vouch(r, caller.Key())
 	if !ok {
-		control.Fail(w, fault.Unavailable("this device has its share of the control port's connections: close some").Because("busy"))
+		control.Fail(w, fault.Unavailable("this client has its share of the control port's connections: close some").Because("busy"))
 	}
 	return done, ok
 }

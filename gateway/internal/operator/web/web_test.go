@@ -165,7 +165,7 @@ func post(g *Gateway, path, token, body string, header ...string) (int, string) 
 func TestDeviceIsTrustedOnceAndStreams(t *testing.T) {
 	g, model, _ := start(t, func(c *config.Config) { c.Control.TLS.Enabled = new(true) })
 	token := signed(t, nil)
-	Contains(t, dial(g, token).expectEnd("DEVICE_NOT_TRUSTED"), "nodegate devices trust web")
+	Contains(t, dial(g, token).expectEnd("DEVICE_NOT_TRUSTED"), "nodegate clients trust web")
 	dial(g, token).expectEnd("DEVICE_NOT_TRUSTED")
 	request := g.Approve()
 	Equal(t, "the request", []any{request.Kind, request.DeviceID}, []any{api.KindDevice, "web"})

@@ -15,7 +15,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/when"
 )
 
-const description = "Look up what the user's devices have measured or reported, such as temperatures. " +
+const description = "Look up what the user's nodes have measured or reported, such as temperatures. " +
 	"Without since, it gives the latest value of each reading, so call it with no arguments to learn what there is. " +
 	"With since, it gives that period's readings, or if there are many their minimum, mean and maximum. " +
 	`For last night, give since "yesterday 22:00" and until "today 06:00". Each answer tells the present local time.`
@@ -23,7 +23,7 @@ const description = "Look up what the user's devices have measured or reported, 
 func schema() map[string]any {
 	text := func(help string) map[string]any { return map[string]any{"type": "string", "description": help} }
 	return map[string]any{"type": "object", "properties": map[string]any{
-		"node":  text("a device's name or id, or @TAG for a group; by default all"),
+		"node":  text("a node's name or id, or @TAG for a group; by default all"),
 		"name":  text("a reading's name; by default all"),
 		"since": text(`the period's start: an age such as "12h" or "7d", a local time such as "yesterday 22:00" or "2026-03-01 18:30", or RFC 3339`),
 		"until": text("the period's end, written like since; by default now"),

@@ -92,7 +92,7 @@ func describe(request pairing.Request) string {
 	wish := "wants to pair"
 	switch request.Kind {
 	case pairing.KindDevice:
-		return fmt.Sprintf("the device %.80q at %s has a valid token with %v, and wants to be trusted",
+		return fmt.Sprintf("the client %.80q at %s has a valid token with %v, and wants to be trusted",
 			request.Device.DeviceID, request.Origin.Addr, request.Device.Scopes)
 	case pairing.KindAdopt:
 		wish = "brings a token that is unknown here"

@@ -72,7 +72,7 @@ func rejected(nodeID string) *refusal {
 // tokenIsDead makes a host forget its token, so that it asks to pair at its next start.
 func tokenIsDead() *refusal {
 	return refuse(frames.CodeInvalidRequest, "AUTH_DEVICE_TOKEN_MISMATCH", "unauthorized: device token mismatch").
-		advise("The token of this device has ended", "For a new setup code, run on the gateway:", inviteCommand).
+		advise("The token of this node has ended", "For a new setup code, run on the gateway:", inviteCommand).
 		with(object{"canRetryWithDeviceToken": false, "recommendedNextStep": "update_auth_credentials"})
 }
 
@@ -82,7 +82,7 @@ func (s *session) orUnblock(r *refusal) *refusal {
 	if !s.isRetired() {
 		return r
 	}
-	return r.advise("This device was revoked or replaced", "Before a setup code can admit this device again, run on the gateway:",
+	return r.advise("This node was revoked or replaced", "Before a setup code can admit this node again, run on the gateway:",
 		hint.Command("nodes unblock", s.nodeID))
 }
 
@@ -104,7 +104,7 @@ func noOperatorToken() *refusal {
 }
 
 func tlsRequired(nodeID string) *refusal {
-	return refuse(frames.CodeInvalidRequest, "AUTH_SCOPE_MISMATCH", "this device paired over TLS and must connect with wss://").
+	return refuse(frames.CodeInvalidRequest, "AUTH_SCOPE_MISMATCH", "this node paired over TLS and must connect with wss://").
 		advise("TLS is required", "Switch TLS on or, to do without it, run on the gateway:", hint.Command("nodes grant --plaintext", nodeID)).
 		with(object{"recommendedNextStep": "review_auth_configuration"})
 }

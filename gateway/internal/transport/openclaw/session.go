@@ -153,7 +153,7 @@ func (s *session) Close(why fleet.Ending) {
 	case bridge.ReasonTooLong:
 		s.SayLast(why, closeLine(websocket.StatusMessageTooBig, why.Text))
 	case fleet.Displaced.Reason:
-		s.SayLast(why, closeLine(websocket.StatusNormalClosure, "another socket of this device has taken over"))
+		s.SayLast(why, closeLine(websocket.StatusNormalClosure, "another socket of this node has taken over"))
 	default:
 		s.Wire.Close(why)
 	}

@@ -175,7 +175,7 @@ function verdictOn({ kind, reason = 'ok', exitCode }) {
 /** Matches a list, or quoted text with the word before it. */
 const QUOTED = /(\[[^\]]*\]|(?:\w+[ =])?"(?:[^"\\]|\\.)*")/;
 /** After these words comes something other than a node, or a name as it was then. */
-const OF_NO_NODE = ['invoked ', 'refused ', 'renamed ', 'to ', 'device ', 'rule ', 'session ', 'id='];
+const OF_NO_NODE = ['invoked ', 'refused ', 'renamed ', 'to ', 'client ', 'browser ', 'device ', 'rule ', 'session ', 'id='];
 
 /**
  * Returns an event's sentence, with names where the gateway has quoted the id of its node or of the node that asked.
