@@ -50,6 +50,7 @@ var suites = []suite{
 	{"run", (*bench).runs},
 	{"each", (*bench).each},
 	{"cp", (*bench).copies},
+	{"link", (*bench).link},
 	{"events", (*bench).plainReadings},
 	{"reports", (*bench).acknowledgedReadings},
 	{"history", (*bench).history},

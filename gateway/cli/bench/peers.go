@@ -37,6 +37,7 @@ type gatewayHome struct {
 	bench  *bench
 	home   config.Home
 	env    []string
+	bind   string
 	tokens []string
 }
 
@@ -45,7 +46,7 @@ func (b *bench) newHome(ctx context.Context, nodes int, env ...string) (*gateway
 	if err != nil {
 		return nil, err
 	}
-	h := &gatewayHome{bench: b, home: config.Home(dir), env: append(env, "NODEGATE_HOME="+dir, "NODEGATE_CONTROL_PORT=0", "NODEGATE_CANVASHOST_PORT=0")}
+	h := &gatewayHome{bench: b, home: config.Home(dir), bind: "loopback", env: append(env, "NODEGATE_HOME="+dir, "NODEGATE_CONTROL_PORT=0", "NODEGATE_CANVASHOST_PORT=0")}
 	s, err := h.start(ctx)
 	if err != nil {
 		return nil, err
@@ -69,7 +70,7 @@ func (h *gatewayHome) pair(ctx context.Context, operator *api.Client, nodes int)
 func nodeID(node int) string { return fmt.Sprintf("bench-%06d", node) }
 
 func (h *gatewayHome) start(ctx context.Context) (*server, error) {
-	return start(ctx, h.env, h.bench.nodegate, "serve", "--bind", "loopback", "--port", "PORT")
+	return start(ctx, h.env, h.bench.nodegate, "serve", "--bind", h.bind, "--port", "PORT")
 }
 
 func (h *gatewayHome) peer() peer {
