@@ -2,15 +2,15 @@
 //
 // A sender needs one credit from the receiver for each data frame. The receiver thus
 // always has room for what arrives, its connection's reader never waits for a
-// consumer, and a stream that stalls holds up nothing else on that connection.
+// consumer, and a stream that stalls holds up nothing else on that connection. The
+// receiver also gives no more credit than the link needs to stay busy, since the rest
+// would wait in some router's queue, ahead of every other frame.
 package flow
 
 import (
 	"context"
 	"errors"
-	"io"
 	"sync"
-	"sync/atomic"
 )
 
 // MaxPiece is the most bytes in a Piece.
@@ -27,7 +27,8 @@ const (
 )
 
 // A stream's window is how many pieces may be on their way or waiting. It starts
-// narrow, since most programs say little, and widens for one that carries bulk.
+// narrow, since most programs say little. For one that carries bulk it follows the
+// link, up to WideWindow.
 const (
 	NarrowWindow = 3
 	WideWindow   = 32
@@ -93,89 +94,5 @@ func (w Window) Take(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
-	}
-}
-
-// Inbox carries pieces from a connection's reader to one consumer, and gives the
-// sender credit as they are consumed.
-type Inbox struct {
-	grant    func(credit int)
-	mayWiden func() bool
-	pieces   chan Piece
-	// outstanding is the credit that the sender has not used.
-	outstanding atomic.Int32
-	ended       context.Context //nolint:containedctx // It only keeps the first cause.
-	end         context.CancelCauseFunc
-
-	// Owned by the consumer.
-	window    int
-	ungranted int // free places that the sender has not heard of
-}
-
-// NewInbox returns an Inbox, which gives no credit before the first Next. That calls
-// grant to send credit, and mayWiden to ask for the memory of a WideWindow.
-func NewInbox(grant func(credit int), mayWiden func() bool) *Inbox {
-	in := &Inbox{grant: grant, mayWiden: mayWiden, pieces: make(chan Piece, WideWindow)}
-	in.window, in.ungranted = NarrowWindow, NarrowWindow
-	in.ended, in.end = context.WithCancelCause(context.Background())
-	return in
-}
-
-// Put takes over a piece that has arrived. It never waits.
-func (in *Inbox) Put(piece Piece) error {
-	if in.outstanding.Add(-1) < 0 {
-		in.outstanding.Add(1)
-		piece.Release()
-		return ErrNoCredit
-	}
-	in.pieces <- piece
-	return nil
-}
-
-// End makes Next return cause, after the pieces that are there. Only the first
-// cause counts. That of a complete stream is io.EOF.
-func (in *Inbox) End(cause error) { in.end(cause) }
-
-// Next waits for a piece. The caller must be done with the one before.
-func (in *Inbox) Next() (Piece, error) {
-	// Credit goes back for several pieces at a time, so a program that writes once costs none.
-	if in.ungranted > max(1, in.window/4) && in.ended.Err() == nil {
-		in.outstanding.Add(int32(in.ungranted)) //nolint:gosec // It is at most WideWindow.
-		in.grant(in.ungranted)
-		in.ungranted = 0
-	}
-	var piece Piece
-	select {
-	case piece = <-in.pieces:
-	case <-in.ended.Done():
-		if len(in.pieces) == 0 {
-			return Piece{}, context.Cause(in.ended)
-		}
-		piece = <-in.pieces
-	}
-	in.ungranted++
-	if in.window == NarrowWindow && len(piece.Data) >= bulkPiece && in.mayWiden() {
-		in.window = WideWindow
-		in.ungranted += WideWindow - NarrowWindow
-	}
-	return piece, nil
-}
-
-// Each passes every piece to consume, which must not retain it, until the stream
-// ends. It returns nil if the stream was complete.
-func (in *Inbox) Each(consume func(Piece) error) error {
-	for {
-		piece, err := in.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		err = consume(piece)
-		piece.Release()
-		if err != nil {
-			return err
-		}
 	}
 }
