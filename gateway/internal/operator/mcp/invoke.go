@@ -60,11 +60,20 @@ func failure(err error) *mcp.CallToolResult {
 	return &result
 }
 
+// readArguments decodes a tool's arguments, which a host may leave out, with every digit of their numbers.
+func readArguments(arguments []byte, into any) error {
+	if len(arguments) == 0 {
+		return nil
+	}
+	if err := peerjson.Unmarshal(arguments, into, json.RejectUnknownMembers(true)); err != nil {
+		return fmt.Errorf("invalid arguments: %w", err)
+	}
+	return nil
+}
+
 func readInvokeInput(arguments []byte) (in invokeInput, err error) {
-	if len(arguments) > 0 {
-		if err := peerjson.Unmarshal(arguments, &in, json.RejectUnknownMembers(true)); err != nil {
-			return in, fmt.Errorf("invalid arguments: %w", err)
-		}
+	if err := readArguments(arguments, &in); err != nil {
+		return in, err
 	}
 	if in.Node == "" || in.Command == "" {
 		return in, errors.New(`invalid arguments: "node" and "command" are required`)

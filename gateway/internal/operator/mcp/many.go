@@ -8,7 +8,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -61,10 +60,8 @@ func (s server) invokeMany(ctx context.Context, request *mcp.CallToolRequest) (*
 
 func readEachParams(arguments []byte) (api.EachParams, error) {
 	var in invokeManyInput
-	if len(arguments) > 0 {
-		if err := peerjson.Unmarshal(arguments, &in, json.RejectUnknownMembers(true)); err != nil {
-			return api.EachParams{}, fmt.Errorf("invalid arguments: %w", err)
-		}
+	if err := readArguments(arguments, &in); err != nil {
+		return api.EachParams{}, err
 	}
 	command := commands.Lookup(strings.TrimSpace(in.Command))
 	if command.Result != "" {
