@@ -42,7 +42,7 @@ func (c *cli) eventsCommand() *cobra.Command {
   nodegate events --node porch --since 7d --kind invoked --kind refused`
 	cmd.Flags().BoolVarP(&following, "follow", "f", false, "keep printing events, those that nodes report too; with --json, one a line")
 	cmd.Flags().Var(oneNode{&params.Node}, "node", "only the events of this `node`")
-	cmd.Flags().Var(moment{&params.SinceMs}, "since", "only the events since a `time`: 2h, 7d, 2026-03-01 or '2026-03-01 18:30'")
+	cmd.Flags().Var(moment{&params.SinceMs}, "since", "only the events since a `time`: 2h, 7d, 22:00, 2026-03-01 or '2026-03-01 18:30'")
 	cmd.Flags().StringSliceVar(&params.Kinds, "kind", nil, "only the events of this `kind`, such as invoked or refused; may be repeated")
 	cmd.Flags().IntVarP(&limit, "limit", "n", 0, "how many past events to show (default 50, or 10000 with --since)")
 	return cmd

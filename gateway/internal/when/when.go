@@ -27,8 +27,20 @@ func Duration(text string) (time.Duration, error) {
 	return d, nil
 }
 
+var timeOfDay = regexp.MustCompile(`^\d?\d:\d\d`)
+
 // Moment reads a time, or how long before now that was. One without a zone is in that of now.
+// A bare time of day is its latest occurrence, so in the morning 22:00 is last night.
 func Moment(text string, now time.Time) (time.Time, error) {
+	at, err := parse(text, now)
+	if timeOfDay.MatchString(text) && at.After(now) {
+		at = at.AddDate(0, 0, -1)
+	}
+	return at, err
+}
+
+// parse is Moment, except that a bare time of day is always today's.
+func parse(text string, now time.Time) (time.Time, error) {
 	// A bare number could be a year, an age or a timestamp.
 	if ago, err := Duration(text); err == nil && strings.ContainsFunc(text, unicode.IsLetter) {
 		return now.Add(-ago), nil
@@ -49,30 +61,28 @@ func Moment(text string, now time.Time) (time.Time, error) {
 	return time.Time{}, errors.New("give a duration such as 2h or 7d, or a time such as 18:30, 2026-03-01 or '2026-03-01 18:30'")
 }
 
-var timeOfDay = regexp.MustCompile(`^\d?\d:\d\d`)
-
-// Period reads two Moments, of which an empty one gives the zero time. A since that is
-// only a time of day means yesterday's if today's is yet to come or is past until, so
-// 22:00 until 06:00 is last night. An error begins with "since" or "until".
+// Period reads two Moments, of which an empty one gives the zero time. A bare time of day
+// moves by a day where the period would otherwise end before it begins: 22:00 until 06:00
+// is last night, and at noon 9:00 until 17:00 is today. An error begins with "since" or "until".
 func Period(sinceText, untilText string, now time.Time) (since, until time.Time, err error) {
 	if sinceText != "" {
 		if since, err = Moment(sinceText, now); err != nil {
 			return since, until, fmt.Errorf("since: %w", err)
 		}
 	}
-	if untilText != "" {
-		if until, err = Moment(untilText, now); err != nil {
-			return since, until, fmt.Errorf("until: %w", err)
-		}
-	}
-	endsFirst := untilText != "" && !until.After(since)
-	if !timeOfDay.MatchString(sinceText) || !since.After(now) && !endsFirst {
+	if untilText == "" {
 		return since, until, nil
 	}
-	if timeOfDay.MatchString(untilText) && !endsFirst {
-		until = until.AddDate(0, 0, -1)
+	if until, err = Moment(untilText, now); err != nil {
+		return since, until, fmt.Errorf("until: %w", err)
 	}
-	return since.AddDate(0, 0, -1), until, nil
+	if timeOfDay.MatchString(untilText) && !until.After(since) {
+		until, _ = parse(untilText, now) // Moment has read it.
+	}
+	if timeOfDay.MatchString(sinceText) && !until.After(since) {
+		since = since.AddDate(0, 0, -1)
+	}
+	return since, until, nil
 }
 
 // LocalZone returns this machine's time zone for another to use: its name if that can
