@@ -42,7 +42,9 @@ type suite struct {
 
 var suites = []suite{
 	{"bridge", (*bench).comparePeers},
+	{"storm", (*bench).storms},
 	{"tls", (*bench).compareTLS},
+	{"mosquitto", (*bench).compareMosquitto},
 	{"results", (*bench).largeResults},
 	{"chat", (*bench).chat},
 	{"sockets", (*bench).sockets},

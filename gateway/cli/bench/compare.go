@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 const (
@@ -61,15 +63,39 @@ func (b *bench) comparePeers(ctx context.Context) error {
 	if err := inTurn(ctx, b.rounds, peers, func(p peer, s *server) error { return b.measureFleet(ctx, p, s, "") }); err != nil {
 		return err
 	}
+	return inTurn(ctx, b.rounds, peers, func(p peer, s *server) error { return b.measureRoundTrips(ctx, p, s.address, "") })
+}
+
+// storms lets all nodes dial in the same instant. A dial that finds the kernel's accept
+// queue full is repeated only after 1 s, so those are counted too.
+func (b *bench) storms(ctx context.Context) error {
+	peers, err := b.peers(ctx, false)
+	if err != nil {
+		return err
+	}
+	label := fmt.Sprintf("%d nodes dial in the same instant", b.nodes)
 	return inTurn(ctx, b.rounds, peers, func(p peer, s *server) error {
-		if err := b.measureRoundTrips(ctx, p, s.address, ""); err != nil {
-			return err
-		}
+		before := acceptQueueOverflows()
 		nodes, took, err := storm(ctx, p, s.address, b.nodes, b.nodes)
 		closeAll(nodes)
-		b.report.addTime(p.name, fmt.Sprintf("%d nodes dial in the same instant", b.nodes), took)
+		b.report.addTime(p.name, label, took)
+		b.report.add(p.name, label+": found the accept queue full", "dials", acceptQueueOverflows()-before)
+
 		return err
 	})
+}
+
+// acceptQueueOverflows returns Linux's count for this network namespace. Other systems give 0.
+func acceptQueueOverflows() float64 {
+	self, err := procfs.Self()
+	if err != nil {
+		return 0
+	}
+	counts, err := self.Netstat()
+	if err != nil || counts.ListenOverflows == nil {
+		return 0
+	}
+	return *counts.ListenOverflows
 }
 
 func (b *bench) compareTLS(ctx context.Context) error {
@@ -89,7 +115,7 @@ func (b *bench) compareTLS(ctx context.Context) error {
 // measureFleet counts all memory above that of an empty server, so that what
 // the gateway keeps of a paired node counts too.
 func (b *bench) measureFleet(ctx context.Context, p peer, s *server, label string) error {
-	empty, err := b.emptyMemory(ctx, p, s)
+	empty, err := b.emptyMemory(ctx, p, s, label)
 	if err != nil {
 		return err
 	}
@@ -103,7 +129,7 @@ func (b *bench) measureFleet(ctx context.Context, p peer, s *server, label strin
 		return err
 	}
 	b.report.add(p.name, label+"resident memory per idle node", "KiB", (s.memory("VmRSS")-empty)/float64(b.nodes))
-	if b.idleTime > 0 && !p.tls {
+	if b.idleTime > 0 && label == "" {
 		b.measureIdleCPU(p, s, fmt.Sprintf("processor time with %d idle nodes", b.nodes), func() { err = idle(nodes, b.idleTime) })
 	}
 	for i := 0; i < 3 && p.broadcast.send != "" && err == nil; i++ {
@@ -121,7 +147,7 @@ func (b *bench) measureIdleCPU(p peer, s *server, label string, wait func()) {
 	b.report.add(p.name, label, "% of a core", 100*float64(s.cpuTime()-before)/float64(b.idleTime))
 }
 
-func (b *bench) emptyMemory(ctx context.Context, p peer, s *server) (float64, error) {
+func (b *bench) emptyMemory(ctx context.Context, p peer, s *server, label string) (float64, error) {
 	if p.name == ours {
 		home, err := b.newHome(ctx, 0)
 		if err != nil {
@@ -134,11 +160,11 @@ func (b *bench) emptyMemory(ctx context.Context, p peer, s *server) (float64, er
 	}
 	time.Sleep(500 * time.Millisecond)
 	if !p.tls {
-		b.report.addTime(p.name, "no nodes: time to listen", s.startup)
-		b.report.add(p.name, "no nodes: resident memory", "MiB", s.memory("VmRSS")/1024)
-		b.report.add(p.name, "no nodes: of that, not pages of files", "MiB", s.memory("RssAnon")/1024)
+		b.report.addTime(p.name, label+"no nodes: time to listen", s.startup)
+		b.report.add(p.name, label+"no nodes: resident memory", "MiB", s.memory("VmRSS")/1024)
+		b.report.add(p.name, label+"no nodes: of that, not pages of files", "MiB", s.memory("RssAnon")/1024)
 	}
-	if b.idleTime > 0 && !p.tls && p.name == ours {
+	if b.idleTime > 0 && label == "" && p.name == ours {
 		b.measureIdleCPU(p, s, "no nodes: processor time", func() { time.Sleep(b.idleTime) })
 	}
 	return s.memory("VmRSS"), nil

@@ -23,6 +23,7 @@ type node struct {
 	net.Conn
 	socket *net.TCPConn
 	lines  *bufio.Reader
+	binary bool
 }
 
 func connect(ctx context.Context, p peer, address string, index int) (*node, error) {
@@ -30,7 +31,7 @@ func connect(ctx context.Context, p peer, address string, index int) (*node, err
 	if err != nil {
 		return nil, err
 	}
-	n := &node{Conn: socket, socket: socket.(*net.TCPConn), lines: bufio.NewReaderSize(socket, 4096)}
+	n := &node{Conn: socket, socket: socket.(*net.TCPConn), lines: bufio.NewReaderSize(socket, 4096), binary: p.binary}
 	err = n.SetDeadline(time.Now().Add(10 * time.Minute))
 	if p.banner {
 		err = errors.Join(err, n.expect([]string{"INFO"}))
@@ -68,7 +69,7 @@ func (n *node) do(e exchange) error {
 
 func (n *node) expect(starts []string) error {
 	for _, start := range starts {
-		line, err := n.readLine()
+		line, err := n.readAnswer(len(start))
 		if err != nil {
 			return err
 		}
@@ -77,6 +78,16 @@ func (n *node) expect(starts []string) error {
 		}
 	}
 	return nil
+}
+
+// readAnswer reads a line or, from a binary server, a packet of the given size.
+func (n *node) readAnswer(size int) ([]byte, error) {
+	if !n.binary {
+		return n.readLine()
+	}
+	packet, err := n.lines.Peek(size)
+	_, _ = n.lines.Discard(len(packet)) // They are buffered.
+	return packet, err
 }
 
 // readLine answers the server's pings on the way.

@@ -24,6 +24,8 @@ type peer struct {
 	// banner is set if the server speaks first, before any TLS.
 	banner bool
 	tls    bool
+	// binary is set if the server sends no lines, so that an exchange expects whole packets.
+	binary bool
 
 	hello   func(node int) exchange
 	ping    exchange

@@ -12,13 +12,14 @@ import (
 
 // The servers that are compared.
 const (
-	ours     = "nodegate"
-	nats     = "nats-server"
-	pssh     = "pssh"
-	scp      = "scp"
-	openClaw = "OpenClaw"
-	disk     = "the disk"
-	floor    = "echo"
+	ours      = "nodegate"
+	nats      = "nats-server"
+	mosquitto = "Mosquitto"
+	pssh      = "pssh"
+	scp       = "scp"
+	openClaw  = "OpenClaw"
+	disk      = "the disk"
+	floor     = "echo"
 )
 
 // report collects samples, and keeps the rows in the order of their first.
