@@ -23,11 +23,12 @@ type Guest interface {
 }
 
 // Lobby bounds the connections of a port that have not authenticated. When it is
-// full, accepting pauses: an honest storm drains it in moments, and only those who
+// full, newcomers wait: an honest storm drains it in moments, and only those who
 // linger are thrown out. It is safe for concurrent use.
 type Lobby struct {
 	capacity int
 	left     chan struct{} // signalled when a seat comes free
+	turn     chan struct{} // held by the first of those who wait for one
 
 	mu       sync.Mutex
 	bySource map[netip.Prefix]*list.List // of *seat, oldest first
@@ -42,11 +43,24 @@ type seat struct {
 
 // NewLobby returns a Lobby with that many seats.
 func NewLobby(capacity int) *Lobby {
-	return &Lobby{capacity: capacity, left: make(chan struct{}, 1), bySource: map[netip.Prefix]*list.List{}, seats: map[Guest]*list.Element{}}
+	return &Lobby{
+		capacity: capacity, left: make(chan struct{}, 1), turn: make(chan struct{}, 1),
+		bySource: map[netip.Prefix]*list.List{}, seats: map[Guest]*list.Element{},
+	}
 }
 
-// Enter waits for a seat.
-func (l *Lobby) Enter(guest Guest, source netip.Prefix) {
+// Enter waits in line for a seat, and reports whether the guest got one. It gives up only
+// once gone is closed, which may be nil.
+func (l *Lobby) Enter(guest Guest, source netip.Prefix, gone <-chan struct{}) bool {
+	if len(l.turn) == 0 && l.seat(guest, source, false) {
+		return true
+	}
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+	case <-gone:
+		return false
+	}
 	for !l.seat(guest, source, false) {
 		if l.Evict() {
 			continue
@@ -54,8 +68,11 @@ func (l *Lobby) Enter(guest Guest, source netip.Prefix) {
 		select {
 		case <-l.left:
 		case <-time.After(evictInterval):
+		case <-gone:
+			return false
 		}
 	}
+	return true
 }
 
 // Return seats a guest that has left before, even if the Lobby is full.

@@ -63,7 +63,7 @@ func (l seating) Accept() (net.Conn, error) {
 	}
 	flow.LimitUnsent(socket)
 	c := &conn{Conn: socket, port: l.port, origin: pairing.Origin{Addr: ipaddr.Of(socket.RemoteAddr())}}
-	l.port.lobby.Enter(c, c.origin.Source())
+	l.port.lobby.Enter(c, c.origin.Source(), nil)
 	return c, nil
 }
 

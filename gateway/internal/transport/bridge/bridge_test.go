@@ -199,16 +199,44 @@ func TestEventsThatWaitGetNoRequestRefused(t *testing.T) {
 }
 
 func TestFullLobbyEvictsFromTheBusiestSource(t *testing.T) {
+	for _, crowd := range []struct {
+		name, opening string
+		seats         int
+	}{{"silent", "", 8192}, {"speaking", "{", 4096}} {
+		t.Run(crowd.name, func(t *testing.T) {
+			bridge.InBubble(t, func(t *testing.T, r *bridge.Rig) {
+				enter := func(ip string) *Node {
+					n := dial(t, r, ip)
+					if crowd.opening != "" {
+						_, err := io.WriteString(n, crowd.opening)
+						Check(t, err)
+					}
+					return n
+				}
+				quiet, neighbour := enter("10.0.0.1"), dial(t, r, "fd00::1")
+				neighbour.Send(Object{"type": "pair-request", "nodeId": "neighbour"})
+				oldest := enter("fd00::2")
+				synctest.Wait()
+				for i := range crowd.seats - 2 {
+					enter(fmt.Sprintf("fd00::%x", i+3))
+				}
+				synctest.Wait()
+				takes(t, time.Second, func() { connect(t, r, "newcomer") })
+				oldest.ExpectClosed()
+				quiet.ExpectSilence(time.Second)
+				neighbour.ExpectSilence(time.Second)
+			})
+		})
+	}
+}
+
+func TestACrowdThatIsSlowToSpeakWaitsForNobody(t *testing.T) {
 	bridge.InBubble(t, func(t *testing.T, r *bridge.Rig) {
-		quiet, neighbour := dial(t, r, "10.0.0.1"), dial(t, r, "fd00::1")
-		neighbour.Send(Object{"type": "pair-request", "nodeId": "neighbour"})
-		oldest := dial(t, r, "fd00::2")
-		for i := range 4096 - 3 {
-			dial(t, r, fmt.Sprintf("fd00::%x", i+3))
+		began := time.Now()
+		for range 6000 {
+			dial(t, r, lan)
 		}
-		takes(t, time.Second, func() { connect(t, r, "newcomer") })
-		oldest.ExpectClosed()
-		quiet.ExpectSilence(time.Second)
-		neighbour.ExpectSilence(time.Second)
+		connect(t, r, "newcomer")
+		Equal(t, "the wait, on the fake clock", time.Since(began), 0)
 	})
 }

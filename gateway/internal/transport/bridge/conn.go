@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,12 +51,38 @@ func newConn(s *Server, socket net.Conn, origin pairing.Origin) *conn {
 }
 
 func (c *conn) start() {
-	if err := c.chooseTransport(); err != nil {
+	err := c.awaitFirstBytes()
+	if err == nil {
+		growStack()
+		err = c.chooseTransport()
+	}
+	if err != nil {
 		c.finish(err)
 		return
 	}
 	c.dispatchBuffered()
 	c.handOffToIdleReader()
+}
+
+// awaitFirstBytes moves the connection from the porch to the lobby once it speaks.
+func (c *conn) awaitFirstBytes() error {
+	defer c.server.porch.Leave(c)
+	if err := c.reader.Fill(); err != nil {
+		return err
+	}
+	if !c.server.lobby.Enter(c, c.visitor.Origin().Source(), c.done) {
+		return net.ErrClosed
+	}
+	return nil
+}
+
+// growStack gives the goroutine the stack that a handshake needs. Otherwise it would be
+// doubled step by step from deep within calls, which costs a tenth of a reconnect.
+//
+//go:noinline
+func growStack() {
+	var frame [8 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 // read serves the connection until it ends or rests.

@@ -16,6 +16,10 @@ const (
 	maxResultLine = 192 << 20 // a minute of video, in base64
 	maxID         = 1 << 10   // ids are echoed
 
+	// maxSilent is for connections of which no byte has been taken. They cost little, and a
+	// crowd that dials at once is mostly those. With maxStrangers seats for them, the kernel's
+	// accept queue would overflow, and a dial that it drops is repeated only after 1 s.
+	maxSilent          = 8192
 	maxStrangers       = 4096
 	maxStrangerBacklog = 8 << 10
 	firstFrameTime     = 10 * time.Second

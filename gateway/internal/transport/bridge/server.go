@@ -82,8 +82,9 @@ type Options struct {
 type Server struct {
 	Options
 	epoch             time.Time
-	lobby             *share.Lobby
-	requests          *share.Pool // the memory of long ones
+	porch             *share.Lobby // the strangers that are silent so far, or wait for the lobby
+	lobby             *share.Lobby // all other strangers
+	requests          *share.Pool  // the memory of long ones
 	bytesIn, bytesOut atomic.Uint64
 	// running counts every goroutine that the Server has started.
 	running     sync.WaitGroup
@@ -98,7 +99,7 @@ type Server struct {
 // New returns a Server. It needs Run, and Serve for each listener.
 func New(options Options) *Server {
 	s := &Server{Options: options, epoch: time.Now(), conns: map[*conn]struct{}{}}
-	s.lobby, s.requests = share.NewLobby(maxStrangers), share.NewPool(requestMemory)
+	s.porch, s.lobby, s.requests = share.NewLobby(maxSilent), share.NewLobby(maxStrangers), share.NewPool(requestMemory)
 	s.tasks, s.cancelTasks = context.WithCancel(context.Background())
 	return s
 }
@@ -136,7 +137,7 @@ func (s *Server) Serve(listener Listener) {
 		}
 		if err != nil { // Most likely there are no file descriptors left.
 			s.Desk.Refused(netip.Addr{}, "", "accept", "cannot accept connections: %v", err)
-			if !s.lobby.Evict() {
+			if !s.porch.Evict() && !s.lobby.Evict() {
 				time.Sleep(retryInterval)
 			}
 			continue
@@ -144,9 +145,9 @@ func (s *Server) Serve(listener Listener) {
 		origin := pairing.Origin{Addr: ipaddr.Of(socket.RemoteAddr()), Tailnet: listener.ThroughTailnet(socket)}
 		flow.LimitUnsent(socket)
 		c := newConn(s, socket, origin)
-		s.lobby.Enter(c, origin.Source())
+		s.porch.Enter(c, origin.Source(), nil)
 		if !s.track(c) {
-			s.lobby.Leave(c)
+			s.porch.Leave(c)
 			_ = socket.Close()
 			return
 		}

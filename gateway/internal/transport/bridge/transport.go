@@ -13,11 +13,8 @@ import (
 
 const tlsHandshakeRecord = 0x16
 
-// chooseTransport reads the first bytes, and starts TLS if they ask for it.
+// chooseTransport starts TLS if the first bytes ask for it.
 func (c *conn) chooseTransport() error {
-	if err := c.reader.Fill(); err != nil {
-		return err
-	}
 	first := c.reader.Buffered()
 	switch wantsTLS := bytes.HasPrefix(first, []byte{tlsHandshakeRecord}); {
 	case wantsTLS && c.server.TLS == nil:
