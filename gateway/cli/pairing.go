@@ -142,7 +142,7 @@ func (c *cli) approveCommand() *cobra.Command {
 	cmd := command("approve [ID]", "Approve a request; with no id, show the list and ask", cobra.MaximumNArgs(1), func(ctx context.Context, args []string) (err error) {
 		id := cmp.Or(args...)
 		if len(args) == 0 {
-			if id, err = c.chooseRequest(ctx); err != nil {
+			if id, err = c.chooseRequest(ctx, params.Replace); err != nil {
 				return err
 			}
 		}
@@ -172,7 +172,25 @@ func (c *cli) remarkOnGrantsByName(node api.Node) {
 	}
 }
 
-func (c *cli) chooseRequest(ctx context.Context) (id string, err error) {
+// showAsReplacements changes the requests to pair into what they are with "--replace node". Among
+// several, one that cannot replace the node stays as it is, so that it keeps no other from being approved.
+func (c *cli) showAsReplacements(ctx context.Context, requests []api.Request, node string) error {
+	for i, request := range requests {
+		if request.Kind != api.KindPair && request.Kind != api.KindAdopt {
+			continue
+		}
+		replacement, err := call(ctx, c, api.Preview, api.PreviewParams{RequestID: request.ID, Replace: node})
+		if err == nil {
+			requests[i] = replacement
+		} else if len(requests) == 1 {
+			return err
+		}
+	}
+	return nil
+}
+
+// chooseRequest shows the requests and asks for one. replace is the node of --replace, if any.
+func (c *cli) chooseRequest(ctx context.Context, replace string) (id string, err error) {
 	pending, err := call(ctx, c, api.ListPending, api.None{})
 	switch {
 	case err != nil:
@@ -182,6 +200,11 @@ func (c *cli) chooseRequest(ctx context.Context) (id string, err error) {
 		return "", errors.New("nothing is waiting: connect the device first")
 	case !c.Interactive || !c.Terminal:
 		return "", errors.New(`name the request to approve: "nodegate nodes pending" lists their ids`)
+	}
+	if replace != "" {
+		if err := c.showAsReplacements(ctx, pending.Requests, replace); err != nil {
+			return "", err
+		}
 	}
 	c.printPending(pending)
 	if len(pending.Requests) > 1 {
