@@ -9,7 +9,7 @@ PRIVATE_NETWORK := unshare --net sh -c 'ip link set lo up && exec \"\$$0\" \"\$$
 OPENCLAW_DIR ?= $(CURDIR)/.build/openclaw
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build test test-netns test-interop test-models test-micropython test-mqtt bench-mqtt test-qemu test-tags test-openclaw openclaw lint lint-js dist bench soak fuzz
+.PHONY: build test test-netns test-guides test-interop test-models test-micropython test-mqtt bench-mqtt test-qemu test-tags test-openclaw openclaw lint lint-js dist bench soak fuzz
 
 build:
 	CGO_ENABLED=0 go build -tags $(RELEASE_TAGS) -o .build/ ./cmd/...
@@ -21,6 +21,10 @@ test:
 # network namespace too, so that nothing reaches a real network.
 test-netns:
 	CGO_ENABLED=0 go test -tags netns,$(RELEASE_TAGS) -parallel 6 -run Netns -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./gateway/cli
+
+# Follows each page of docs/guides. Needs root, micropython on PATH, jq, mosquitto, mosquitto-clients and openssl.
+test-guides: build
+	CGO_ENABLED=0 go test -tags netns,$(RELEASE_TAGS) -count 1 -parallel 6 -run '^TestGuide' -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./gateway/cli
 
 # Needs Chromium and Node.js.
 test-interop: .ci/node_modules

@@ -27,28 +27,30 @@ type board struct {
 }
 
 func manualProgram(t *testing.T) string {
-	page, err := os.ReadFile("../docs/microcontroller.md")
+	program, err := os.ReadFile("../docs/guides/main.py")
 	Check(t, err)
-	_, rest, _ := strings.Cut(string(page), "```python\n")
-	program, _, _ := strings.Cut(rest, "```")
-	return program
+	return string(program)
 }
 
-// startBoard pairs the node and runs it. Changes are lines that replace the program's settings.
+// startBoard pairs the node and runs it. Changes are assignments that replace those of
+// settings.py or of the program.
 func startBoard(t *testing.T, g *Gateway, changes ...string) *board {
 	program := manualProgram(t)
 	settings := []string{
+		`WIFI = ("name", "password")`,
 		gatewayAt(g.Address),
 		fmt.Sprintf("TOKEN = %q", g.Add("esp32", "led")),
 		fmt.Sprintf("FINGERPRINT = %q", g.Status.Fingerprint),
+		"REPORT_SECONDS = 60",
 	}
-	for _, setting := range append(settings, changes...) {
-		name, _, _ := strings.Cut(setting, " ")
-		line := regexp.MustCompile("(?m)^" + name + " = .*$")
-		Equal(t, "the lines that set "+name, len(line.FindAllString(program, -1)), 1)
-		program = line.ReplaceAllLiteralString(program, setting)
+	for _, change := range changes {
+		name, _, _ := strings.Cut(change, " ")
+		Contains(t, program, name)
+		program = regexp.MustCompile("(?m)^"+name+" = .*$").ReplaceAllLiteralString(program, change)
+		settings = append(settings, change)
 	}
 	dir := t.TempDir()
+	Check(t, os.WriteFile(filepath.Join(dir, "settings.py"), []byte(strings.Join(settings, "\n")), 0o600))
 	Check(t, os.CopyFS(dir, os.DirFS("testdata/micropython")))
 	Check(t, os.WriteFile(filepath.Join(dir, "main.py"), []byte(program), 0o600))
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"flag"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -69,19 +70,73 @@ func TestSettingsPageMatchesTheCode(t *testing.T) {
 	Equal(t, "the keys", listed, config.Keys())
 }
 
+// manualPages returns the pages' paths from the top of the repository.
+func manualPages(t *testing.T) []string {
+	pages := []string{"README.md"}
+	for _, pattern := range []string{"docs/*.md", "docs/guides/*.md"} {
+		found, err := fs.Glob(os.DirFS("../.."), pattern)
+		if err != nil || found == nil {
+			t.Fatalf("no page matches %s: %v", pattern, err)
+		}
+		pages = append(pages, found...)
+	}
+	return pages
+}
+
+var (
+	codeBlock     = regexp.MustCompile("(?ms)^ *```.*?^ *```$")
+	heading       = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	link          = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
+	notInAnAnchor = regexp.MustCompile(`[^\pL\pN _-]`)
+)
+
+func prose(t *testing.T, page string) string { return codeBlock.ReplaceAllString(read(t, page), "") }
+
+// anchors returns the names that GitHub gives a page's headings.
+func anchors(t *testing.T, page string) (names []string) {
+	for _, match := range heading.FindAllStringSubmatch(prose(t, page), -1) {
+		name := notInAnAnchor.ReplaceAllString(strings.ToLower(match[1]), "")
+		names = append(names, strings.ReplaceAll(name, " ", "-"))
+	}
+	return names
+}
+
+func TestLinksInTheManualLeadSomewhere(t *testing.T) {
+	for _, page := range append(manualPages(t), "CHANGELOG.md") {
+		for _, match := range link.FindAllStringSubmatch(prose(t, page), -1) {
+			target, anchor := page, match[2]
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(page), match[1])
+			}
+			if _, err := os.Stat(filepath.Join("../..", target)); err != nil {
+				t.Errorf("%s links to %s, which does not exist", page, target)
+			} else if anchor != "" && !slices.Contains(anchors(t, target), anchor) {
+				t.Errorf("%s links to #%s, which is no heading of %s", page, anchor, target)
+			}
+		}
+	}
+}
+
+func TestEveryGuideIsListedAndHasATest(t *testing.T) {
+	for _, page := range manualPages(t) {
+		if name, isGuide := strings.CutPrefix(page, "docs/guides/"); isGuide {
+			Contains(t, read(t, "README.md"), "]("+page+")")
+			Contains(t, read(t, "gateway/cli/guides_test.go"), `open("`+name+`")`)
+		}
+	}
+}
+
 func TestExamplesInTheManualAreValid(t *testing.T) {
-	pages, err := filepath.Glob("../../docs/*.md")
-	Check(t, err)
 	lines := 0
-	for _, page := range append(pages, "../../README.md") {
-		text := read(t, strings.TrimPrefix(page, "../../"))
-		for _, use := range regexp.MustCompile(`(?m)^nodegate(?:-node)?( [^\n#>]*)`).FindAllStringSubmatch(text, -1) {
+	for _, page := range manualPages(t) {
+		code := strings.Join(codeBlock.FindAllString(read(t, page), -1), "\n")
+		for _, use := range regexp.MustCompile(`(?m)^nodegate(?:-node)?( [^\n#>]*)`).FindAllStringSubmatch(code, -1) {
 			cmd, rest, err := newRoot().Find(strings.Fields(use[1]))
 			if lines++; !strings.HasSuffix(page, "cli.md") && (err != nil || cmd.ParseFlags(rest) != nil || cmd.HasSubCommands() && !cmdline.TakesArguments(cmd)) {
 				t.Errorf("%s: %q is no command line", page, use[0])
 			}
 		}
-		for _, example := range regexp.MustCompile("(?s)```json5\n(.*?)```").FindAllStringSubmatch(text, -1) {
+		for _, example := range regexp.MustCompile("(?s)```json5[^\n]*\n(.*?)```").FindAllStringSubmatch(code, -1) {
 			settings, err := config.ParseJSON5([]byte(example[1]))
 			if err == nil && settings["description"] == nil {
 				_, err = config.FromObject("/home", page, settings)
