@@ -22,7 +22,7 @@ test:
 test-netns:
 	CGO_ENABLED=0 go test -tags netns,$(RELEASE_TAGS) -parallel 6 -run Netns -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./gateway/cli
 
-# Follows each page of docs/guides. Needs root, micropython on PATH, jq, mosquitto, mosquitto-clients and openssl.
+# Follows each page of docs/guides. Needs root, user namespaces, micropython on PATH, jq, mosquitto, mosquitto-clients and openssl.
 test-guides: build
 	CGO_ENABLED=0 go test -tags netns,$(RELEASE_TAGS) -count 1 -parallel 6 -run '^TestGuide' -exec "$(PRIVATE_NETWORK)" $(TESTFLAGS) ./gateway/cli
 
