@@ -140,13 +140,12 @@ func (c *cli) approveCommand() *cobra.Command {
 	var params api.ApproveParams
 	var choice func() api.Choice
 	cmd := command("approve [ID]", "Approve a request; with no id, show the list and ask", cobra.MaximumNArgs(1), func(ctx context.Context, args []string) (err error) {
-		id := cmp.Or(args...)
+		params.RequestID, params.Choice = cmp.Or(args...), choice()
 		if len(args) == 0 {
-			if id, err = c.chooseRequest(ctx, params.Replace); err != nil {
+			if params.RequestID, err = c.chooseRequest(ctx, params); err != nil {
 				return err
 			}
 		}
-		params.RequestID, params.Choice = id, choice()
 		return show(ctx, c, api.Approve, params, func(approval api.Approval) {
 			c.printf("Approved %s (%s).", approval.RequestID, approval.Kind)
 			if approval.Node != nil {
@@ -189,8 +188,22 @@ func (c *cli) showAsReplacements(ctx context.Context, requests []api.Request, no
 	return nil
 }
 
-// chooseRequest shows the requests and asks for one. replace is the node of --replace, if any.
-func (c *cli) chooseRequest(ctx context.Context, replace string) (id string, err error) {
+// asChosen returns a request as the flags --name, --commands and --scope leave it.
+func asChosen(request api.Request, flags api.ApproveParams) api.Request {
+	request.NewName = cmp.Or(flags.Name, request.NewName)
+	if flags.Commands != nil {
+		declared := slices.Concat(request.Commands, request.Withheld)
+		request.Withheld = slices.DeleteFunc(declared, func(command string) bool { return slices.Contains(flags.Commands, command) })
+		request.Commands = flags.Commands
+	}
+	if len(flags.Scopes) > 0 {
+		request.Notes = append(request.Notes, fmt.Sprintf("It gets the scopes that you named: %s.", list(flags.Scopes...)))
+	}
+	return request
+}
+
+// chooseRequest shows what approving each request with those flags would do, and asks for one.
+func (c *cli) chooseRequest(ctx context.Context, flags api.ApproveParams) (id string, err error) {
 	pending, err := call(ctx, c, api.ListPending, api.None{})
 	switch {
 	case err != nil:
@@ -201,10 +214,13 @@ func (c *cli) chooseRequest(ctx context.Context, replace string) (id string, err
 	case !c.Interactive || !c.Terminal:
 		return "", errors.New(`name the request to approve: "nodegate nodes pending" lists their ids`)
 	}
-	if replace != "" {
-		if err := c.showAsReplacements(ctx, pending.Requests, replace); err != nil {
+	if flags.Replace != "" {
+		if err := c.showAsReplacements(ctx, pending.Requests, flags.Replace); err != nil {
 			return "", err
 		}
+	}
+	for i, request := range pending.Requests {
+		pending.Requests[i] = asChosen(request, flags)
 	}
 	c.printPending(pending)
 	if len(pending.Requests) > 1 {
