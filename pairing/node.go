@@ -99,10 +99,14 @@ func (n *Node) Name() string { return cmp.Or(n.Alias, n.Declaration.Name()) }
 func (n *Node) Label() string { return cmp.Or(n.Alias, n.NodeID) }
 
 // SortByLabel puts nodes in the order in which they are shown.
-func SortByLabel(nodes []*Node) {
-	slices.SortFunc(nodes, func(a, b *Node) int {
-		return cmp.Or(strings.Compare(a.Label(), b.Label()), strings.Compare(a.NodeID, b.NodeID))
-	})
+func SortByLabel(nodes []*Node) { slices.SortFunc(nodes, CompareLabels) }
+
+// CompareLabels gives the order of SortByLabel.
+func CompareLabels(a, b *Node) int {
+	if order := strings.Compare(a.Label(), b.Label()); order != 0 {
+		return order
+	}
+	return strings.Compare(a.NodeID, b.NodeID)
 }
 
 // Declaration is what a node claims about itself. It converts from the wire's

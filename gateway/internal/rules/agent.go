@@ -69,7 +69,7 @@ func (s *ask) String() string {
 
 func (s *ask) width() int { return agentWidth }
 
-func (s *ask) warnings(r *runner) []string {
+func (s *ask) warnings(r *runner, _ *survey) []string {
 	warnings := access.Unmatched(r.engine.options.Registry, s.mayCall)
 	if err := r.engine.options.Chat.CheckForRules(); err != nil {
 		warnings = append(warnings, err.Error())

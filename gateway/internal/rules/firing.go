@@ -22,7 +22,7 @@ type step interface {
 	// width is how many firings of a rule with this step may run at once.
 	width() int
 	// warnings says why it would fail as things are.
-	warnings(r *runner) []string
+	warnings(r *runner, nodes *survey) []string
 }
 
 // firing is one pass through a rule's steps.

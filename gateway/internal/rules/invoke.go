@@ -208,12 +208,12 @@ func (e *Engine) nodesNamed(name string) ([]*pairing.Node, error) {
 	return nil, fmt.Errorf("%.80q has only just been paired", name)
 }
 
-func (s *invoke) warnings(r *runner) []string {
+func (s *invoke) warnings(r *runner, nodes *survey) []string {
 	name := s.target
 	if name == pattern.Self {
 		name = r.onNode
 	}
-	nodes, err := r.engine.nodesNamed(name)
+	groups, err := nodes.groupsOf(name, s.command)
 	switch {
 	case err != nil && s.target == pattern.Self: // The rule has that warning for its "on".
 		return nil
@@ -224,17 +224,17 @@ func (s *invoke) warnings(r *runner) []string {
 	if s.params.isFixed() {
 		params, _ = s.params.render(facts{})
 	}
-	pairing.SortByLabel(nodes) // The same state must give the same warning.
 	var first error
 	refused := 0
-	for _, node := range nodes {
+	for _, group := range groups {
+		node := group.First
 		err := s.checkPlaceholders(node.LastOrigin)
 		if err == nil {
 			err = r.engine.options.Fleet.Check(s.callerFor(r.who, node), node, s.command, params)
 		}
 		if err != nil {
 			first = cmp.Or(first, err)
-			refused++
+			refused += group.Size
 		}
 	}
 	switch refused {

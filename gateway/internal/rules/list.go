@@ -12,15 +12,15 @@ import (
 
 // List describes the rules, in the order of the file.
 func (e *Engine) List(caller access.Principal) []api.Rule {
-	described := []api.Rule{}
+	described, nodes := []api.Rule{}, e.newSurvey()
 	for _, r := range e.active.Load().all {
-		described = append(described, r.describe(caller))
+		described = append(described, r.describe(caller, nodes))
 	}
 	return described
 }
 
-func (r *runner) describe(caller access.Principal) api.Rule {
-	rule := api.Rule{Name: r.name, Edge: r.edge, ForMs: r.hold.Milliseconds(), CooldownMs: r.cooldown.Milliseconds(), Warnings: r.warnings()}
+func (r *runner) describe(caller access.Principal, nodes *survey) api.Rule {
+	rule := api.Rule{Name: r.name, Edge: r.edge, ForMs: r.hold.Milliseconds(), CooldownMs: r.cooldown.Milliseconds(), Warnings: r.warnings(nodes)}
 	if r.schedule == nil {
 		rule.On = r.onNode + ":" + r.onName
 	} else {
@@ -54,9 +54,9 @@ func shownTo(caller access.Principal, outcome *api.RuleOutcome) *api.RuleOutcome
 }
 
 // warnings says why the rule would not fire, or would fail, as things are.
-func (r *runner) warnings() (warnings []string) {
+func (r *runner) warnings(nodes *survey) (warnings []string) {
 	if r.source.hasNode() && r.onNode != "*" {
-		if _, err := r.engine.nodesNamed(r.onNode); err != nil {
+		if _, err := nodes.nodesNamed(r.onNode); err != nil {
 			warnings = append(warnings, "on: "+err.Error())
 		}
 	}
@@ -73,7 +73,7 @@ func (r *runner) warnings() (warnings []string) {
 		warnings = append(warnings, slowedWarning(slowedNodeID))
 	}
 	for i, s := range r.steps {
-		for _, warning := range s.warnings(r) {
+		for _, warning := range s.warnings(r, nodes) {
 			warnings = append(warnings, fmt.Sprintf("step %d (%s): %s", i+1, s, warning))
 		}
 	}
@@ -82,8 +82,9 @@ func (r *runner) warnings() (warnings []string) {
 
 // Warnings returns those of all rules, each with its rule's name.
 func (e *Engine) Warnings() (all []string) {
+	nodes := e.newSurvey()
 	for _, r := range e.active.Load().all {
-		for _, warning := range r.warnings() {
+		for _, warning := range r.warnings(nodes) {
 			all = append(all, fmt.Sprintf("%s: %s", r.who, warning))
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/nodegate/nodegate/gateway/internal/access"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 	"github.com/nodegate/nodegate/gateway/internal/state/audit"
+	"github.com/nodegate/nodegate/pairing"
 )
 
 func TestAMissingMemberFailsUnlessItIsGuarded(t *testing.T) {
@@ -92,5 +93,20 @@ func TestOldReadingsShareOneEntryInTheTrail(t *testing.T) {
 		Check(r.t, err)
 		Equal(r.t, "the entries", len(warnings), 1)
 		Contains(r.t, warnings[0].Message, `"horn"`, "older than maxAge", ": 99,")
+	})
+}
+
+func TestAWarningCountsEachMemberOfATagThatWouldFail(t *testing.T) {
+	inBubble(t, `[{name: "a", on: "horn:door", do: [{invoke: "@all:sound"}]}, {name: "b", on: "horn:door", do: [{invoke: "@all:blink"}]}]`, func(r *rig) {
+		r.add("bell", "chime", "siren")
+		_, err := r.registry.Tag(r.registry.Nodes(), []string{"all"})
+		Check(t, err)
+		Equal(t, "warnings while all may sound", len(r.rule(0).Warnings), 0)
+		for _, id := range []string{"siren", "chime"} {
+			_, err := r.registry.Ungrant(id, pairing.Grant{Commands: []string{"sound"}})
+			Check(t, err)
+		}
+		Contains(t, r.rule(0).Warnings[0], "2 nodes", `"chime"`)
+		Contains(t, r.rule(1).Warnings[0], "4 nodes", `"bell"`)
 	})
 }

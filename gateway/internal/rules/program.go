@@ -64,7 +64,7 @@ func (s *program) String() string {
 
 func (s *program) width() int { return programWidth }
 
-func (s *program) warnings(r *runner) []string {
+func (s *program) warnings(r *runner, _ *survey) []string {
 	if _, err := s.locate(r.engine.options.Home); err != nil {
 		return []string{err.Error()}
 	}

@@ -106,9 +106,9 @@ func (s *webhook) header(name string) (value string, ok bool) {
 	return "", false
 }
 
-func (s *webhook) String() string            { return "webhook " + s.url.Scheme + "://" + s.url.Host }
-func (s *webhook) width() int                { return maxWidth }
-func (s *webhook) warnings(*runner) []string { return nil }
+func (s *webhook) String() string                     { return "webhook " + s.url.Scheme + "://" + s.url.Host }
+func (s *webhook) width() int                         { return maxWidth }
+func (s *webhook) warnings(*runner, *survey) []string { return nil }
 
 func (s *webhook) run(ctx context.Context, f *firing) (result, error) {
 	body, kind, err := s.content(ctx, f)
