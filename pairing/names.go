@@ -42,7 +42,37 @@ func isAccent(r rune) bool {
 }
 
 // SameName reports whether two names compare equal.
-func SameName(a, b string) bool { return a != "" && b != "" && nameKey(a) == nameKey(b) }
+func SameName(a, b string) bool {
+	return a != "" && b != "" && !plainlyDiffer(a, b) && nameKey(a) == nameKey(b)
+}
+
+// plainlyDiffer reports whether the letters and digits of two names differ before either
+// leaves ASCII. Each pattern is compared with each node, and this settles most pairs
+// in a fraction of the time that their keys take.
+func plainlyDiffer(a, b string) bool {
+	for {
+		a, b = skipPunctuation(a), skipPunctuation(b)
+		switch {
+		case a != "" && a[0] > unicode.MaxASCII, b != "" && b[0] > unicode.MaxASCII:
+			return false
+		case a == "" || b == "":
+			return a != b
+		case unicode.ToLower(rune(a[0])) != unicode.ToLower(rune(b[0])):
+			return true
+		}
+		a, b = a[1:], b[1:]
+	}
+}
+
+// skipPunctuation returns text from its first letter, digit or byte beyond ASCII.
+func skipPunctuation(text string) string {
+	for i := range len(text) {
+		if r := rune(text[i]); r > unicode.MaxASCII || unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return text[i:]
+		}
+	}
+	return ""
+}
 
 // reserved reports whether a pattern would take text for something other than one node.
 func reserved(text string) bool { return text == "self" || text == "*" || IsTag(text) }

@@ -2,6 +2,7 @@ package access
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/nodegate/nodegate/gateway/internal/access/pattern"
 	"github.com/nodegate/nodegate/gateway/internal/fault"
@@ -18,6 +19,16 @@ func (p Principal) MayInvoke(node *pairing.Node, command string, params []byte) 
 		return p.agentMayInvoke(node, command, params)
 	}
 	return p.mayExecute(node, command)
+}
+
+// IsAllowed reports whether MayInvoke passes the command as such. It is for sifting many
+// nodes, where wording each refusal would take most of the time.
+func (p Principal) IsAllowed(node *pairing.Node, command string) bool {
+	excludes := func(allow pattern.Rules) bool { return !allow.Cover(node.AnswersTo, command) }
+	if !p.IsAgent() && slices.ContainsFunc(p.allowed(), excludes) {
+		return false
+	}
+	return p.MayInvoke(node, command, nil) == nil
 }
 
 func (p Principal) mayExecute(node *pairing.Node, command string) error {

@@ -89,7 +89,7 @@ func (c *Control) listCallable(ctx context.Context, caller access.Principal, _ a
 		view := api.Node{Alias: node.Alias, Paired: true, Connected: c.Fleet.LinkOf(node) != nil}
 		view.OpenClaw = node.HasKey()
 		view.NodeID, view.DisplayName, view.CommandInfo = node.NodeID, node.Alias, map[string]jsontext.Value{}
-		view.Invokable = slices.DeleteFunc(c.Fleet.Invokable(node), func(command string) bool { return caller.MayInvoke(node, command, nil) != nil })
+		view.Invokable = slices.DeleteFunc(c.Fleet.Invokable(node), func(command string) bool { return !caller.IsAllowed(node, command) })
 		for _, command := range view.Invokable {
 			if info, described := node.CommandInfo[command]; described {
 				view.CommandInfo[command] = info

@@ -52,7 +52,7 @@ func (c *Control) reach(caller access.Principal, params api.SelectParams) ([]*pa
 	for _, node := range nodes {
 		switch {
 		case params.All && !node.Declares(command):
-		case !named[node.Serial] && caller.MayInvoke(node, command, nil) != nil:
+		case !named[node.Serial] && !caller.IsAllowed(node, command):
 		case c.Fleet.LinkOf(node) != nil:
 			online = append(online, node)
 		default:

@@ -99,7 +99,7 @@ func (p *publisher) review(node *pairing.Node, s *settings) *device {
 	d.node, d.level, d.online = node, levelOf(p.Registry, node), p.Fleet.LinkOf(node) != nil
 	d.commands = nil
 	for _, name := range p.Fleet.Invokable(node) {
-		if len(d.commands) < maxCommands && len(name) <= maxCommandName && s.broker.Invoking(node, name).MayInvoke(node, name, nil) == nil {
+		if len(d.commands) < maxCommands && len(name) <= maxCommandName && s.broker.Invoking(node, name).IsAllowed(node, name) {
 			d.commands = append(d.commands, commands.On(node, name))
 		}
 	}

@@ -45,7 +45,7 @@ func (l *Link) whyIdle(broker *access.Broker, one pattern.Rules, nodes []*pairin
 				continue
 			}
 			granted = true
-			if broker.Invoking(node, command).MayInvoke(node, command, nil) == nil {
+			if broker.Invoking(node, command).IsAllowed(node, command) {
 				return ""
 			}
 		}
