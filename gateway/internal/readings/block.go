@@ -3,6 +3,7 @@ package readings
 import (
 	"encoding/binary"
 	"errors"
+	"math"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -43,6 +44,13 @@ func eachPoint(data []byte, each func(Point)) error {
 		data = data[size:]
 	}
 	return nil
+}
+
+// blockOf returns data as a Block with no summary.
+func blockOf(data []byte) (Block, error) {
+	b := Block{First: math.MaxInt64, Last: math.MinInt64, Data: data}
+	err := eachPoint(data, func(p Point) { b.First, b.Last = min(b.First, p.At), max(b.Last, p.At) })
+	return b, err
 }
 
 // openBlock is a block that still takes readings.

@@ -29,6 +29,8 @@ type Row struct {
 	Name   string
 	Point
 	Summary *Summary
+	// found numbers the rows of a history as they are gathered.
+	found int
 }
 
 func (r Row) size() int {
@@ -48,6 +50,9 @@ type Bookmark struct {
 	Label, Owner, Name string
 	// Seen counts the rows at this place so far, since a series may have many with one time.
 	Seen int
+	// Horizon, unless it is 0, is a time before which the next page of a history will
+	// probably be full. It only saves work.
+	Horizon int64
 }
 
 func (r Row) bookmark() Bookmark {
@@ -93,12 +98,9 @@ func (k *Keeper) eachLatest(view View, owner string, each func(owner string, lat
 // Query it uses only Sources, After and Limit.
 func (k *Keeper) Latest(ctx context.Context, q Query) (page Page, _ error) {
 	k.Flush()
-	sources := slices.SortedFunc(slices.Values(q.Sources), func(a, b *Source) int {
-		return Row{Source: a}.bookmark().compare(Row{Source: b}.bookmark())
-	})
 	var size int
 	err := k.store.ViewReadings(func(view View) error {
-		for _, source := range sources {
+		for _, source := range inOrder(q.Sources) {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
@@ -118,6 +120,12 @@ func (k *Keeper) Latest(ctx context.Context, q Query) (page Page, _ error) {
 		return nil
 	})
 	return page, err
+}
+
+func inOrder(sources []*Source) []*Source {
+	return slices.SortedFunc(slices.Values(sources), func(a, b *Source) int {
+		return Row{Source: a}.bookmark().compare(Row{Source: b}.bookmark())
+	})
 }
 
 func (k *Keeper) latestOf(view View, source *Source, after *Bookmark) (rows []Row, _ error) {
@@ -166,16 +174,28 @@ func (k *Keeper) History(ctx context.Context, q Query) (Page, error) {
 	if q.After != nil {
 		q.Span.Since = max(q.Span.Since, q.After.At)
 	}
-	found := earliest{limit: q.Limit, after: q.After, until: math.MaxInt64}
+	// Without a horizon, the first of many series fill the page with rows that the others push out again.
+	if q.After != nil && q.After.Horizon != 0 {
+		page, err := k.historyBefore(ctx, q, q.After.Horizon)
+		if err != nil || page.Next != nil {
+			return page, err
+		}
+	}
+	return k.historyBefore(ctx, q, math.MaxInt64)
+}
+
+// historyBefore returns a Page that has a Next only if it is full before the horizon.
+func (k *Keeper) historyBefore(ctx context.Context, q Query, horizon int64) (Page, error) {
+	found := earliest{limit: q.Limit, after: q.After, until: horizon}
 	err := k.store.ViewReadings(func(view View) error {
-		for _, source := range q.Sources {
+		for _, source := range inOrder(q.Sources) {
 			if err := found.addSource(ctx, view, q, source); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	return found.page(), err
+	return found.page(q.Every), err
 }
 
 func namesOf(view View, owner string, wanted func(string) bool) (names []string, _ error) {
@@ -185,11 +205,13 @@ func namesOf(view View, owner string, wanted func(string) bool) (names []string,
 		}
 		return nil
 	})
+	slices.Sort(names)
 	return names, err
 }
 
 // earliest gathers the first rows of a history from series that are only roughly in
-// order, in memory that depends on its limit alone.
+// order, in memory that depends on its limit alone. It must get the series by label and
+// name, so that rows of one time are found in their right order.
 type earliest struct {
 	limit int
 	after *Bookmark
@@ -197,15 +219,19 @@ type earliest struct {
 	skipped int
 	rows    []Row
 	bytes   int
-	// until is the time of the earliest row that did not fit. Later ones cannot.
-	until int64
+	found   int
+	// Only a row before until can be on the page. Once that is full, until is the time of
+	// the earliest row that did not fit.
+	until  int64
+	isFull bool
 }
 
 func (e *earliest) add(row Row) {
-	if row.At > e.until || e.wasSeen(row) {
+	if row.At >= e.until || e.wasSeen(row) {
 		return
 	}
-	row.Value = bytes.Clone(row.Value)
+	e.found++
+	row.Value, row.found = bytes.Clone(row.Value), e.found
 	e.rows = append(e.rows, row)
 	e.bytes += row.size()
 	if len(e.rows)/2 > e.limit || e.bytes > PageBytes+PageBytes/2 {
@@ -215,7 +241,7 @@ func (e *earliest) add(row Row) {
 
 // wasSeen reports whether an earlier Page had the row.
 func (e *earliest) wasSeen(row Row) bool {
-	if e.after == nil {
+	if e.after == nil || row.At > e.after.At {
 		return false
 	}
 	if order := row.bookmark().compare(*e.after); order != 0 {
@@ -226,11 +252,16 @@ func (e *earliest) wasSeen(row Row) bool {
 }
 
 func (e *earliest) trim() {
-	slices.SortStableFunc(e.rows, func(a, b Row) int { return a.bookmark().compare(b.bookmark()) })
+	slices.SortFunc(e.rows, func(a, b Row) int {
+		if a.At != b.At {
+			return cmp.Compare(a.At, b.At)
+		}
+		return cmp.Compare(a.found, b.found)
+	})
 	e.bytes = 0
 	for i, row := range e.rows {
 		if i == e.limit || e.bytes > PageBytes {
-			e.until = row.At
+			e.until, e.isFull = row.At, true
 			e.rows = slices.Delete(e.rows, i, len(e.rows))
 			return
 		}
@@ -238,9 +269,9 @@ func (e *earliest) trim() {
 	}
 }
 
-func (e *earliest) page() Page {
+func (e *earliest) page(every time.Duration) Page {
 	e.trim()
-	if e.until == math.MaxInt64 {
+	if !e.isFull {
 		return Page{Rows: e.rows}
 	}
 	next := e.rows[len(e.rows)-1].bookmark()
@@ -250,6 +281,8 @@ func (e *earliest) page() Page {
 	for i := len(e.rows) - 1; i >= 0 && e.rows[i].bookmark().compare(next) == 0; i-- {
 		next.Seen++
 	}
+	covered := e.until - e.rows[0].At
+	next.Horizon = e.until + covered + covered/4 + every.Milliseconds() + 1
 	return Page{Rows: e.rows, Next: &next}
 }
 
@@ -277,7 +310,7 @@ func (e *earliest) addSeries(ctx context.Context, view View, q Query, blank Row)
 	if err != nil {
 		return err
 	}
-	tail, err := reopen(series.Tail)
+	tail, err := blockOf(series.Tail)
 	if err != nil {
 		return err
 	}
@@ -290,7 +323,7 @@ func (e *earliest) addSeries(ctx context.Context, view View, q Query, blank Row)
 	err = view.EachBlock(series.ID, q.Span, func(block Block) error {
 		if !tailAdded && tail.First < block.First {
 			tailAdded = true
-			if err := into.addBlock(tail.Block); err != nil {
+			if err := into.addBlock(tail); err != nil {
 				return err
 			}
 		}
@@ -300,7 +333,7 @@ func (e *earliest) addSeries(ctx context.Context, view View, q Query, blank Row)
 		return into.addBlock(block)
 	})
 	if err == nil && !tailAdded {
-		err = into.addBlock(tail.Block)
+		err = into.addBlock(tail)
 	}
 	into.finish()
 	if errors.Is(err, errPageFull) {

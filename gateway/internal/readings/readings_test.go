@@ -314,3 +314,20 @@ func BenchmarkAYearAsDays(b *testing.B) {
 		Equal(b, "days", len(rows), 366)
 	}
 }
+
+func TestPagesAreFullWhereReadingsThinOut(t *testing.T) {
+	r := newRig(t)
+	batch := report.Batch{Readings: numbered(1, 40)}
+	for i := range batch.Readings {
+		batch.Readings[i].AgeMs = 1<<30 - 1<<(i*3/4) // The gaps grow faster than a horizon allows for.
+	}
+	r.report("a", time.Time{}, batch)
+	q := readings.Query{Sources: from("a"), Span: always, Limit: 4}
+	for number := 1; number <= 10; number++ {
+		page, err := r.History(t.Context(), q)
+		Check(t, err)
+		Equal(t, "rows", len(page.Rows), 4)
+		Equal(t, "whether there is more", page.Next != nil, number < 10)
+		q.After = page.Next
+	}
+}
