@@ -145,6 +145,7 @@ type nodeLines struct {
 	stream io.Writer
 	prefix string
 	open   []byte // a line that has not ended
+	lines  []byte // what was last printed, whose memory is used again
 }
 
 func (m *merged) linesOf(name string, stream io.Writer) *nodeLines {
@@ -174,12 +175,12 @@ func (w *nodeLines) print(n int) error {
 	if n == 0 {
 		return nil
 	}
-	var lines []byte
+	lines := w.lines[:0]
 	for line := range strings.Lines(string(w.open[:n])) {
 		line = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
 		lines = append(append(lines, w.prefix...), cmdline.SafeLines(line)...)
 		lines = append(lines, '\n')
 	}
-	w.open = slices.Delete(w.open, 0, n)
+	w.open, w.lines = slices.Delete(w.open, 0, n), lines
 	return w.merged.write(w.stream, lines)
 }

@@ -9,7 +9,10 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 
@@ -118,7 +121,13 @@ func valueCell(value jsontext.Value) string {
 var formulaStart = regexp.MustCompile(`(^|;)([\s\pZ"]*[-=+@＝＋－＠])`)
 
 // textCell returns text that a spreadsheet and a terminal both show as text.
-func textCell(text string) string { return formulaStart.ReplaceAllString(safe(text), "$1'$2") }
+func textCell(text string) string {
+	text = safe(text)
+	if first, _ := utf8.DecodeRuneInString(text); unicode.IsLetter(first) && !strings.Contains(text, ";") {
+		return text // Nearly every name is so, and the expression would take most of an export's time.
+	}
+	return formulaStart.ReplaceAllString(text, "$1'$2")
+}
 
 // tableReadings ends a history on a terminal with sparklines.
 type tableReadings struct {

@@ -24,6 +24,9 @@ func SafeLines(text string) string {
 }
 
 func escapeWhere(text string, needed func(rune) bool) string {
+	if isPlainASCII(text) {
+		return text
+	}
 	var escaped strings.Builder
 	escaped.Grow(len(text))
 	for _, r := range text {
@@ -34,6 +37,15 @@ func escapeWhere(text string, needed func(rune) bool) string {
 		}
 	}
 	return escaped.String()
+}
+
+func isPlainASCII(text string) bool {
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' {
+			return false
+		}
+	}
+	return true
 }
 
 // safeJSONWriter escapes the steering characters that JSON lets through. Each
