@@ -20,7 +20,7 @@ import (
 // The buffers that an idle connection keeps. Larger messages pass them by.
 const (
 	readBuffer  = 256
-	writeBuffer = 1 << 10
+	writeBuffer = 512
 )
 
 // accept answers an HTTP request, which must ask for a WebSocket. Reading then calls
