@@ -85,7 +85,7 @@ func (p *publisher) run(ctx context.Context) {
 		case <-p.inbox.reviewAll:
 			p.reviewAll(ctx)
 		case <-reviews.C:
-			p.reviewAll(ctx)
+			p.reviewUntold(ctx)
 			if p.hasSwept && p.mirror.isLive {
 				p.hasSwept = p.mirror.survey(ctx) != nil
 			}

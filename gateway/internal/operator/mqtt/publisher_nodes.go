@@ -39,6 +39,19 @@ func (p *publisher) reviewAll(ctx context.Context) {
 	p.refresh(ctx, nodes)
 }
 
+// reviewUntold shows only the devices that have changed without the link being told, since
+// announcing all would keep an idle gateway busy. A level can depend on another node's name.
+func (p *publisher) reviewUntold(ctx context.Context) {
+	changed := p.reread(p.devices, p.settings.Load())
+	var nodes []*pairing.Node
+	for _, d := range p.devices {
+		if changed[d] || d.level != levelOf(p.Registry, d.node) {
+			nodes = append(nodes, d.node)
+		}
+	}
+	p.refresh(ctx, nodes)
+}
+
 // refresh brings the devices of some pairings up to date, and shows them.
 func (p *publisher) refresh(ctx context.Context, nodes []*pairing.Node) {
 	s := p.settings.Load()
@@ -113,11 +126,12 @@ func sameNames(a, b *pairing.Node) bool {
 }
 
 // reread takes in the newest stored readings of devices, by serial, and forgets those that
-// are erased or no longer covered.
-func (p *publisher) reread(devices map[string]*device, s *settings) {
+// are erased or no longer covered. It returns the devices that this has changed.
+func (p *publisher) reread(devices map[string]*device, s *settings) (changed map[*device]bool) {
 	if len(devices) == 0 {
-		return
+		return nil
 	}
+	changed = map[*device]bool{}
 	owner := "" // Each question waits for the disk, so several devices share one about all.
 	if len(devices) == 1 {
 		owner = slices.Collect(maps.Keys(devices))[0]
@@ -131,6 +145,7 @@ func (p *publisher) reread(devices map[string]*device, s *settings) {
 		// One that is known came through the inbox, and so will its successors.
 		if known := d.series[row.Name]; known == nil || known.at.IsZero() {
 			p.apply(d, row.Name, row.Value, time.UnixMilli(row.At))
+			changed[d] = true
 		}
 		stored[d.series[row.Name]] = true
 		return nil
@@ -145,7 +160,9 @@ func (p *publisher) reread(devices map[string]*device, s *settings) {
 			return isErased || !s.publish.Cover(d.node.AnswersTo, name)
 		})
 		if forgotten {
+			changed[d] = true
 			p.saveSoon()
 		}
 	}
+	return changed
 }

@@ -34,17 +34,22 @@ func (p *publisher) takeReadings(ctx context.Context) {
 	if d == nil {
 		return
 	}
+	reshaped := false
 	for _, reading := range waiting.arrivals() {
-		if p.settings.Load().publish.Cover(d.node.AnswersTo, reading.Name) {
-			p.publishReading(ctx, d, reading)
+		if p.settings.Load().publish.Cover(d.node.AnswersTo, reading.Name) && p.publishReading(ctx, d, reading) {
+			reshaped = true
 		}
+	}
+	if reshaped { // An announcement has all entities, so new ones that come together share one.
+		p.show(ctx, d)
 	}
 }
 
-func (p *publisher) publishReading(ctx context.Context, d *device, reading arrival) {
+// publishReading reports whether the device needs a new announcement.
+func (p *publisher) publishReading(ctx context.Context, d *device, reading arrival) (reshaped bool) {
 	done, taken := p.apply(d, reading.Name, reading.Value, reading.At)
 	if !taken || !p.mirror.isLive {
-		return
+		return false
 	}
 	topic := p.conn.under(d.level, levelReading, escape(reading.Name))
 	happensNow := done.isEvent && reading.isFresh()
@@ -54,19 +59,17 @@ func (p *publisher) publishReading(ctx context.Context, d *device, reading arriv
 		p.mirror.hold(ctx, d.node.Serial, topic, d.series[reading.Name].value)
 	}
 	if !p.settings.Load().homeAssistant {
-		return
-	}
-	if done.reshaped { // That sends the new states too.
-		p.show(ctx, d)
+		return false
 	}
 	for _, e := range done.touched {
 		topic := p.conn.under(d.level, e.levels())
 		if happensNow {
 			p.sendEvent(ctx, &message{Topic: topic, Payload: fmt.Appendf(nil, `{"event_type":%q}`, e.eventType())}, done.reshaped)
-		} else if !e.isEvent && !done.reshaped {
+		} else if !e.isEvent {
 			p.mirror.hold(ctx, d.node.Serial, topic, e.value)
 		}
 	}
+	return done.reshaped
 }
 
 func (p *publisher) sendEvent(ctx context.Context, event *message, isFirst bool) {
