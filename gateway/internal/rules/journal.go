@@ -92,15 +92,16 @@ func openJournal(path string) *journal {
 	return j
 }
 
-// marksOf returns the marks of one rule, by Serial.
-func (j *journal) marksOf(rule string) map[string]mark {
+// marksByRule returns all marks, by the key of their rule and then by Serial.
+func (j *journal) marksByRule() map[string]map[string]mark {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	marks := map[string]mark{}
+	marks := map[string]map[string]mark{}
 	for key, m := range j.marks {
-		if key.Rule == rule {
-			marks[key.Serial] = m
+		if marks[key.Rule] == nil {
+			marks[key.Rule] = map[string]mark{}
 		}
+		marks[key.Rule][key.Serial] = m
 	}
 	return marks
 }

@@ -67,7 +67,7 @@ func Open(options Options, rules []*Rule) *Engine {
 	e := &Engine{options: options, journal: openJournal(options.Home.Path(journalName)), results: share.NewPool(resultMemory)}
 	e.firings, e.cancel = context.WithCancelCause(context.Background())
 	e.active.Store(new(ruleSet))
-	e.presence.restore(e.journal.marksOf(presenceKey))
+	e.presence.restore(e.journal.marksByRule()[presenceKey])
 	e.Set(rules)
 	return e
 }
@@ -91,11 +91,11 @@ func (e *Engine) Set(rules []*Rule) {
 			old.retire()
 		}
 	}
-	next, keys := new(ruleSet), map[string]bool{presenceKey: true}
+	next, keys, marks := new(ruleSet), map[string]bool{presenceKey: true}, e.journal.marksByRule()
 	for _, rule := range rules {
 		r := kept[rule.text]
 		if r == nil {
-			r = newRunner(e, rule)
+			r = newRunner(e, rule, marks[rule.markKey])
 		}
 		next.all = append(next.all, r)
 		keys[rule.markKey] = true

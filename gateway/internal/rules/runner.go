@@ -58,7 +58,7 @@ type lane struct {
 	slowed bool
 }
 
-func newRunner(e *Engine, rule *Rule) *runner {
+func newRunner(e *Engine, rule *Rule, marks map[string]mark) *runner {
 	now := time.Now()
 	r := &runner{
 		Rule: rule, engine: e, onGlob: pattern.IsPattern(rule.onName), width: maxWidth,
@@ -70,7 +70,7 @@ func newRunner(e *Engine, rule *Rule) *runner {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for serial, stored := range e.journal.marksOf(rule.markKey) {
+	for serial, stored := range marks {
 		r.restore(r.laneOf(serial), stored, now)
 	}
 	return r
