@@ -176,17 +176,18 @@ func (k *Keeper) History(ctx context.Context, q Query) (Page, error) {
 	}
 	// Without a horizon, the first of many series fill the page with rows that the others push out again.
 	if q.After != nil && q.After.Horizon != 0 {
-		page, err := k.historyBefore(ctx, q, q.After.Horizon)
-		if err != nil || page.Next != nil {
-			return page, err
+		found, err := k.gather(ctx, q, q.After.Horizon)
+		if err != nil || found.isFull || !found.hasLeftOut {
+			return found.page(q.Every), err
 		}
 	}
-	return k.historyBefore(ctx, q, math.MaxInt64)
+	found, err := k.gather(ctx, q, math.MaxInt64)
+	return found.page(q.Every), err
 }
 
-// historyBefore returns a Page that has a Next only if it is full before the horizon.
-func (k *Keeper) historyBefore(ctx context.Context, q Query, horizon int64) (Page, error) {
-	found := earliest{limit: q.Limit, after: q.After, until: horizon}
+// gather finds the first rows before a horizon.
+func (k *Keeper) gather(ctx context.Context, q Query, horizon int64) (*earliest, error) {
+	found := &earliest{limit: q.Limit, after: q.After, until: horizon}
 	err := k.store.ViewReadings(func(view View) error {
 		for _, source := range inOrder(q.Sources) {
 			if err := found.addSource(ctx, view, q, source); err != nil {
@@ -195,7 +196,8 @@ func (k *Keeper) historyBefore(ctx context.Context, q Query, horizon int64) (Pag
 		}
 		return nil
 	})
-	return found.page(q.Every), err
+	found.trim()
+	return found, err
 }
 
 func namesOf(view View, owner string, wanted func(string) bool) (names []string, _ error) {
@@ -224,10 +226,16 @@ type earliest struct {
 	// the earliest row that did not fit.
 	until  int64
 	isFull bool
+	// hasLeftOut is set once a row or a block was not before until.
+	hasLeftOut bool
 }
 
 func (e *earliest) add(row Row) {
-	if row.At >= e.until || e.wasSeen(row) {
+	if row.At >= e.until {
+		e.hasLeftOut = true
+		return
+	}
+	if e.wasSeen(row) {
 		return
 	}
 	e.found++
@@ -270,7 +278,6 @@ func (e *earliest) trim() {
 }
 
 func (e *earliest) page(every time.Duration) Page {
-	e.trim()
 	if !e.isFull {
 		return Page{Rows: e.rows}
 	}
@@ -337,6 +344,7 @@ func (e *earliest) addSeries(ctx context.Context, view View, q Query, blank Row)
 	}
 	into.finish()
 	if errors.Is(err, errPageFull) {
+		e.hasLeftOut = true
 		return nil
 	}
 	return err
