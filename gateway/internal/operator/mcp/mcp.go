@@ -102,7 +102,10 @@ func (s server) mediaOf(ctx context.Context, nodeID, name string) (commands.Resu
 	if onBridge == commands.Over(pairing.Origin{Keyed: true}, name).Result {
 		return onBridge, nil
 	}
-	all, err := s.nodes(ctx)
+	if described, err := api.Describe.Call(ctx, s.gateway, api.NodeParams{Node: pairing.Query(nodeID)}); err == nil {
+		return commandOn(described.Node, name).Result, nil
+	}
+	all, err := s.nodes(ctx) // The token may lack the scope read.
 	if i := slices.IndexFunc(all.Nodes, func(node api.Node) bool { return node.NodeID == nodeID }); i >= 0 {
 		return commandOn(all.Nodes[i], name).Result, nil
 	}
