@@ -62,6 +62,7 @@ var suites = []suite{
 	{"years", (*bench).years},
 	{"wide", (*bench).wide},
 	{"import", (*bench).imports},
+	{"features", (*bench).features},
 }
 
 // Run measures what the program's arguments ask for, and prints the report.
