@@ -215,6 +215,45 @@ func TestAReplacementContinuesTheNode(t *testing.T) {
 	}
 }
 
+func TestANodeThatHasPairedContinuesAnother(t *testing.T) {
+	g := Start(t)
+	oldToken := Do(g, api.Add, api.AddParams{NodeID: "old", Name: "shed", Commands: []string{"light", "door", "gone"}, Scopes: []string{"talk"}}).Token
+	old := g.Dial().Enter("old", oldToken)
+	note(old, "node-old", "remember this")
+	old.Call("readings.report", Object{"readings": []Object{{"name": "temperature", "value": 7}}})
+	Do(g, api.Ungrant, api.GrantParams{Node: "shed", Commands: []string{"door"}})
+	Do(g, api.Tag, api.TagParams{Node: "shed", Tags: []string{"garden"}})
+	token := Do(g, api.Add, api.AddParams{NodeID: "fresh", Name: "shed-2", Commands: []string{"light", "door", "new"}}).Token
+	fresh := g.Dial().Enter("fresh", token)
+	note(fresh, "node-fresh", "of no worth")
+
+	hangUp(t, old)
+	for params, refusal := range map[api.ReplaceParams]string{
+		{Node: "shed-2", With: "shed"}:  "name the old node first",
+		{Node: "shed", With: "old"}:     "cannot replace itself",
+		{Node: "shed", With: "@garden"}: "tag",
+	} {
+		_, err := Try(g, api.Replace, params)
+		Fails(t, err, refusal)
+	}
+	Do(g, api.Replace, api.ReplaceParams{Node: "shed", With: "shed-2"})
+	fresh.ExpectClosed()
+	g.Restart()
+	node := describe(g, "shed")
+	Equal(t, "the node", []any{node.NodeID, node.Granted, node.Scopes, node.Tags},
+		[]any{"fresh", []string{"light"}, []string{"read", "talk", "write"}, []string{"garden"}})
+	Equal(t, "what it still asks for", g.Pending(1)[0].Commands, []string{"new"})
+	Equal(t, "nodes", len(Do(g, api.ListNodes, api.None{}).Nodes), 1)
+	Contains(t, JSON(Do(g, api.LatestReadings, api.ReadingsParams{Node: "shed"})), "temperature")
+
+	history := g.Dial().Enter("fresh", token).Call("chat.history", Object{"sessionKey": "node-fresh"}).String()
+	Contains(t, history, "remember this")
+	Lacks(t, history, "of no worth")
+	stale := g.Dial()
+	stale.Send(Object{"type": "hello", "nodeId": "old", "token": oldToken})
+	stale.ExpectError("UNAUTHORIZED")
+}
+
 func TestRotatingEndsTheOldToken(t *testing.T) {
 	g := Start(t)
 	token := g.Add("pi", "light")

@@ -104,25 +104,6 @@ func (r *Registry) checkChoice(view Request, choice Choice) error {
 	return r.checkName(choice.Name, view.Replaces)
 }
 
-// continues makes a newcomer the continuation of old, and returns the change that
-// puts it in its place. It never regains a command that was withdrawn.
-func (n *Node) continues(old *Node, chosen Scopes) Change {
-	n.Serial, n.CreatedAt, n.Declined, n.Tags = old.Serial, old.CreatedAt, old.Declined, old.Tags
-	if !chosen.replacesDefaults() {
-		n.Scopes = union(old.Scopes, chosen)
-	}
-	change := Change{Nodes: []*Node{n}}
-	if old.Token != n.Token {
-		change.Blocks = []Block{deadToken(old)}
-	}
-	if old.NodeID != n.NodeID {
-		change.DeleteNodes = []string{old.NodeID}
-		change.Retirements = []Retirement{{NodeID: old.NodeID, Replaced: true}}
-		change.Handovers = []Handover{{From: n.NodeID}, {From: old.NodeID, To: n.NodeID}}
-	}
-	return change
-}
-
 // closeApproved takes a request off the list, and returns the function that hands
 // its token to whoever waits.
 func (r *Registry) closeApproved(q *request, node *Node, token string) (deliver func()) {

@@ -136,13 +136,8 @@ func (r *Registry) view(q *request, continued *Node) Request {
 	}
 	view.Replaces = cmp.Or(continued, r.nodes[q.NodeID])
 	view.Grants = q.Origin.Approvable(q.Commands)
-	switch old := view.Replaces; {
-	case old == nil:
-	case q.Origin.Keyed && !old.HasKey():
-		// The old device may have had a guard of its own, which this one lacks.
-		view.Grants = common(view.Grants, old.Granted)
-	default:
-		view.Grants = common(q.Commands, old.Granted)
+	if view.Replaces != nil {
+		view.Grants = view.Replaces.grantsFor(q.Commands, q.Origin)
 	}
 	if view.Replaces != nil && q.Kind == KindPair {
 		view.Kind = KindReplace

@@ -21,7 +21,7 @@ func (c *cli) nodesCommand() *cobra.Command {
 		c.pendingCommand(), c.approveCommand(), c.rejectCommand(), c.unblockCommand(), c.addCommand(),
 		c.inviteCommand(), c.invitesCommand(), c.uninviteCommand(),
 		c.nodesStatusCommand(), c.listCommand(), c.describeCommand(),
-		c.renameCommand(), c.tagCommand(), c.untagCommand(), c.grantCommand(), c.ungrantCommand(), c.rotateCommand(), c.revokeCommand(),
+		c.renameCommand(), c.tagCommand(), c.untagCommand(), c.grantCommand(), c.ungrantCommand(), c.replaceCommand(), c.rotateCommand(), c.revokeCommand(),
 		c.invokeCommand(), c.runCommand(), c.copyCommand(), c.whichCommand(), c.approvalsCommand(), c.notifyCommand(),
 		c.cameraCommand(), c.screenCommand(), c.canvasCommand(), c.locationCommand(), c.smsCommand())
 }

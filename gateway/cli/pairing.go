@@ -210,6 +210,9 @@ func (c *cli) chooseRequest(ctx context.Context, flags api.ApproveParams) (id st
 		return "", err
 	case len(pending.Requests) == 0:
 		c.remarkOnKnocks(pending.Knocking)
+		if flags.Replace != "" {
+			c.remark("If the new device has paired already, run: %s --with NEW", hint.Command("nodes replace", flags.Replace))
+		}
 		return "", errors.New("nothing is waiting: connect the device first")
 	case !c.Interactive || !c.Terminal:
 		return "", errors.New(`name the request to approve: "nodegate nodes pending" lists their ids`)
@@ -224,7 +227,7 @@ func (c *cli) chooseRequest(ctx context.Context, flags api.ApproveParams) (id st
 	}
 	c.printPending(pending)
 	if len(pending.Requests) > 1 {
-		id, err = c.Ask(ctx, "Id of the request to approve (Enter for none): ")
+		id, err = c.Ask(ctx, fmt.Sprintf("Several wait. Type the id of one, such as %s, or Enter for none: ", pending.Requests[0].ID))
 	} else if id, err = c.Ask(ctx, "Approve it? [y/N] "); slices.Contains([]string{"y", "yes"}, strings.ToLower(id)) {
 		id = pending.Requests[0].ID
 	} else {
@@ -276,6 +279,23 @@ func (c *cli) addCommand() *cobra.Command {
 	cmd.Example = "  nodegate nodes add esp32 --name greenhouse --commands led,pump"
 	cmd.Flags().StringVar(&name, "name", "", "the node's `name`")
 	choice = choiceFlags(cmd, "the node's `commands`, all granted")
+	return cmd
+}
+
+func (c *cli) replaceCommand() *cobra.Command {
+	var with string
+	cmd := onNode("replace NODE --with NEW", "Let a node that has already paired continue an old one", 0, func(ctx context.Context, node string, _ []string) error {
+		if with == "" {
+			return errors.New(`name the new node with --with; one that still waits for approval needs "nodes approve --replace"`)
+		}
+		return show(ctx, c, api.Replace, api.ReplaceParams{Node: node, With: with}, func(node api.Node) {
+			c.printf("%q goes on as %q.", node.NodeID, node.Name())
+			c.printGrants(node)
+			c.warn(node.Warnings)
+		})
+	})
+	cmd.Example = "  nodegate nodes replace shed --with raspberrypi-x7k2m9qa"
+	cmd.Flags().StringVar(&with, "with", "", "the new `node`, which gives up its own name, tags, grants and history")
 	return cmd
 }
 

@@ -282,6 +282,12 @@ type RenameParams struct {
 	Name string `json:"name"`
 }
 
+// ReplaceParams lets the paired node With continue Node, whose token dies.
+type ReplaceParams struct {
+	Node string `json:"node"`
+	With string `json:"with"`
+}
+
 // TagParams names tags to give or take. Node may be @TAG, for its present members.
 type TagParams struct {
 	Node string   `json:"node"`

@@ -41,6 +41,7 @@ const (
 	Tag            Operation[TagParams, Changed]         = "nodes.tag"
 	Untag          Operation[TagParams, Changed]         = "nodes.untag"
 	Revoke         Operation[NodeParams, Node]           = "nodes.revoke"
+	Replace        Operation[ReplaceParams, Node]        = "nodes.replace"
 	Rotate         Operation[NodeParams, Added]          = "nodes.rotate"
 	Add            Operation[AddParams, Added]           = "nodes.add"
 	Invite         Operation[InviteParams, Invitation]   = "nodes.invite"

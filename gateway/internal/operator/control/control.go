@@ -125,6 +125,7 @@ func New(options Options) *Control {
 	unary(c, api.Tag, admin, c.tag)
 	unary(c, api.Untag, admin, c.untag)
 	unary(c, api.Revoke, admin, c.revoke)
+	unary(c, api.Replace, admin, c.replace)
 	unary(c, api.Rotate, admin, c.rotate)
 	unary(c, api.Invite, admin, c.invite)
 	unary(c, api.ListInvites, read, c.listInvites)

@@ -200,6 +200,21 @@ func (c *Control) revoke(_ context.Context, caller access.Principal, params api.
 	return view, err
 }
 
+func (c *Control) replace(_ context.Context, caller access.Principal, params api.ReplaceParams) (api.Node, error) {
+	successor, err := c.Registry.Find(params.With)
+	if err != nil {
+		return api.Node{}, err
+	}
+	return c.change(caller, params.Node, audit.KindRevoked, func(old *pairing.Node) (*pairing.Node, string, error) {
+		// This also catches the two names in the wrong order, which would end the token that works.
+		if old.NodeID != successor.NodeID && c.Fleet.LinkOf(old) != nil {
+			return nil, "", fault.Invalid("%.80q is connected, so it needs no replacement: name the old node first, and switch it off if it still runs", old.Label())
+		}
+		node, err := c.Registry.Replace(old, successor)
+		return node, fmt.Sprintf("replaced %.80q with the node %.80q", old.Label(), successor.NodeID), err
+	})
+}
+
 func (c *Control) rotate(_ context.Context, caller access.Principal, params api.NodeParams) (api.Added, error) {
 	var token string
 	view, err := c.change(caller, params.Node, audit.KindChanged, func(node *pairing.Node) (rotated *pairing.Node, _ string, err error) {

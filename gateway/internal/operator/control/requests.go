@@ -55,7 +55,7 @@ func (c *Control) requestView(ctx context.Context, request pairing.Request) api.
 		TS: millis(request.At), ExpiresAt: millis(request.Expires), Contested: request.Contested,
 	}
 	view.Commands, view.Tailnet = request.Grants, c.whoIs(ctx, request.Origin)
-	view.NewName, view.Notes, view.Conflict = request.NewName, notesOn(request), request.Obstacle != nil
+	view.NewName, view.Notes, view.Conflict = request.NewName, c.notesOn(request), request.Obstacle != nil
 	view.ByNameOnly = request.Origin.Unapprovable(request.Commands)
 	for _, command := range request.Commands {
 		if _, granted := slices.BinarySearch(request.Grants, command); !granted {
@@ -75,7 +75,7 @@ func (c *Control) requestView(ctx context.Context, request pairing.Request) api.
 }
 
 // notesOn returns what the operator must know before approving a request.
-func notesOn(request pairing.Request) (notes []string) {
+func (c *Control) notesOn(request pairing.Request) (notes []string) {
 	if request.Obstacle != nil {
 		return []string{fmt.Sprintf("It cannot be approved: %v.", request.Obstacle)}
 	}
@@ -90,6 +90,9 @@ func notesOn(request pairing.Request) (notes []string) {
 	keepsName := request.Replaces != nil && request.Replaces.Alias != ""
 	if request.NewName != "" && !keepsName && !pairing.SameName(request.NewName, request.Name()) {
 		notes = append(notes, fmt.Sprintf("The name %.80q is taken, retired or not allowed, so it would be named %q.", request.Name(), request.NewName))
+		if holder, err := c.Registry.Find(request.Name()); err == nil && request.Replaces == nil && c.Fleet.LinkOf(holder) == nil {
+			notes = append(notes, "If you gave that node a new card or device, approve this as its replacement.")
+		}
 	}
 	return notes
 }

@@ -185,6 +185,7 @@ func (c *churn) change(count int, disruptive bool, pause time.Duration) {
 		func() {
 			c.keepToken(attempt(c, api.Add, api.AddParams{NodeID: c.mortalNode(), Commands: []string{"led"}}))
 		},
+		func() { attempt(c, api.Replace, api.ReplaceParams{Node: c.mortalNode(), With: c.mortalNode()}) },
 		func() { c.keepToken(attempt(c, api.Rotate, api.NodeParams{Node: c.anyNode()})) },
 		func() { attempt(c, api.Revoke, api.NodeParams{Node: c.mortalNode()}) },
 		func() { attempt(c, api.Unblock, api.NodeParams{Node: c.mortalNode()}) },
