@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 const (
@@ -33,21 +34,26 @@ func (j JoinURL) String() string {
 // IsJoinURL reports whether text is meant as a join URL rather than an address.
 func IsJoinURL(text string) bool { return strings.Contains(text, "://") }
 
+// These are compiled on first use, since they would slow every start of the program.
 var (
-	joinURLForm = regexp.MustCompile(`^` + joinScheme + `([^/]+)/([0-9a-f]{64}|` + noPin + `)/([0-9a-f]{32})$`)
-	hostForm    = regexp.MustCompile(`^[\w.:%-]{1,253}$`)
+	joinURLForm = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^` + joinScheme + `([^/]+)/([0-9a-f]{64}|` + noPin + `)/([0-9a-f]{32})$`)
+	})
+	hostForm = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^[\w.:%-]{1,253}$`)
+	})
 )
 
 // ParseJoinURL parses a join URL. Its error never repeats the secret.
 func ParseJoinURL(text string) (JoinURL, error) {
-	parts := joinURLForm.FindStringSubmatch(strings.TrimSpace(text))
+	parts := joinURLForm().FindStringSubmatch(strings.TrimSpace(text))
 	if parts == nil {
 		return JoinURL{}, errors.New(`the join URL is incomplete or mistyped: copy the whole of what "nodegate nodes invite" printed`)
 	}
 	j := JoinURL{Addresses: strings.Split(parts[1], ","), Fingerprint: strings.TrimPrefix(parts[2], noPin), Secret: parts[3]}
 	for _, address := range j.Addresses {
 		host, port, _ := net.SplitHostPort(address) // Both are empty if it fails.
-		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || !hostForm.MatchString(host) {
+		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || !hostForm().MatchString(host) {
 			return JoinURL{}, fmt.Errorf("%.300q in the join URL is not host:port", address)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,7 +27,9 @@ type offerer func(context.Context, typing) []string
 
 // plainWord matches what no shell expands, splits or takes for an option. Nodes
 // choose their own ids and commands, and shells evaluate what is completed.
-var plainWord = regexp.MustCompile(`^[\pL\pN@][\pL\pN\pM@._:/+-]*$`)
+var plainWord = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[\pL\pN@][\pL\pN\pM@._:/+-]*$`) // Compiling it at every start would cost too much.
+})
 
 // addCompletions completes the flags of cmd and its subcommands by their names, and
 // the arguments by the words of their usage lines.
@@ -183,7 +186,7 @@ func (c *cli) complete(offer offerer, line typing) (words []string, directive co
 	line.word = line.word[last:]
 	for _, offered := range offer(ctx, line) {
 		word, _, _ := strings.Cut(offered, "\t")
-		if !plainWord.MatchString(word) || !strings.HasPrefix(word, line.word) {
+		if !plainWord().MatchString(word) || !strings.HasPrefix(word, line.word) {
 			continue
 		}
 		words = append(words, earlier+offered)

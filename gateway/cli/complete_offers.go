@@ -19,7 +19,7 @@ func lookUp[P, R any](ctx context.Context, c *cli, op api.Operation[P, R]) R {
 
 // plainOnly filters text from peers, in which a tab would begin a description.
 func plainOnly(words []string) []string {
-	return slices.DeleteFunc(words, func(word string) bool { return !plainWord.MatchString(word) })
+	return slices.DeleteFunc(words, func(word string) bool { return !plainWord().MatchString(word) })
 }
 
 func offerFixed(words ...string) offerer {
@@ -45,7 +45,7 @@ func offerScopes(_ context.Context, line typing) []string {
 func nodeWord(node api.Node, typed string) string {
 	dashed := strings.Join(strings.Fields(node.Alias), "-")
 	for _, word := range []string{strings.ToLower(dashed), dashed, node.NodeID} {
-		if plainWord.MatchString(word) && strings.HasPrefix(word, typed) && (word == node.NodeID || pairing.SameName(word, node.Alias)) {
+		if plainWord().MatchString(word) && strings.HasPrefix(word, typed) && (word == node.NodeID || pairing.SameName(word, node.Alias)) {
 			return word
 		}
 	}

@@ -93,11 +93,13 @@ func (c *cli) fetchFiles(ctx context.Context, plan copyPlan, target api.InvokePa
 	})
 }
 
-var unsafeInFolderName = regexp.MustCompile(`^[.-]|[. ]$|[%/\\:*?"<>|\p{C}]`)
+var unsafeInFolderName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[.-]|[. ]$|[%/\\:*?"<>|\p{C}]`) // Compiling it at every start would cost too much.
+})
 
 // folderName makes one name of a node's, and a different one of each.
 func folderName(node string) string {
-	return unsafeInFolderName.ReplaceAllStringFunc(node, func(character string) string {
+	return unsafeInFolderName().ReplaceAllStringFunc(node, func(character string) string {
 		var escaped strings.Builder
 		for _, b := range []byte(character) {
 			fmt.Fprintf(&escaped, "%%%02X", b)

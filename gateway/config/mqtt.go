@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // MQTT is the link to the user's broker, which is off without a URL.
@@ -57,11 +58,13 @@ func (b BrokerURL) Check() error {
 // TopicPrefix is the first levels of the gateway's MQTT topics.
 type TopicPrefix string
 
-var topicPrefix = regexp.MustCompile(`^[\pL\pM\pN_.-]+(/[\pL\pM\pN_.-]+)*$`)
+var topicPrefix = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[\pL\pM\pN_.-]+(/[\pL\pM\pN_.-]+)*$`) // Compiling it at every start would cost too much.
+})
 
 // Check refuses wildcards, empty levels, and the topics of Home Assistant itself.
 func (p TopicPrefix) Check() error {
-	if len(p) > 128 || !topicPrefix.MatchString(string(p)) {
+	if len(p) > 128 || !topicPrefix().MatchString(string(p)) {
 		return fmt.Errorf(`must be up to 128 letters, digits, "_", "." and "-", with "/" between levels, not %.140q`, p)
 	}
 	if first, _, _ := strings.Cut(string(p), "/"); first == "homeassistant" {

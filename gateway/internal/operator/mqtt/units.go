@@ -3,6 +3,7 @@ package mqtt
 import (
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // meaning is what the end of a field's name says for certain.
@@ -45,8 +46,13 @@ var (
 	}
 	eventMeanings = []meaning{means(`doorbell`, "doorbell", "")}
 
-	wordStart = regexp.MustCompile(`(\p{Ll}|\pN)(\p{Lu})`)
-	wordGap   = regexp.MustCompile(`[^\pL\pN]+`)
+	// These are compiled on first use, since they would slow every start of the program.
+	wordStart = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(\p{Ll}|\pN)(\p{Lu})`)
+	})
+	wordGap = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`[^\pL\pN]+`)
+	})
 )
 
 // meaningOf goes by the last name alone, or by all, as in temperature.c. It returns the
@@ -62,5 +68,5 @@ func meaningOf(meanings []meaning, names []string) meaning {
 }
 
 func wordsOf(name string) string {
-	return strings.ToLower(wordGap.ReplaceAllString(wordStart.ReplaceAllString(name, "$1 $2"), " "))
+	return strings.ToLower(wordGap().ReplaceAllString(wordStart().ReplaceAllString(name, "$1 $2"), " "))
 }
