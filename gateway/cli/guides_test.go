@@ -213,6 +213,9 @@ func (c *computer) runFirstRelease(folder, unit, arguments string) {
 		cp /media/usb/nodegate_*.tar.gz .`, state, folder, unit))
 }
 
+// pasteAgain runs a block as a reader's shell does, which goes on after a line has failed.
+func (c *computer) pasteAgain(b block) string { return c.run("set +e\n" + b.content + "true") }
+
 func TestGuideUpgrading(t *testing.T) {
 	h := newHouse(t)
 	gateway, pi := h.add("gateway", "gateway", "192.168.1.5"), h.add("pi", "pi", "192.168.1.20")
@@ -222,9 +225,14 @@ func TestGuideUpgrading(t *testing.T) {
 	before := gateway.read(".nodegate/nodegate.db")
 
 	g := h.open("upgrading.md")
+	blocks := blocksOf(g.rest)
+	upgrade, goBack := blocks[0], blocks[len(blocks)-1]
 	g.followUntil("## Going back")
+	Contains(t, gateway.pasteAgain(upgrade), "File exists")
 	Equal(t, "the requests to pair", strings.Count(gateway.run("nodegate nodes pending"), "\tpair\t"), 0)
 	g.followToTheEnd()
+	Contains(t, gateway.pasteAgain(goBack), "File exists")
+	Lacks(t, gateway.run("ls -A after-upgrade/.nodegate"), ".nodegate")
 	Equal(t, "the database", gateway.read(".nodegate/nodegate.db"), before)
 	Equal(t, "the program", gateway.run("cat /run/card/bin/nodegate"), firstRelease)
 }
