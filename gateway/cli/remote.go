@@ -18,6 +18,7 @@ import (
 
 	"github.com/nodegate/nodegate/gateway/client"
 	"github.com/nodegate/nodegate/gateway/control/api"
+	"github.com/nodegate/nodegate/gateway/internal/nodehost"
 )
 
 // systemSocket is that of the packaged gateway, open to the group nodegate.
@@ -141,10 +142,18 @@ func (c *cli) explain(err error) error {
 	if c.remote.url != "" {
 		advice = c.remoteAdvice
 	}
-	if text := advice(err); text != "" {
+	if text := cmp.Or(versionAdvice(err), advice(err)); text != "" {
 		return fmt.Errorf("%w\n%s", err, text)
 	}
 	return err
+}
+
+// versionAdvice goes by the refusal's words, which are all that an older gateway sends.
+func versionAdvice(err error) string {
+	if refusal, refused := errors.AsType[*api.Error](err); refused && strings.HasPrefix(refusal.Message, "there is no operation ") {
+		return "The gateway's version differs from this program's. Install the same release for both, and restart the gateway"
+	}
+	return ""
 }
 
 func (c *cli) localAdvice(err error) string {
@@ -153,9 +162,11 @@ func (c *cli) localAdvice(err error) string {
 		return ""
 	case errors.Is(err, fs.ErrPermission):
 		return "It is another user's. For the system's gateway, join the group nodegate and log in again"
-	default:
-		return fmt.Sprintf(`Start one with "nodegate serve", or set NODEGATE_HOME if its state is not in %s. For a gateway elsewhere, give --url`, c.home)
 	}
+	if node := nodehost.DescribeNodeOnly(c.home); node != "" {
+		return node + ". Run this command on the gateway, or give its control port with --url"
+	}
+	return fmt.Sprintf(`Start one with "nodegate serve", or set NODEGATE_HOME if its state is not in %s. For a gateway elsewhere, give --url`, c.home)
 }
 
 func (c *cli) remoteAdvice(err error) string {

@@ -38,6 +38,9 @@ func newEnvPolicy(options Options, goos string) (envPolicy, error) {
 		if pattern == "" || strings.Contains(pattern, "=") {
 			return envPolicy{}, fmt.Errorf("--allow-env %q: give a variable's name or a pattern such as 'APP_*', with no value", pattern)
 		}
+		if strings.Contains(pattern, ",") {
+			return envPolicy{}, fmt.Errorf("--allow-env %q: a comma separates nothing, so repeat the flag for each variable", pattern)
+		}
 		policy.patterns = append(policy.patterns, policy.canonical(pattern))
 	}
 	if slices.Contains(options.AllowRun, "*") { // Such a caller could run env(1).

@@ -13,6 +13,7 @@ import (
 	"reflect"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -104,6 +105,9 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 		if _, err := filepath.Match(pattern, ""); err != nil {
 			return fmt.Errorf("--allow-run %q: %w", pattern, err)
 		}
+		if strings.Contains(pattern, ",") { // A path may have one, so this is no error.
+			log.Warn(fmt.Sprintf("--allow-run %q is one pattern, since a comma separates nothing: repeat the flag for each program", pattern))
+		}
 	}
 	policy, err := newEnvPolicy(options, runtime.GOOS)
 	if err != nil {
@@ -149,7 +153,8 @@ func Run(ctx context.Context, options Options, log *zap.Logger) error {
 	case options.Forget && stored.joinedWith(join):
 		log.Info("--forget is ignored, because this join URL has been used here and cannot pair again")
 	case options.Forget && stored.Token != "":
-		log.Warn("--forget drops the token and the pin at every start: leave it out of a service's command line")
+		log.Warn("--forget drops the token and the pin at every start: leave it out of a service's command line. " +
+			"The old pairing stays in node.json until the new one is approved, so keep this running until then")
 	}
 	if err := os.MkdirAll(h.dir, 0o700); err != nil {
 		return err

@@ -18,6 +18,8 @@ import (
 	"github.com/nodegate/nodegate/gateway/control/api"
 	"github.com/nodegate/nodegate/gateway/internal/chat/agent"
 	"github.com/nodegate/nodegate/gateway/internal/network/certs"
+	"github.com/nodegate/nodegate/gateway/internal/nodehost"
+	"github.com/nodegate/nodegate/gateway/internal/release"
 	"github.com/nodegate/nodegate/gateway/internal/rules"
 	"github.com/nodegate/nodegate/gateway/internal/state/store"
 )
@@ -68,8 +70,18 @@ func Examine(ctx context.Context, home config.Home, gateway *api.Client) []Findi
 	if status, err := api.GetStatus.Call(ctx, gateway, api.None{}); err == nil {
 		d.running, d.home = &status, config.Home(status.Home)
 		d.find("gateway", OK, "", "running as process %d, with %d of %d nodes connected", status.PID, status.Connected, status.Paired)
-		d.find("openclaw", OK, "", "%s", status.DescribeOpenClaw())
+		if status.Version == release.Version() {
+			d.find("openclaw", OK, "", "%s", status.DescribeOpenClaw())
+		} else {
+			d.find("version", Warning, "restart the gateway, so that it runs the installed program",
+				"the gateway is nodegate %s, but this program is %s", status.Version, release.Version())
+		}
 		d.checkServices(ctx)
+	} else if node := nodehost.DescribeNodeOnly(home); node != "" {
+		d.find("gateway", OK, "", "none is here. %s. Run doctor on the gateway too", node)
+		d.checkNodeHost(ctx)
+		d.checkFolder()
+		return d.findings
 	} else {
 		d.find("gateway", Warning, `start it with "nodegate serve"`, "not running")
 	}
@@ -103,6 +115,14 @@ func Examine(ctx context.Context, home config.Home, gateway *api.Client) []Findi
 		d.checkTailscale(ctx)
 	}
 	return d.findings
+}
+
+func (d *doctor) checkNodeHost(ctx context.Context) {
+	if nodehost.IsRunning(ctx, d.home) {
+		d.find("node host", OK, "", `running; "nodegate nodes status" on the gateway shows whether it is connected`)
+	} else {
+		d.find("node host", Warning, `start its service, or run "nodegate node"`, "not running")
+	}
 }
 
 // runsOtherSettings reports whether config.json has changed under the gateway.

@@ -91,7 +91,7 @@ func TestNodesInTrouble(t *testing.T) {
 	stale.ExpectError("UNAUTHORIZED")
 	Eventually(t, "all are on record", func() bool { return len(Do(g, api.ListEvents, api.EventsParams{Node: "clone"}).Events) == 15 })
 	for range 2 { // With the gateway up, and down.
-		Contains(t, complaints(t, g.Config.Home, `"bridge.port": 0`), "two machines share its identity", `"old": its token is unknown`)
+		Contains(t, complaints(t, g.Config.Home, `"bridge.port": 0`), "two machines share its identity", "s ago", "remove node.json", `"old": its token is unknown`)
 		g.Stop()
 	}
 }

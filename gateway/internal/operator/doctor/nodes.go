@@ -41,6 +41,7 @@ func (d *doctor) checkNodes(ctx context.Context) {
 	d.checkPatterns("bridge.methods.deny", d.settings.Bridge.Methods.Deny, methods.Names())
 
 	refused, displaced := map[string]audit.Event{}, map[string]int{}
+	lastDisplaced := map[string]time.Time{}
 	for _, e := range events {
 		switch who := cmp.Or(e.NodeID, e.Address); {
 		case time.Since(time.UnixMilli(e.TS)) > recent:
@@ -51,6 +52,7 @@ func (d *doctor) checkNodes(ctx context.Context) {
 			delete(refused, e.Address)
 		case e.Reason == fleet.Displaced.Reason:
 			displaced[who]++
+			lastDisplaced[who] = time.UnixMilli(e.TS)
 		}
 	}
 	maps.DeleteFunc(displaced, func(_ string, times int) bool { return times < displacements })
@@ -58,12 +60,22 @@ func (d *doctor) checkNodes(ctx context.Context) {
 		d.find("nodes", Warning, refusalFix(refused[who]), "%s", refused[who].Message)
 	}
 	for _, id := range first(displaced) {
-		d.find("nodes", Problem, `on the copy, run "nodegate node --forget --node-id NEW-ID"`,
-			"%q has displaced its own connection %d times in the last hour: two machines share its identity, as after cloning a disk", id, displaced[id])
+		d.reportSharedToken(id, displaced[id], time.Since(lastDisplaced[id]))
 	}
 	if len(refused)+len(displaced) == 0 {
 		d.find("nodes", OK, "", "none is being refused or displaced")
 	}
+}
+
+// reportSharedToken finds a problem only while the displacing goes on. A copy
+// that has merely been stopped may come back, so a warning stays.
+func (d *doctor) reportSharedToken(id string, times int, sinceLast time.Duration) {
+	verdict, fix := Problem, fleet.SharedTokenFix
+	if sinceLast >= fleet.RivalPause {
+		verdict, fix = Warning, "it has stopped; unless you have done so already: "+fix
+	}
+	d.find("nodes", verdict, fix, "%q has displaced its own connection %d times in the last hour, last %v ago: "+
+		"two machines share its identity, as after cloning a disk", id, times, sinceLast.Round(time.Second))
 }
 
 func (d *doctor) checkNames(registry *pairing.Registry) {
