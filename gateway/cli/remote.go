@@ -148,9 +148,8 @@ func (c *cli) explain(err error) error {
 	return err
 }
 
-// versionAdvice goes by the refusal's words, which are all that an older gateway sends.
 func versionAdvice(err error) string {
-	if refusal, refused := errors.AsType[*api.Error](err); refused && strings.HasPrefix(refusal.Message, "there is no operation ") {
+	if api.IsUnknownOperation(err) {
 		return "The gateway's version differs from this program's. Install the same release for both, and restart the gateway"
 	}
 	return ""

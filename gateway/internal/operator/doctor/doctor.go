@@ -70,11 +70,11 @@ func Examine(ctx context.Context, home config.Home, gateway *api.Client) []Findi
 	if status, err := api.GetStatus.Call(ctx, gateway, api.None{}); err == nil {
 		d.running, d.home = &status, config.Home(status.Home)
 		d.find("gateway", OK, "", "running as process %d, with %d of %d nodes connected", status.PID, status.Connected, status.Paired)
-		if status.Version == release.Version() {
+		if d.runsThisVersion(ctx) {
 			d.find("openclaw", OK, "", "%s", status.DescribeOpenClaw())
 		} else {
 			d.find("version", Warning, "restart the gateway, so that it runs the installed program",
-				"the gateway is nodegate %s, but this program is %s", status.Version, release.Version())
+				"the gateway (nodegate %s) is another build than this program (%s)", status.Version, release.Version())
 		}
 		d.checkServices(ctx)
 	} else if node := nodehost.DescribeNodeOnly(home); node != "" {
@@ -115,6 +115,12 @@ func Examine(ctx context.Context, home config.Home, gateway *api.Client) []Findi
 		d.checkTailscale(ctx)
 	}
 	return d.findings
+}
+
+// runsThisVersion also tries an operation, since all builds without a version are called "dev".
+func (d *doctor) runsThisVersion(ctx context.Context) bool {
+	_, err := api.LatestReadings.Call(ctx, d.gateway, api.ReadingsParams{Limit: 1})
+	return d.running.Version == release.Version() && !api.IsUnknownOperation(err)
 }
 
 func (d *doctor) checkNodeHost(ctx context.Context) {
