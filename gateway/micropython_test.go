@@ -39,6 +39,7 @@ func startBoard(t *testing.T, g *Gateway, changes ...string) *board {
 	settings := []string{
 		`WIFI = ("name", "password")`,
 		gatewayAt(g.Address),
+		`NODE_ID = "esp32"`,
 		fmt.Sprintf("TOKEN = %q", g.Add("esp32", "led")),
 		fmt.Sprintf("FINGERPRINT = %q", g.Status.Fingerprint),
 		"REPORT_SECONDS = 60",

@@ -1,6 +1,6 @@
 # A whole nodegate node in MicroPython. microcontroller.md beside it explains how to set it up.
 import binascii, dht, hashlib, json, machine, network, select, socket, time, tls
-from settings import FINGERPRINT, GATEWAY, REPORT_SECONDS, TOKEN, WIFI
+from settings import FINGERPRINT, GATEWAY, NODE_ID, REPORT_SECONDS, TOKEN, WIFI
 
 QUIET_SECONDS = 40  # After this much silence we ping, and after twice as much we reconnect.
 led, sensor = machine.Pin(2, machine.Pin.OUT), dht.DHT22(machine.Pin(4))
@@ -37,7 +37,7 @@ def connect(sock):
     link = context.wrap_socket(sock)
     if hashlib.sha256(chain[0]).digest() != binascii.unhexlify(FINGERPRINT):
         raise OSError("the certificate does not match FINGERPRINT, so the token was not sent")
-    send(link, type="hello", nodeId="esp32", token=TOKEN, commands=["led"])
+    send(link, type="hello", nodeId=NODE_ID, token=TOKEN, commands=["led"])
     return link
 
 def serve(link):
