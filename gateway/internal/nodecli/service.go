@@ -120,6 +120,14 @@ func (c *Commands) installService(ctx context.Context, managed service.Service) 
 
 func uninstallService(_ context.Context, managed service.Service) error {
 	_ = managed.Stop() // It need not be running.
+	if usesSysV(managed) {
+		if err := removeRunLevelLinks("/etc", managed.String()); err != nil {
+			return err
+		}
+		if lacksInitScript(managed) {
+			return service.ErrNotInstalled
+		}
+	}
 	return managed.Uninstall()
 }
 

@@ -46,6 +46,9 @@ func lookAtService(ctx context.Context, managed service.Service) (serviceState, 
 	if usesSystemd(managed) {
 		return lookAtUnit(ctx, managed)
 	}
+	if usesSysV(managed) && lacksInitScript(managed) {
+		return serviceState{}, service.ErrNotInstalled
+	}
 	switch status, err := managed.Status(); {
 	case err != nil:
 		return serviceState{}, err
