@@ -33,6 +33,7 @@ func NewRoot() *cobra.Command {
 	root := cmdline.NewRoot("nodegate-node", "Make this machine a node of a nodegate gateway", &out, &homeFlag)
 	root.Long = root.Short + `.
 Every other command, such as "nodegate nodes approve", is run on the gateway.`
+	cmdline.PointElsewhere(root, `This program is the node's side alone. Commands such as serve, status, doctor and nodes belong to "nodegate" on the gateway`)
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) (err error) {
 		out.Attach(cmd)
 		home, err = statedir.Find(homeFlag)

@@ -48,8 +48,20 @@ func Group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
+const elsewhereNote = "elsewhere"
+
+// PointElsewhere has a program that lacks commands which users may expect of it say where
+// those are, in place of a guess at what was meant.
+func PointElsewhere(root *cobra.Command, where string) {
+	root.Annotations = map[string]string{elsewhereNote: where}
+	root.Args, root.RunE = cobra.ArbitraryArgs, Group("", "").RunE
+}
+
 // unknownCommand says that a group has no command of that name, and what it has instead.
 func unknownCommand(group *cobra.Command, name string) error {
+	if elsewhere := group.Annotations[elsewhereNote]; elsewhere != "" {
+		return fmt.Errorf("unknown command %q: %q lists them.\n%s", name, group.CommandPath()+" --help", elsewhere)
+	}
 	if near := group.SuggestionsFor(name); len(near) > 0 {
 		return fmt.Errorf("unknown command %q: did you mean %s?", name, strings.Join(near, " or "))
 	}
@@ -65,4 +77,6 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 }
 
 // TakesArguments tells a command that has subcommands from a mere group.
-func TakesArguments(cmd *cobra.Command) bool { return cmd.Args != nil }
+func TakesArguments(cmd *cobra.Command) bool {
+	return cmd.Args != nil && cmd.Annotations[elsewhereNote] == ""
+}
