@@ -29,7 +29,9 @@ func (c *cli) mcpCommand() *cobra.Command {
 			rules = pattern.Rules{}
 			c.remark("Without --allow, nodes can be listed but not invoked.")
 		}
-		if err := mcp.New(c.client(), rules).Run(ctx, &sdk.IOTransport{Reader: lingering{os.Stdin}, Writer: os.Stdout}); !errors.Is(err, context.Canceled) {
+		server := mcp.New(c.client(), rules)
+		server.AddReceivingMiddleware(c.adviseOnTools)
+		if err := server.Run(ctx, &sdk.IOTransport{Reader: lingering{os.Stdin}, Writer: os.Stdout}); !errors.Is(err, context.Canceled) {
 			return err
 		}
 		return nil
@@ -37,6 +39,19 @@ func (c *cli) mcpCommand() *cobra.Command {
 	cmd.Example = "  nodegate mcp --allow 'kitchen:camera.snap' --allow '*:system.notify' --allow 'porch:readings.*'"
 	cmd.Flags().StringArrayVar(&allow, "allow", nil, "a `node:command` pattern that the agent may invoke, or node:readings.NAME that it may read; may be repeated")
 	return cmd
+}
+
+// adviseOnTools adds to a tool's failure what to do about a gateway elsewhere.
+func (c *cli) adviseOnTools(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
+		result, err := next(ctx, method, request)
+		if tool, ok := result.(*sdk.CallToolResult); ok && tool != nil && c.remote.url != "" {
+			if advice := c.remoteAdvice(tool.GetError()); advice != "" {
+				tool.Content = append(tool.Content, &sdk.TextContent{Text: advice})
+			}
+		}
+		return result, err
+	}
 }
 
 // lingering input is slow to end. The SDK takes up a cancellation in the background,
