@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -22,6 +23,19 @@ type MQTT struct {
 	// Publish has node:reading patterns, and MayCall node:command patterns.
 	Publish Rules `json:"publish"`
 	MayCall Rules `json:"mayCall"`
+}
+
+// Published returns Publish, and as node:NAME each pattern that is spelled
+// node:readings.NAME, as those of agents and tokens are.
+func (m MQTT) Published() Rules {
+	rules := slices.Clone(m.Publish)
+	for _, rule := range m.Publish {
+		split := strings.LastIndex(rule, ":") + 1
+		if name, found := strings.CutPrefix(rule[split:], "readings."); found && name != "" {
+			rules = append(rules, rule[:split]+name)
+		}
+	}
+	return rules
 }
 
 // BrokerURL is where an MQTT broker listens. It may hold a password, so no error repeats it.

@@ -90,7 +90,7 @@ func (l *Link) Set(all config.Config) {
 			caPath: string(chosen.CAPath), prefix: string(chosen.Prefix),
 		},
 		homeAssistant: chosen.HomeAssistant,
-		publish:       pattern.Rules(chosen.Publish),
+		publish:       pattern.Rules(chosen.Published()),
 		mayCall:       pattern.Rules(chosen.MayCall),
 		unstored:      pattern.Rules(all.Readings.Ignore),
 		broker:        before.broker,
