@@ -267,6 +267,9 @@ func TestConfigOverlay(t *testing.T) {
 	}
 	Lacks(t, write("config.set", `{talk: {voiceId: "set", voiceAliases: {"Dr. Who": "v1"}}}`).String(), "the-speech-key", "INVALID")
 	Lacks(t, write("config.patch", `{ui: {seamColor: "#112233"}, talk: {voiceAliases: {B: "v2"}}, session: {mainKey: "x"}}`).String(), "INVALID")
+	for raw, path := range map[string]string{`{agent: {a: 1}}`: "agent", `{ui: {seamColor: "red"}}`: "ui.seamColor", `{talk: {voiceAliases: {B: 1}}}`: "talk.voiceAliases.B"} {
+		Equal(t, raw, write("config.patch", raw).Text("error.details.issues.0.path"), path)
+	}
 	for _, raw := range []string{`{agent: {provider: "command"}}`, `{ui: {seamColor: "red"}}`, `[]`, `{`} {
 		Equal(t, raw, write("config.patch", raw).Text("error.code"), "INVALID_REQUEST")
 	}

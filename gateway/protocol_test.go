@@ -85,6 +85,9 @@ func TestWakeWords(t *testing.T) {
 	g.Restart()
 	phone = g.Dial().Enter("phone", token)
 	Equal(t, "after a restart", phone.Call("voicewake.get", nil)["triggers"], any(want))
+	for _, params := range []Object{{}, {"trigger": []string{"x"}}} {
+		Contains(t, phone.Refused("INVALID_REQUEST", "voicewake.set", params), "triggers is required")
+	}
 	Equal(t, "the default", phone.Call("voicewake.set", Object{"triggers": "x"}).Text("triggers.0"), "clawd")
 }
 

@@ -32,3 +32,24 @@ func TestImageIsRecognisedAfterManyBoots(t *testing.T) {
 	history := Do(g, api.ReadingHistory, api.ReadingHistoryParams{ReadingsParams: api.ReadingsParams{Node: "pi", Name: "old"}})
 	Equal(t, "readings of the image", len(history.Readings), 1)
 }
+
+func TestReadingsThatWouldPassForRepeatsAreRefused(t *testing.T) {
+	g := Start(t)
+	pi := g.Connect("pi")
+	numbered := func(numbers ...any) Object {
+		var readings []Object
+		for _, seq := range numbers {
+			readings = append(readings, Object{"seq": seq, "name": "n", "ageMs": 40.5})
+		}
+		return Object{"sequence": "u", "readings": readings}
+	}
+	for _, batch := range []Object{{"sequence": "u", "readings": []Object{{"name": "n"}}}, numbered(1, nil), numbered(0, 0), numbered(1, 3, 2)} {
+		Contains(t, pi.Refused("INVALID_REQUEST", "readings.report", batch), "seq")
+	}
+	pi.Call("readings.report", numbered(-1, 0))
+	pi.Call("readings.report", numbered(0, 1))
+	receipt := pi.Call("readings.report", Object{"readings": []Object{{"name": "n", "atMs": 1e15 + 0.5}, {"name": "a:b"}}})
+	Contains(t, JSON(receipt), `"index":1`)
+	history := Do(g, api.ReadingHistory, api.ReadingHistoryParams{ReadingsParams: api.ReadingsParams{Node: "pi", Name: "n"}})
+	Equal(t, "readings", len(history.Readings), 4)
+}

@@ -54,7 +54,7 @@ func TestNetnsDiskTrouble(t *testing.T) {
 			return
 		}
 		Fails(t, err, "nothing was changed: cannot write the database")
-		n.Refused("UNAVAILABLE", "voicewake.set", nil)
+		n.Refused("UNAVAILABLE", "voicewake.set", Object{"triggers": []string{}})
 		n.Refused("UNAVAILABLE", "chat.send", Object{"sessionKey": "main", "message": "hi", "idempotencyKey": "1"})
 		n.Enter("pi", token)
 	}

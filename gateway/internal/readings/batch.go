@@ -54,6 +54,7 @@ type batch struct {
 
 type reported struct {
 	Reading
+	index       int // in the report.Batch
 	seq         int64
 	byWallClock bool
 	stored      bool // or else only shown
@@ -68,10 +69,10 @@ func (k *Keeper) Report(node *pairing.Node, lastContact time.Time, sent report.B
 		return receipt, nil, fault.Invalid("a batch may have %d readings, and its sequence and ids %d bytes", report.MaxBatch, maxSequence)
 	}
 	b := &batch{sequence: sent.Sequence, more: sent.More, arrived: time.Now(), lastContact: lastContact}
-	for _, one := range sent.Readings {
+	for i, one := range sent.Readings {
 		reading, err := newReading(node, one.Name, one.Value)
 		if err != nil {
-			receipt.Refused = append(receipt.Refused, report.Refusal{Seq: one.Seq, Message: err.Error()})
+			receipt.Refused = append(receipt.Refused, report.Refusal{Index: i, Seq: one.Seq, Message: err.Error()})
 			continue
 		}
 		reading.Age = time.Duration(min(max(one.AgeMs, 0), maxAge.Milliseconds())) * time.Millisecond
@@ -79,7 +80,7 @@ func (k *Keeper) Report(node *pairing.Node, lastContact time.Time, sent report.B
 		if one.AtMs != nil {
 			reading.At = time.UnixMilli(min(max(*one.AtMs, 0), b.arrived.UnixMilli()))
 		}
-		b.readings = append(b.readings, reported{Reading: reading, seq: one.Seq, byWallClock: one.AtMs != nil, stored: !k.ignores(reading)})
+		b.readings = append(b.readings, reported{Reading: reading, index: i, seq: one.Seq, byWallClock: one.AtMs != nil, stored: !k.ignores(reading)})
 	}
 
 	k.mu.Lock()
@@ -97,7 +98,7 @@ func (k *Keeper) Report(node *pairing.Node, lastContact time.Time, sent report.B
 		}
 		if err := k.claimName(r.Reading); err != nil {
 			r.stored = false
-			receipt.Refused = append(receipt.Refused, report.Refusal{Seq: r.seq, Message: err.Error()})
+			receipt.Refused = append(receipt.Refused, report.Refusal{Index: r.index, Seq: r.seq, Message: err.Error()})
 		}
 	}
 	from.batches = append(from.batches, b)

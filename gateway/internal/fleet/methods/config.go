@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -53,6 +54,30 @@ func parseConfig(parsed object) (c nodeConfig, err error) {
 		err = fmt.Errorf("ui.seamColor %w", colorErr)
 	}
 	return c, err
+}
+
+// faultyPath returns the keys that lead to the first setting which parseConfig refuses,
+// among the settings at a path.
+func faultyPath(path []string, settings object) []string {
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		inner := append(slices.Clone(path), key)
+		if fitsAt(inner, settings[key]) {
+			continue
+		}
+		if section, ok := settings[key].(object); ok && fitsAt(inner, object{}) {
+			return faultyPath(inner, section)
+		}
+		return inner
+	}
+	return path
+}
+
+func fitsAt(path []string, value any) bool {
+	for _, key := range slices.Backward(path[1:]) {
+		value = object{key: value}
+	}
+	_, err := parseConfig(object{path[0]: value})
+	return err == nil
 }
 
 func (t *Table) operatorsConfig() object { return asObject(nodeConfig{UI: t.UI, Talk: t.Talk}) }
@@ -139,10 +164,11 @@ func (t *Table) writeConfig(link *fleet.Link, p writeConfigParams, combine func(
 	if err != nil {
 		return nil, fault.Invalid("invalid config: %v", err)
 	}
-	next, err := parseConfig(combine(visible, given))
+	combined := combine(visible, given)
+	next, err := parseConfig(combined)
 	if err != nil {
 		return nil, &fault.Error{Code: fault.CodeInvalidRequest, Message: "invalid config", Details: object{
-			"issues": []object{{"path": "", "message": err.Error() + " (nodes can change only ui, talk and session)"}}}}
+			"issues": []object{{"path": strings.Join(faultyPath(nil, combined), "."), "message": err.Error() + " (nodes can change only ui, talk and session)"}}}}
 	}
 	if next.Talk.APIKey == "" && visible.Talk.APIKey == "" { // Leaving out what one cannot see deletes nothing.
 		next.Talk.APIKey = t.shared.current.Load().Talk.APIKey

@@ -61,9 +61,13 @@ func batchCost(batch report.Batch, size int) int {
 // takeReport queues a batch at once and only waits in its Task, so that all the batches
 // that a node has in flight share one write to the disk.
 func (t *Table) takeReport(link *fleet.Link, params []byte) (*fleet.Message, Task, error) {
-	var batch report.Batch
-	if err := peerjson.Unmarshal(params, &batch); err != nil {
+	var sent sentBatch
+	if err := peerjson.Unmarshal(params, &sent); err != nil {
 		return nil, nil, badParams{err}
+	}
+	batch, err := sent.checked()
+	if err != nil {
+		return nil, nil, err
 	}
 	node := link.Who.Node()
 	if node == nil {

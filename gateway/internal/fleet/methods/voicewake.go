@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/nodegate/nodegate/gateway/internal/fault"
 	"github.com/nodegate/nodegate/gateway/internal/fleet"
 )
 
@@ -69,6 +70,9 @@ type setWakeWordsParams struct {
 }
 
 func (t *Table) setWakeWords(_ context.Context, link *fleet.Link, params setWakeWordsParams) (triggers, error) {
+	if params.Triggers == nil {
+		return triggers{}, fault.Invalid("triggers is required: give an array of wake words, or [] for the default ones")
+	}
 	link.Spend(fleet.BroadcastCost)
 	var words []string
 	items, _ := params.Triggers.([]any)

@@ -65,7 +65,7 @@ func recordsAfter(text []byte, seq int64) iter.Seq[found] {
 			if r.seq > seq && !yield(found{&r, next.damaged, next.end}) {
 				return
 			}
-			next.damaged = 0
+			next.damaged, seq = 0, max(seq, r.seq) // The gateway refuses a batch whose numbers do not grow.
 		}
 		if next.damaged > 0 {
 			yield(next)

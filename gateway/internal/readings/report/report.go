@@ -112,7 +112,7 @@ type Loss struct {
 // Reading is one of a Batch.
 type Reading struct {
 	// Seq is larger than that of every earlier reading of the Sequence.
-	Seq   int64          `json:"seq,omitzero"`
+	Seq   int64          `json:"seq"`
 	Name  string         `json:"name"`
 	Value jsontext.Value `json:"value,omitzero"`
 	// AgeMs is how long ago it was taken, by a clock that never jumps.
@@ -131,6 +131,8 @@ type Receipt struct {
 
 // Refusal is a reading that can never be stored.
 type Refusal struct {
+	// Index is its place in the Batch, from 0.
+	Index   int    `json:"index"`
 	Seq     int64  `json:"seq"`
 	Message string `json:"message"`
 }
