@@ -125,7 +125,7 @@ func TestInteropRunStreamsAndStops(t *testing.T) {
 
 	run(`sh -c 'seq 50000; echo "so far, ünïcode" >&2; sleep 600'`)
 	tab.Await(newestRun, "so far, ünïcode")
-	tab.Await(newestRun, "50000")
+	tab.Await(newestRun, "49999") // The command line shows 50000 from the start.
 	Contains(t, tab.Eval(newestRun), "running", "Cut: the first")
 	tab.Await("((pre) => pre.scrollHeight - pre.scrollTop - pre.clientHeight < 2)(document.querySelector('.output'))", "true")
 	tab.Photograph("node-stream")
