@@ -13,7 +13,7 @@ contents:
   - { src: .build/stage/nodegate.bash, dst: /usr/share/bash-completion/completions/nodegate }
   - { src: .build/stage/nodegate.zsh, dst: /usr/share/zsh/vendor-completions/_nodegate }
   - { src: .build/stage/nodegate.fish, dst: /usr/share/fish/vendor_completions.d/nodegate.fish }
-  - { src: docs/*, dst: /usr/share/doc/nodegate/ }
+  - { src: docs, dst: /usr/share/doc/nodegate, type: tree }
   - { src: LICENSE, dst: /usr/share/doc/nodegate/copyright }
 scripts:
   postinstall: .packaging/postinst

@@ -19,7 +19,7 @@ import (
 // features times the same work through each interface, at two sizes a factor of ten apart.
 func (b *bench) features(ctx context.Context) error {
 	if findBroker() == "" {
-		skip("mosquitto", "Debian has it in mosquitto, and the suite features needs it")
+		skip(mosquitto, "Debian has it in mosquitto, and the suite features needs it")
 		return nil
 	}
 	table := &featureTable{figures: map[[2]string][]string{}}

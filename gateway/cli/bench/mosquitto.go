@@ -10,7 +10,7 @@ import (
 // compareMosquitto does the work of the suite "bridge" beside an MQTT broker.
 func (b *bench) compareMosquitto(ctx context.Context) error {
 	const label = "beside Mosquitto: "
-	program := findProgram("mosquitto", "/usr/sbin/mosquitto")
+	program := findBroker()
 	if program == "" {
 		skip(mosquitto, "Debian has it in mosquitto")
 		return nil
