@@ -51,6 +51,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		" ":                                               "it is empty",
 		"{bridge: {port: 1,\n'port': 2}}":                 `line 2: "bridge.port" is set twice, first in line 1`,
 		`{bridge: {bind: "loopback"}, "br\u0069dge": {}}`: `"bridge" is set twice`,
+		`{"bridge": {"port": 1, "p\u006frt": 2}}`:         `"bridge.port" is set twice`,
 		`{talk: {voiceAliases: {a: "1", a: "2"}}}`:        `"talk.voiceAliases.a" is set twice`,
 		`{"bridge.commands.deny": "sms.*, camera.*"}`:     "write a list",
 		`{canvasHost: {root: "C:\new"}}`:                  "canvasHost.root has a control character",

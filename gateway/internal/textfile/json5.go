@@ -61,6 +61,9 @@ func (r RepeatedKey) Error() string {
 
 // RepeatedKeys returns the keys that valid JSON5 text sets again.
 func RepeatedKeys(text []byte) (repeated []RepeatedKey) {
+	if jsontext.Value(text).IsValid() { // That rules out repeats, and large files are plain JSON.
+		return nil
+	}
 	var path []string            // the current key of each open object
 	var offsets []map[string]int // where each open object had its keys
 	for _, next := range tokenize(text) {
