@@ -45,6 +45,9 @@ func (r Rules) Check() error {
 		if node, command := splitRule(rule); node == "" || node == "@" || command == "" {
 			return fmt.Errorf("%q must have the form node:command, such as kitchen:camera.snap or *:system.notify", rule)
 		}
+		if _, rest, _ := strings.Cut(rule, ":"); strings.Contains(rest, ",") { // A name may have one, before the colon.
+			return fmt.Errorf("%q is one pattern, since a comma separates nothing: give each node:command by itself", rule)
+		}
 	}
 	return nil
 }
