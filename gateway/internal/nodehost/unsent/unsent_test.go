@@ -166,6 +166,18 @@ func TestAnyDamagedByteLosesAtMostOneReading(t *testing.T) {
 	}
 }
 
+func TestNumbersThatDoNotGrowAreNotSent(t *testing.T) {
+	var text []byte
+	for _, seq := range []int64{1, 2, 4, 4, 3, 5} {
+		text = record{seq, 5, "n", []byte("0")}.appendTo(text)
+	}
+	var sent []int64
+	for next := range recordsAfter(text, 1) {
+		sent = append(sent, next.seq)
+	}
+	Equal(t, "the numbers", sent, []int64{2, 4, 5})
+}
+
 func TestDamageIsCountedOnce(t *testing.T) {
 	inRig(t, func(r *rig) {
 		r.emit(1, 2)

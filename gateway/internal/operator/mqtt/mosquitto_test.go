@@ -168,6 +168,19 @@ func TestMosquittoEntitiesKeepTheirIdentityAndGo(t *testing.T) {
 	v.awaitCount("nodegate/shed/", 0)
 }
 
+func TestMosquittoLosesAnErasedReadingWithinAMinute(t *testing.T) {
+	_, v, g := linked(t, Object{"publish": "pi:*"})
+	node := g.Connect("pi")
+	report(node, "kept", 1, 0)
+	report(node, "erased", 2, 0)
+	v.awaitEntities(connected, "sensor kept", "sensor erased")
+	Do(g, api.EraseReadings, api.EraseParams{Node: "pi", Name: "erased"})
+	time.Sleep(time.Minute)
+	v.awaitEntities(connected, "sensor kept")
+	v.awaitCount("nodegate/pi/reading/erased", 0)
+	v.awaitKept("nodegate/pi/reading/kept", "1")
+}
+
 func TestMosquittoKeepsTwoGatewaysApart(t *testing.T) {
 	b, v, g := linked(t, Object{"publish": "*:*"})
 	other := start(t, Object{"url": b.url(), "prefix": "nodegate/barn", "publish": "*:*"})
