@@ -40,11 +40,13 @@ func (b *bench) wide(ctx context.Context) error {
 	return nil
 }
 
+// fillTrail spreads four events for each node over the last day.
 func (h *gatewayHome) fillTrail(size int) error {
 	var events []audit.Event
 	for i := range size {
+		at := time.Now().Add(-24 * time.Hour / time.Duration(size) * time.Duration(size-i)).UnixMilli()
 		for _, kind := range []audit.Kind{audit.KindApproved, audit.KindConnected, audit.KindRefused, audit.KindInvoked} {
-			events = append(events, audit.Event{Kind: kind, NodeID: nodeID(i), Message: strings.Repeat("Something happened. ", 5)})
+			events = append(events, audit.Event{TS: at, Kind: kind, NodeID: nodeID(i), Message: strings.Repeat("Something happened. ", 5)})
 		}
 	}
 	db, err := store.Open(h.home.Database())

@@ -47,7 +47,9 @@ type doctor struct {
 	settings config.Config
 	gateway  *api.Client
 	running  *api.Status // nil if the gateway is down
-	findings []Finding
+	// runsOtherBuild is set if the gateway may not understand this program's questions.
+	runsOtherBuild bool
+	findings       []Finding
 }
 
 func (d *doctor) find(check string, verdict Verdict, fix, format string, args ...any) {
@@ -73,7 +75,8 @@ func Examine(ctx context.Context, home config.Home, gateway *api.Client) []Findi
 		if d.runsThisVersion(ctx) {
 			d.find("openclaw", OK, "", "%s", status.DescribeOpenClaw())
 		} else {
-			d.find("version", Warning, "restart the gateway, so that it runs the installed program",
+			d.runsOtherBuild = true
+			d.find("version", Warning, "restart the gateway, so that it runs the installed program, and run doctor again to check the nodes",
 				"the gateway (nodegate %s) is another build than this program (%s)", status.Version, release.Version())
 		}
 		d.checkServices(ctx)

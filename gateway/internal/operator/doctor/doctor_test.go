@@ -6,11 +6,13 @@ import (
 	"net"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/nodegate/nodegate/gateway/config"
 	"github.com/nodegate/nodegate/gateway/control/api"
 	. "github.com/nodegate/nodegate/gateway/internal/gatewaytest"
 	"github.com/nodegate/nodegate/gateway/internal/operator/doctor"
+	"github.com/nodegate/nodegate/gateway/internal/state/audit"
 	"github.com/nodegate/nodegate/gateway/internal/state/store"
 	"github.com/nodegate/nodegate/pairing"
 )
@@ -94,4 +96,18 @@ func TestNodesInTrouble(t *testing.T) {
 		Contains(t, complaints(t, g.Config.Home, `"bridge.port": 0`), "two machines share its identity", "s ago", "remove node.json", `"old": its token is unknown`)
 		g.Stop()
 	}
+}
+
+func TestOnlyTheLastHoursRefusalsAreListed(t *testing.T) {
+	home := TempHome(t)
+	db, err := store.Open(home.Database())
+	Check(t, err)
+	refusal := func(id string, age time.Duration) audit.Event {
+		return audit.Event{TS: time.Now().Add(-age).UnixMilli(), Kind: audit.KindRefused, NodeID: id, Reason: "bad-token", Message: "refused " + id}
+	}
+	events := []audit.Event{refusal("earlier", 70*time.Minute), refusal("lately", 50*time.Minute)}
+	Check(t, errors.Join(db.AppendEvents(events, audit.Keep), db.Close()))
+	found := complaints(t, home, `"bridge.port": 0`)
+	Contains(t, found, "refused lately")
+	Lacks(t, found, "earlier")
 }

@@ -27,6 +27,9 @@ const (
 )
 
 func (d *doctor) checkNodes(ctx context.Context) {
+	if d.runsOtherBuild {
+		return
+	}
 	stored, events, err := d.history(ctx)
 	if err != nil {
 		d.find("nodes", Problem, "see the database's check", "%v", err)
@@ -44,7 +47,6 @@ func (d *doctor) checkNodes(ctx context.Context) {
 	lastDisplaced := map[string]time.Time{}
 	for _, e := range events {
 		switch who := cmp.Or(e.NodeID, e.Address); {
-		case time.Since(time.UnixMilli(e.TS)) > recent:
 		case e.Kind == audit.KindRefused && refusalFix(e) != "":
 			refused[who] = e
 		case e.Kind == audit.KindConnected:
@@ -118,14 +120,15 @@ func (d *doctor) checkPatterns(key string, patterns, names []string) {
 	}
 }
 
-// history returns the paired nodes, and the audit trail.
+// history returns the paired nodes, and the recent part of the audit trail.
 func (d *doctor) history(ctx context.Context) (stored pairing.Change, events []audit.Event, _ error) {
 	const limit = 4 * audit.Keep
+	since := time.Now().Add(-recent).UnixMilli()
 	if d.running == nil {
-		return store.Inspect(d.home.Database(), audit.Filter{Limit: limit})
+		return store.Inspect(d.home.Database(), audit.Filter{Since: since, Limit: limit})
 	}
 	nodes, nodesErr := api.ListNodes.Call(ctx, d.gateway, api.None{})
-	trail, err := api.ListEvents.Call(ctx, d.gateway, api.EventsParams{Limit: new(limit)})
+	trail, err := api.ListEvents.Call(ctx, d.gateway, api.EventsParams{SinceMs: since, Limit: new(limit)})
 	for _, node := range nodes.Nodes {
 		stored.Nodes = append(stored.Nodes, &pairing.Node{Declaration: pairing.Declaration(node.Declaration), Alias: node.Alias, Tags: node.Tags})
 	}
