@@ -57,6 +57,10 @@ func TestSoakLargeResultsReachTheCLI(t *testing.T) {
 func TestSoakAKillLeavesNoPartOfAResult(t *testing.T) {
 	b := serveBinary(t, TempHome(t), "")
 	home, phone := string(b.Config.Home), b.Connect("phone", "clip")
+	Eventually(t, "the journal of rules has noted the node", func() bool {
+		_, err := os.Stat(filepath.Join(home, "rules.journal"))
+		return err == nil
+	})
 	before := filesIn(t, home)
 
 	wait := b.Invoke(api.InvokeParams{Node: "phone", Command: "clip"})
