@@ -65,7 +65,7 @@ func (c *Control) listNodes(ctx context.Context, caller access.Principal, params
 	slices.SortFunc(nodes, func(a, b *pairing.Node) int {
 		return cmp.Or(strings.Compare(a.Name(), b.Name()), strings.Compare(a.NodeID, b.NodeID))
 	})
-	online, offline := make([]api.Node, 0, len(nodes)), []api.Node(nil)
+	online, offline := make([]api.Node, 0, len(nodes)), make([]api.Node, 0, len(nodes))
 	for _, node := range nodes {
 		if view := c.nodeView(node); view.Connected {
 			online = append(online, view)
